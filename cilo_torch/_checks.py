@@ -1,0 +1,53 @@
+"""Checks of arguments, with messages that name the cause."""
+
+import math
+from numbers import Integral
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+
+class NotFiniteError(ValueError):
+    """A tensor holds NaN or an infinity."""
+
+
+def whole_number(name: str, value: object, minimum: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise ValueError(f"{name} must be a whole number of at least {minimum}, got {value!r}")
+    return int(value)
+
+
+def positive_number(name: str, value: float) -> float:
+    if not 0 < value < math.inf:
+        raise ValueError(f"{name} must be a positive number, got {value!r}")
+    return float(value)
+
+
+def as_array(values: ArrayLike | Tensor) -> NDArray[np.float64]:
+    """A float64 copy on the host, which later changes to `values` do not reach."""
+    if isinstance(values, Tensor):
+        values = values.detach().cpu().double().numpy()
+    return np.array(values, dtype=np.float64, order="C")
+
+
+def finite_array(name: str, values: ArrayLike | Tensor) -> NDArray[np.float64]:
+    array = as_array(values)
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite, but holds {array[~np.isfinite(array)][0]}")
+    return array
+
+
+def require_finite(name: str, values: Tensor) -> None:
+    # One sum is far cheaper than a test of each entry, and only overflow makes it a false alarm.
+    if math.isfinite(values.sum().item()):
+        return
+    faults = torch.atleast_2d(~values.isfinite()).nonzero()
+    if len(faults):
+        *row, column = faults[0].tolist()
+        value = torch.atleast_2d(values)[(*row, column)].item()
+        where = row[0] if len(row) == 1 else tuple(row)
+        raise NotFiniteError(
+            f"{name} must be finite, but row {where} has {value} in column {column}"
+        )

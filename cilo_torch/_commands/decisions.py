@@ -1,0 +1,61 @@
+"""The file that `cilo predict` writes."""
+
+import csv
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from cilo_torch._files import replacing
+from cilo_torch.oracles import ShortestPath
+from cilo_torch.training import DecisionModel
+
+_ROWS_AT_ONCE = 8192
+_FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?$)[=+\-@\t\r]")
+
+
+def write_decisions(
+    path: Path,
+    model: DecisionModel,
+    features: Tensor,
+    key_names: list[str],
+    keys: list[tuple[str, ...]],
+    item_names: list[str] | None,
+) -> None:
+    """One row for each instance: its key, its decisions, and their predicted objective."""
+    header = [*key_names, *_decision_names(model, item_names), "predicted_objective"]
+    with replacing(path) as temporary, temporary.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_as_text, header))
+        for key, numbers in zip(keys, _decide(model, features), strict=True):
+            writer.writerow([*map(_as_text, key), *numbers])
+
+
+def _as_text(cell: str) -> str:
+    """An apostrophe stops a spreadsheet from running a cell as a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def _decision_names(model: DecisionModel, item_names: list[str] | None) -> list[str]:
+    oracle = model.oracle
+    if item_names and oracle._cost_map is None:
+        labels = item_names
+    elif isinstance(oracle, ShortestPath):
+        labels = [f"{tail}->{head}" for tail, head in oracle.edges]
+    else:
+        labels = [str(index) for index in range(oracle._variable_count)]
+    return [f"decision[{label}]" for label in labels]
+
+
+@torch.no_grad()
+def _decide(model: DecisionModel, features: Tensor) -> Iterator[list[str]]:
+    oracle = model.oracle
+    for batch in features.split(_ROWS_AT_ONCE):
+        # In float64 a decision at a bound such as 0.1 is written as that bound.
+        lifted = oracle._lift(model.predictor(batch).double(), "predicted costs")
+        variables = oracle._solve_variables(lifted)
+        objectives = oracle._sign * (lifted * oracle._lift_variables(variables)).sum(-1)
+        for row, objective in zip(variables.tolist(), objectives.tolist(), strict=True):
+            yield [*(f"{value + 0.0:.15g}" for value in row), f"{objective + 0.0:.7g}"]

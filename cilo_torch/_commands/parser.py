@@ -1,0 +1,130 @@
+"""The LightningCLI behind `cilo`."""
+
+import inspect
+from pathlib import Path
+from typing import Any
+
+from jsonargparse import Namespace
+from lightning import Trainer
+from lightning.pytorch.cli import ArgsType, LightningArgumentParser, LightningCLI
+
+from cilo_torch._commands import components, evaluate, train
+from cilo_torch._commands.source import Source
+from cilo_torch.training import _checkpoint
+from cilo_torch.training._fitting import default_accelerator
+from cilo_torch.training._search import METHODS
+
+
+class _Commands(Trainer):
+    """The settings of Lightning's Trainer."""
+
+    # LightningCLI reads each subcommand's flags and help from the trainer's method of that name.
+    # `CiloCLI` runs them, with trainers of its own making.
+
+    def search(self, methods: list[str] = list(METHODS)) -> None:  # noqa: B006
+        """Train by MSE, SPO+ and CILO, and keep the best on validation regret.
+
+        Args:
+            methods: The methods to compare. Least squares always runs.
+        """
+
+    def fit(self, ckpt_path: str | None = None) -> None:  # type: ignore[override]
+        """Train one predictor on one loss.
+
+        Args:
+            ckpt_path: A last.ckpt to resume from, under the same config.
+        """
+
+    def validate(self, ckpt_path: str) -> None:  # type: ignore[override]
+        """Report a checkpoint's regret on its validation data, or on a new table.
+
+        Args:
+            ckpt_path: The checkpoint.
+        """
+
+    def test(self, ckpt_path: str) -> None:  # type: ignore[override]
+        """Report a checkpoint's regret on its test data, or on a new table.
+
+        Args:
+            ckpt_path: The checkpoint.
+        """
+
+    def predict(self, ckpt_path: str, output: str = "decisions.csv") -> None:  # type: ignore[override]
+        """Write a checkpoint's decisions for a table of features.
+
+        Args:
+            ckpt_path: The checkpoint.
+            output: The CSV file to write.
+        """
+
+
+class CiloCLI(LightningCLI):
+    def __init__(self, args: ArgsType = None) -> None:
+        super().__init__(
+            trainer_class=_Commands,
+            seed_everything_default=0,
+            parser_kwargs={
+                "prog": "cilo",
+                "description": "Learn to decide from features and costs.",
+            },
+            args=args,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+        )
+
+    @staticmethod
+    def subcommands() -> dict[str, set[str]]:
+        return {name: set() for name in ("search", "fit", "validate", "test", "predict")}
+
+    def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        components.add_arguments(parser)
+        parser.add_class_arguments(Source, "data")
+        parser.add_lightning_class_args(Trainer, "trainer")
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: ArgsType) -> None:
+        assert args is None or isinstance(args, list)
+        self.config = parser.parse_args(args)
+        command = self.config.subcommand
+        given = self.config[command]
+        if given.get("ckpt_path") is None:
+            return
+        # How the model's data was read is the default for reading more.
+        self.stored = _checkpoint.read(given.ckpt_path)
+        settings = dict(self.stored["data"].get("settings", {}))
+        if given.data.task is not None:
+            settings = settings if given.data.task == settings.get("task") else {}
+        elif given.data.path is not None:
+            settings.pop("task", None)
+        self._parser(command).set_defaults({f"data.{key}": settings[key] for key in settings})
+        self.config = parser.parse_args(args)
+
+    def instantiate_classes(self) -> None:
+        """Build only the data source and the trainer's settings: the rest depends on the data."""
+        assert self.subcommand is not None
+        config = self.config[self.subcommand]
+        if config.data.seed is None:
+            config.data.seed = int(config.seed_everything)
+        self.config_text = self._parser(self.subcommand).dump(config)
+        built = self._parser(self.subcommand).instantiate(config)
+        self.settings: Namespace = config
+        self.source: Source = built.data
+        defaults = inspect.signature(Trainer).parameters
+        self.trainer_options: dict[str, Any] = {"accelerator": default_accelerator(), "devices": 1}
+        for name, value in vars(built.trainer).items():
+            if value != defaults[name].default:
+                self.trainer_options[name] = value
+
+    def _run_subcommand(self, subcommand: str) -> None:
+        settings, model = self.settings, self.settings.model
+        if subcommand in ("search", "fit"):
+            run = train.Run(model, self.source, self.trainer_options, self.config_text)
+            if subcommand == "search":
+                run.search(settings.methods)
+            else:
+                run.fit(settings.ckpt_path)
+            return
+        trained = evaluate.Trained(self.stored, settings.ckpt_path, model, self.source)
+        if subcommand == "predict":
+            trained.predict(Path(settings.output))
+        else:
+            trained.score("val" if subcommand == "validate" else "test", self.trainer_options)

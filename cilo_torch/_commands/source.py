@@ -1,0 +1,177 @@
+"""The `data` section: where instances come from, and how they are split."""
+
+import hashlib
+import inspect
+import logging
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from cilo_torch.data import Table, read_table
+from cilo_torch.data._tasks import TASKS, Split
+from cilo_torch.oracles import Oracle
+
+_log = logging.getLogger("cilo_torch")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Split instances, with the description that a checkpoint keeps of them."""
+
+    name: str
+    splits: dict[str, Split]
+    description: dict[str, Any]
+    oracle: Oracle | None = None
+
+
+@dataclass
+class Source:
+    """A built-in task or a table.
+
+    Args:
+        task: A built-in task. The planted one, if there is no path either.
+        task_args: The task's arguments, such as {degree: 8, noise: 0}.
+        path: A CSV file.
+        features: The columns known before deciding, by name or pattern.
+        costs: A column for each item, or the one cost column with group_by.
+        group_by: Rows that agree on these columns are the items of one instance.
+        item: With group_by, the column that says which item a row is.
+        keys: Without group_by, the columns that identify a row in the decisions file.
+        drop_incomplete: Leave out, rather than refuse, instances that lack a value or a row.
+        missing: More marks of a missing value.
+        decimal: The decimal mark.
+        encoding: The file's text encoding.
+        split: Shuffle a table's instances, or keep their order: train, then validation, then test.
+        val_fraction: The share of a table's instances to select models on.
+        test_fraction: The share of a table's instances to report on.
+        batch_size: The most instances in a training batch.
+        seed: Fixes the task's draw, the split and the batches. By default, seed_everything.
+    """
+
+    task: Literal["planted", "hinge", "polynomial", "missing_features"] | None = None
+    task_args: dict[str, Any] = field(default_factory=dict)
+    path: str | None = None
+    features: list[str] | str | None = None
+    costs: list[str] | str | None = None
+    group_by: list[str] | str | None = None
+    item: str | None = None
+    keys: list[str] | str | None = None
+    drop_incomplete: bool = False
+    missing: list[str] | str | None = None
+    decimal: Literal[".", ","] = "."
+    encoding: str = "utf-8"
+    split: Literal["random", "ordered"] = "random"
+    val_fraction: float = 0.15
+    test_fraction: float = 0.15
+    batch_size: int = 256
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.path is not None and self.task is not None:
+            raise ValueError("give either --data.path or --data.task, not both")
+        if self.path is None and (self.features or self.costs):
+            raise ValueError("the config names columns; give their file with --data.path")
+
+    def for_training(self) -> Dataset:
+        if self.path is None:
+            return self._draw_task()
+        table = self._read({}, with_costs=True)
+        settings = asdict(self) | {
+            "path": str(Path(self.path).resolve()),
+            "features": table.feature_names,
+            "costs": table.cost_names,
+        }
+        description = {
+            "settings": settings,
+            "item_names": table.item_names,
+            "fingerprint": _fingerprint(table),
+        }
+        return Dataset(Path(self.path).stem, self._split(table), description)
+
+    def for_evaluation(self, split: str, trained_on: dict[str, Any]) -> Split:
+        """The held-out part of the data that a model was trained on, or all of any other table."""
+        if self.path is None:
+            return self._draw_task().splits[split]
+        table = self._read(trained_on, with_costs=True)
+        if _fingerprint(table) != trained_on.get("fingerprint"):
+            _log.warning("Scoring all %d instances of %s", len(table.keys), self.path)
+            return table.features, table.costs
+        held_out = Source(**trained_on["settings"])._split(table).get(split)
+        if held_out is None:
+            raise ValueError(f"the model was trained on {self.path} with no {split} part held out")
+        _log.warning("Scoring the %d instances held out of training", len(held_out[0]))
+        return held_out
+
+    def for_prediction(
+        self, trained_on: dict[str, Any]
+    ) -> tuple[Tensor, list[str], list[tuple[str, ...]]]:
+        """Features, with the names and values of their keys."""
+        if self.path is None:
+            features, _ = self._draw_task().splits["test"]
+            return features, ["row"], [(str(row + 1),) for row in range(len(features))]
+        table = self._read(trained_on, with_costs=False)
+        return table.features, table.key_names, table.keys
+
+    def _draw_task(self) -> Dataset:
+        name = self.task or "planted"
+        known = list(inspect.signature(TASKS[name]).parameters)
+        for argument in self.task_args.keys() - known:
+            raise ValueError(f"the {name} task has no argument {argument!r}; it has {known}")
+        task = TASKS[name](**{"seed": self.seed, **self.task_args})
+        splits = {"train": task.train, "val": task.val, "test": task.test}
+        return Dataset(name, splits, {"settings": asdict(self)}, task.oracle)
+
+    def _read(self, trained_on: dict[str, Any], with_costs: bool) -> Table:
+        assert self.path is not None
+        if not self.features or (with_costs and not self.costs):
+            needed = "--data.features and --data.costs" if with_costs else "--data.features"
+            raise ValueError(f"name the columns of {self.path} with {needed}")
+        stored = trained_on.get("settings", {})
+        return read_table(
+            self.path,
+            _pinned(self.features, stored.get("features")),
+            _pinned(self.costs, stored.get("costs")) if with_costs else None,
+            self.group_by,
+            item=self.item,
+            items=trained_on.get("item_names") if self.group_by else None,
+            keys=self.keys,
+            drop_incomplete=self.drop_incomplete,
+            missing=self.missing,
+            decimal=self.decimal,
+            encoding=self.encoding,
+        )
+
+    def _split(self, table: Table) -> dict[str, Split]:
+        count = len(table.keys)
+        val, test = round(count * self.val_fraction), round(count * self.test_fraction)
+        if val < 1 or test < 0 or val + test >= count:
+            raise ValueError(
+                f"val_fraction={self.val_fraction} and test_fraction={self.test_fraction} split "
+                f"{count} instances into {count - val - test} to train on, {val} to validate and "
+                f"{test} to test; the first two need at least one each"
+            )
+        order = torch.arange(count)
+        if self.split == "random":
+            order = torch.randperm(count, generator=torch.Generator().manual_seed(self.seed or 0))
+        parts = zip(
+            ("train", "val", "test"), order.split([count - val - test, val, test]), strict=True
+        )
+        return {
+            name: (table.features[rows], table.costs[rows]) for name, rows in parts if len(rows)
+        }
+
+
+def _pinned(given: Any, trained: list[str] | None) -> Any:
+    """The columns trained on, in their order, unless `given` plainly names other ones."""
+    names = [given] if isinstance(given, str) else given or []
+    has_pattern = any(set("*?[") & set(name) for name in names)
+    return trained if trained and (has_pattern or set(names) == set(trained)) else given
+
+
+def _fingerprint(table: Table) -> str:
+    digest = hashlib.sha256(table.features.numpy())
+    digest.update(table.costs.numpy())
+    return digest.hexdigest()

@@ -1,0 +1,139 @@
+"""Synthetic tasks on which a linear cost model is wrong in a known way."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations, pairwise
+
+import torch
+from torch import Tensor
+
+from cilo_torch._checks import whole_number
+from cilo_torch.oracles import Box, GridShortestPath, Oracle
+
+Split = tuple[Tensor, Tensor]
+
+
+@dataclass(frozen=True)
+class Task:
+    """A problem with (features, costs) to train, validate and test on.
+
+    The validation set is a quarter the size of the training set.
+    """
+
+    oracle: Oracle
+    train: Split
+    val: Split
+    test: Split
+
+
+def polynomial(
+    rows: int = 1000,
+    *,
+    degree: int = 6,
+    noise: float = 0.5,
+    grid: tuple[int, int] = (5, 5),
+    test_rows: int = 10_000,
+    seed: int = 0,
+) -> Task:
+    """Shortest paths whose costs are a polynomial of five features (Elmachtoub and Grigas, 2022).
+
+    c = ((Bx/√5 + 3)^degree + 1) / 3.5^degree × U(1 − noise, 1 + noise), where x is standard normal
+    and B is Bernoulli(½). The test costs are noisy too.
+    """
+    whole_number("degree", degree)
+    if not 0 <= noise <= 1:
+        raise ValueError(f"noise must lie between 0 and 1, got {noise}")
+    random = torch.Generator().manual_seed(seed)
+    oracle = GridShortestPath(*grid)
+    mixing = _bernoulli(oracle.dim, random)
+
+    def draw(count: int, for_test: bool) -> Split:
+        features = torch.randn(count, 5, generator=random)
+        factors = 1 + noise * (2 * torch.rand(count, oracle.dim, generator=random) - 1)
+        return features, _polynomial_costs(features, mixing, degree) * factors
+
+    return _task(oracle, draw, rows, test_rows)
+
+
+def hinge(rows: int = 2000, *, slope: float = 0.0, test_rows: int = 10_000, seed: int = 0) -> Task:
+    """One decision in [−1, 1], whose cost bends (Gupta and Huang, 2024).
+
+    For x ~ U(0, 2), E[c|x] is 4x − 2 up to 0.55 and then 0.2 − slope × (x − 0.55), so a slope of
+    −4 is linear. The noise is exponential with mean 0.5, centred. The test costs are E[c|x].
+    """
+    random = torch.Generator().manual_seed(seed)
+
+    def draw(count: int, for_test: bool) -> Split:
+        x = 2 * torch.rand(count, 1, generator=random)
+        expected = torch.where(x < 0.55, 4 * x - 2, 0.2 - slope * (x - 0.55))
+        noise = torch.empty(count, 1).exponential_(2.0, generator=random) - 0.5
+        return x, expected if for_test else expected + noise
+
+    return _task(Box(-1, 1), draw, rows, test_rows)
+
+
+def planted(rows: int = 1600, *, test_rows: int = 10_000, seed: int = 0) -> Task:
+    """A 5×5 grid with two cheap paths, where one feature tells which is cheaper.
+
+    After Gupta and Huang (2024). Arcs cost 2.2 plus the polynomial of degree 6, but those of one
+    path cost 2, and those of another min(4u, 2.2) for a sixth feature u ~ U(0, 2). The noise is
+    N(0, 0.3²). The test costs are E[c|x].
+    """
+    random = torch.Generator().manual_seed(seed)
+    oracle = GridShortestPath(5, 5)
+    mixing = _bernoulli(oracle.dim, random)
+    steady, risky = (
+        [oracle.edges.index(arc) for arc in pairwise(path)]
+        for path in ([0, 5, 6, 11, 12, 17, 18, 23, 24], [0, 1, 2, 7, 8, 13, 14, 19, 24])
+    )
+
+    def draw(count: int, for_test: bool) -> Split:
+        features = torch.randn(count, 5, generator=random)
+        signal = 2 * torch.rand(count, 1, generator=random)
+        expected = _polynomial_costs(features, mixing, 6) + 2.2
+        expected[:, steady] = 2.0
+        expected[:, risky] = (4 * signal).clamp(max=2.2)
+        noise = 0.3 * torch.randn(count, oracle.dim, generator=random)
+        return torch.cat([features, signal], 1), expected if for_test else expected + noise
+
+    return _task(oracle, draw, rows, test_rows)
+
+
+def missing_features(
+    rows: int = 1000, *, seen: int = 5, test_rows: int = 10_000, seed: int = 0
+) -> Task:
+    """A 5×5 grid whose costs are linear in the 31 products of five |N(0, 1)| variables.
+
+    The weights are U(0, 1). The features are the first `seen` products, lowest order first.
+    """
+    subsets = [list(subset) for size in range(1, 6) for subset in combinations(range(5), size)]
+    if whole_number("seen", seen) > len(subsets):
+        raise ValueError(f"seen must be at most {len(subsets)}, got {seen}")
+    random = torch.Generator().manual_seed(seed)
+    oracle = GridShortestPath(5, 5)
+    weights = torch.rand(len(subsets), oracle.dim, generator=random)
+
+    def draw(count: int, for_test: bool) -> Split:
+        variables = torch.randn(count, 5, generator=random).abs()
+        products = torch.stack([variables[:, subset].prod(1) for subset in subsets], 1)
+        return products[:, :seen].clone(), products @ weights
+
+    return _task(oracle, draw, rows, test_rows)
+
+
+TASKS: dict[str, Callable[..., Task]] = {
+    task.__name__: task for task in (planted, hinge, polynomial, missing_features)
+}
+
+
+def _task(oracle: Oracle, draw: Callable[[int, bool], Split], rows: int, test_rows: int) -> Task:
+    rows, test_rows = whole_number("rows", rows, 4), whole_number("test_rows", test_rows)
+    return Task(oracle, draw(rows, False), draw(rows // 4, False), draw(test_rows, True))
+
+
+def _bernoulli(arcs: int, random: torch.Generator) -> Tensor:
+    return torch.empty(5, arcs).bernoulli_(0.5, generator=random)
+
+
+def _polynomial_costs(features: Tensor, mixing: Tensor, degree: int) -> Tensor:
+    return ((features @ mixing / 5**0.5 + 3) ** degree + 1) / 3.5**degree

@@ -1,0 +1,55 @@
+"""What all losses share."""
+
+from typing import Literal, get_args
+
+from torch import Tensor, nn
+
+from cilo_torch.oracles import Oracle
+
+Reduction = Literal["mean", "sum", "none"]
+
+
+class Loss(nn.Module):
+    """A loss over the decisions of one oracle.
+
+    Attributes:
+        diagnostics: Numbers that describe the latest call, for logging.
+    """
+
+    # The loss is in units of cost to this power. Training divides that out.
+    _cost_power = 1
+
+    def __init__(self, oracle: Oracle) -> None:
+        super().__init__()
+        if not isinstance(oracle, Oracle):
+            raise TypeError(
+                f"oracle must come from cilo_torch.oracles, got {type(oracle).__name__}; "
+                "oracles.from_function wraps a solver of your own"
+            )
+        self.oracle = oracle
+        self.diagnostics: dict[str, float] = {}
+
+
+class RowLoss(Loss):
+    """A loss with a value for each row."""
+
+    def __init__(self, oracle: Oracle, reduction: Reduction = "mean") -> None:
+        """
+        Args:
+            oracle: The problem to decide.
+            reduction: Whether to return the rows' mean, their sum, or each row's loss.
+        """
+        super().__init__(oracle)
+        if reduction not in get_args(Reduction):
+            raise ValueError(f"reduction must be one of {get_args(Reduction)}, got {reduction!r}")
+        self.reduction = reduction
+
+    def _reduce(self, losses: Tensor) -> Tensor:
+        if self.reduction == "none":
+            return losses
+        return losses.mean() if self.reduction == "mean" and losses.numel() else losses.sum()
+
+
+def non_negative(loss: Tensor) -> Tensor:
+    """Remove a negative value left by rounding, and keep the gradient."""
+    return loss - loss.detach().clamp(max=0)

@@ -1,0 +1,96 @@
+"""How good the decisions are. Ties in the predicted costs go to the worst decision."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torchmetrics import Metric
+
+from cilo_torch.oracles import Oracle
+from cilo_torch.oracles._base import TIE_TOLERANCE
+
+__all__ = ["DecisionCost", "Regret"]
+
+
+class _DecisionMetric(Metric):
+    """Sums over rows, so that batches and processes combine exactly."""
+
+    is_differentiable = False
+    full_state_update = False
+    totals: Tensor
+
+    def __init__(self, oracle: Oracle, tol: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.oracle, self.tol = oracle, tol
+        self.add_state("totals", torch.zeros(4, dtype=torch.float64), dist_reduce_fx="sum")
+
+    def update(self, predicted: Tensor, true: Tensor, true_decisions: Tensor | None = None) -> None:
+        """Add rows of costs, (..., dim). Passing `oracle(true)` saves one solve."""
+        oracle = self.oracle
+        predicted, true = oracle._lift_pair(predicted, true)
+        true = true.double()
+        chosen = oracle._minimize_worst(predicted, true, self.tol)
+        paid = (true * chosen).sum(-1)
+        lowest = (true * oracle._best(true, true_decisions)).sum(-1)
+        regret = (paid - lowest).clamp(min=0)
+        rows = torch.stack([regret, lowest.abs(), oracle._sign * paid, torch.ones_like(paid)], -1)
+        self.totals += rows.reshape(-1, 4).sum(0).to(self.totals.device)
+
+    def _summary(self) -> dict[str, Tensor]:
+        regret, size, cost, rows = self.totals
+        return {
+            # No regret is no regret even where every best objective is zero.
+            "regret": torch.where((regret == 0) & (rows > 0), 0.0, regret / size),
+            "mean_regret": regret / rows,
+            "cost": cost / rows,
+        }
+
+
+class Regret(_DecisionMetric):
+    """The true cost of the predicted decisions, beyond that of the best ones.
+
+    >>> from cilo_torch.oracles import Simplex
+    >>> Regret(Simplex(2))(torch.zeros(1, 2), torch.tensor([[4.0, 5.0]])).item()
+    0.25
+
+    Args:
+        oracle: The problem to decide.
+        normalize: True gives Σ regret / Σ |best objective|, and False the mean regret of a row.
+        tol: The relative tolerance of a tie, as in `Oracle.worst_tied`.
+    """
+
+    higher_is_better = False
+
+    def __init__(
+        self, oracle: Oracle, normalize: bool = True, *, tol: float = TIE_TOLERANCE, **kwargs: Any
+    ) -> None:
+        super().__init__(oracle, tol, **kwargs)
+        self.normalize = normalize
+
+    def compute(self) -> Tensor:
+        return self._summary()["regret" if self.normalize else "mean_regret"]
+
+
+class DecisionCost(_DecisionMetric):
+    """The mean true objective of the predicted decisions: a reward, if the oracle maximises.
+
+    Args:
+        oracle: The problem to decide.
+        tol: The relative tolerance of a tie, as in `Oracle.worst_tied`.
+    """
+
+    def __init__(self, oracle: Oracle, *, tol: float = TIE_TOLERANCE, **kwargs: Any) -> None:
+        super().__init__(oracle, tol, **kwargs)
+
+    def compute(self) -> Tensor:
+        return self._summary()["cost"]
+
+
+class _Scores(_DecisionMetric):
+    """All the figures from one solve, for training."""
+
+    def __init__(self, oracle: Oracle) -> None:
+        super().__init__(oracle, TIE_TOLERANCE)
+
+    def compute(self) -> dict[str, Tensor]:
+        return self._summary()

@@ -1,0 +1,56 @@
+"""Where solvers meet autograd and `torch.func`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def untracked(function: Callable[..., Any], *tensors: Tensor) -> Any:
+    """Call `function` on plain tensors, which a kernel can read, and track no gradient.
+
+    Under `torch.func.vmap` the function receives one more leading dimension.
+    """
+    # Only an autograd Function unwraps torch.func's tensors, but it costs as much as a small solve.
+    if torch._C._are_functorch_transforms_active():
+        return _Untracked.apply(function, *(tensor.detach() for tensor in tensors))
+    return function(*[tensor.detach() for tensor in tensors])
+
+
+class _Untracked(torch.autograd.Function):
+    @staticmethod
+    def forward(function: Callable[..., Any], *tensors: Tensor) -> Any:
+        return function(*tensors)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        """The inputs are detached, so there is no backward pass to prepare."""
+
+    @staticmethod
+    def vmap(info: Any, dims: Any, function: Callable[..., Any], *tensors: Tensor) -> Any:
+        stacked = [
+            tensor.expand(info.batch_size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
+            for tensor, dim in zip(tensors, dims[1:], strict=True)
+        ]
+        output = untracked(function, *stacked)
+        return output, None if output is None else 0
+
+
+class OptimalValue(torch.autograd.Function):
+    """V(c) = c·w(c). By Danskin's theorem its gradient is w(c), so one solve yields both."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(costs: Tensor, decisions: Tensor) -> Tensor:
+        return (costs * decisions).sum(-1)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
+        ctx.save_for_backward(inputs[1])
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        (decisions,) = ctx.saved_tensors
+        return gradient.unsqueeze(-1) * decisions, None

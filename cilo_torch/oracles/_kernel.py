@@ -1,0 +1,55 @@
+"""Compiling CPU kernels and running them over rows."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+Floats = NDArray[np.floating]
+Indices = NDArray[np.int64]
+
+# Starting a thread takes about as long as this many simple steps of a kernel.
+_WORK_PER_THREAD = 400_000
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a serial kernel that releases the GIL.
+
+    numba's own parallel mode would load a second OpenMP, change torch's thread count and kill
+    forked workers.
+    """
+    try:
+        return numba.njit(nogil=True, cache=True, error_model="numpy")(function)
+    except RuntimeError:  # No cache folder is writable.
+        return numba.njit(nogil=True, error_model="numpy")(function)
+
+
+def over_rows(solve: Callable[[slice], object], rows: int, work_per_row: int) -> None:
+    """Call `solve` on slices that cover the rows, on as many threads as torch uses."""
+    threads = min(torch.get_num_threads(), rows, rows * work_per_row // _WORK_PER_THREAD)
+    if threads <= 1:
+        solve(slice(None))
+        return
+    first, *others = (
+        slice(rows * part // threads, rows * (part + 1) // threads) for part in range(threads)
+    )
+    # A pool that outlived the call would have no threads in a forked worker.
+    with ThreadPoolExecutor(threads - 1) as pool:
+        pending = [pool.submit(solve, part) for part in others]
+        solve(first)
+        for future in pending:
+            future.result()
+
+
+def run_kernel(compiled: Callable[..., None], costs: Tensor, *constants: object) -> Tensor:
+    """Run `compiled(costs, decisions, *constants)`, where `decisions` starts at zero."""
+    array = costs.contiguous().numpy()
+    decisions = torch.zeros(array.shape, dtype=costs.dtype, device="cpu")
+    output = decisions.numpy()
+    over_rows(lambda rows: compiled(array[rows], output[rows], *constants), *array.shape)
+    return decisions

@@ -1,0 +1,118 @@
+"""Models from features to costs. Any other `nn.Module` works wherever these do."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from cilo_torch._checks import whole_number
+
+__all__ = ["MLP", "Linear", "SharedLinear"]
+
+
+class _Predictor(nn.Module):
+    """A predictor that a checkpoint can rebuild."""
+
+    in_features: int
+
+    def _arguments(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _check(self, features: Tensor) -> Tensor:
+        if features.shape[-1:] != (self.in_features,):
+            raise ValueError(
+                f"{type(self).__name__} takes {self.in_features} features in the last dimension, "
+                f"but the shape is {tuple(features.shape)}"
+            )
+        return features
+
+
+class Linear(nn.Linear, _Predictor):
+    """ĉ = Wx + b, from (..., in_features) to (..., out_features).
+
+    Args:
+        in_features: The number of features.
+        out_features: The number of costs.
+        bias: Whether to learn b.
+    """
+
+    def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
+        sizes = whole_number("in_features", in_features), whole_number("out_features", out_features)
+        super().__init__(*sizes, bias=bias)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return super().forward(self._check(features))
+
+    def _arguments(self) -> dict[str, Any]:
+        sizes = {"in_features": self.in_features, "out_features": self.out_features}
+        return {**sizes, "bias": self.bias is not None}
+
+
+class SharedLinear(_Predictor):
+    """ĉ = Φ(x)θ: every item has its own features, and all share the weights θ.
+
+    >>> SharedLinear(3)(torch.ones(10, 48, 3)).shape
+    torch.Size([10, 48])
+
+    Args:
+        in_features: The number of features of one item.
+        out_features: The number of items. Only a bias needs it.
+        bias: Whether to learn a constant for each item.
+    """
+
+    def __init__(
+        self, in_features: int, out_features: int | None = None, bias: bool = False
+    ) -> None:
+        super().__init__()
+        self.in_features = whole_number("in_features", in_features)
+        self.out_features = None
+        if bias or out_features is not None:
+            self.out_features = whole_number("out_features", out_features)
+        bound = in_features**-0.5
+        self.weight = nn.Parameter(torch.empty(in_features).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.zeros(self.out_features or 0)) if bias else None
+
+    def forward(self, features: Tensor) -> Tensor:
+        if features.ndim < 2 or self.out_features not in (None, features.shape[-2]):
+            raise ValueError(
+                f"SharedLinear takes features of shape (..., {self.out_features or 'items'}, "
+                f"{self.in_features}), got {tuple(features.shape)}"
+            )
+        costs = self._check(features) @ self.weight
+        return costs if self.bias is None else costs + self.bias
+
+    def _arguments(self) -> dict[str, Any]:
+        sizes = {"in_features": self.in_features, "out_features": self.out_features}
+        return {**sizes, "bias": self.bias is not None}
+
+
+class MLP(_Predictor):
+    """A network of ReLU layers, from (..., in_features) to (..., out_features).
+
+    Args:
+        in_features: The number of features.
+        out_features: The number of costs.
+        hidden: The width of one hidden layer, or of each.
+    """
+
+    def __init__(
+        self, in_features: int, out_features: int, hidden: int | Sequence[int] = 64
+    ) -> None:
+        super().__init__()
+        self.in_features = whole_number("in_features", in_features)
+        self.out_features = whole_number("out_features", out_features)
+        widths = hidden if isinstance(hidden, Sequence) else [hidden]
+        self.hidden = [whole_number("hidden", width) for width in widths]
+        layers: list[nn.Module] = []
+        for inputs, outputs in pairwise([self.in_features, *self.hidden, self.out_features]):
+            layers += [nn.Linear(inputs, outputs), nn.ReLU()]
+        self.layers = nn.Sequential(*layers[:-1])
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.layers(self._check(features))
+
+    def _arguments(self) -> dict[str, Any]:
+        sizes = {"in_features": self.in_features, "out_features": self.out_features}
+        return {**sizes, "hidden": self.hidden}

@@ -1,0 +1,17 @@
+"""Training with Lightning: modules, data, the search over β, and checkpoints."""
+
+from cilo_torch.training._checkpoint import DecisionModel, load
+from cilo_torch.training._data import DecisionData
+from cilo_torch.training._module import DecisionModule
+from cilo_torch.training._result import Candidate, SearchResult
+from cilo_torch.training._search import search
+
+__all__ = [
+    "Candidate",
+    "DecisionData",
+    "DecisionModel",
+    "DecisionModule",
+    "SearchResult",
+    "load",
+    "search",
+]

@@ -1,0 +1,174 @@
+"""Checkpoints: plain data and tensors, from which a predictor and its oracle are rebuilt."""
+
+import copy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from cilo_torch import oracles, predictors
+from cilo_torch._files import replacing
+from cilo_torch.oracles import Oracle
+from cilo_torch.training._scaling import Scaled
+
+FORMAT_VERSION = 1
+_KEY = "cilo_torch"
+
+# A file can name these classes and no others.
+_PREDICTORS = {name: getattr(predictors, name) for name in predictors.__all__}
+_ORACLES = {
+    name: kind
+    for name in oracles.__all__
+    if isinstance(kind := getattr(oracles, name), type) and kind is not Oracle
+}
+
+
+@dataclass(frozen=True)
+class DecisionModel:
+    """A trained predictor, from raw features to costs, and the oracle that decides on them."""
+
+    predictor: nn.Module
+    oracle: Oracle
+
+    @torch.no_grad()
+    def decide(self, features: Tensor) -> Tensor:
+        """The best decisions under the predicted costs."""
+        return self.oracle(self.predictor(torch.as_tensor(features)))
+
+
+def load(
+    path: str | Path, *, predictor: nn.Module | None = None, oracle: Oracle | None = None
+) -> DecisionModel:
+    """Open a checkpoint from `search` or `fit`, on the CPU. It runs no code from the file.
+
+    Args:
+        path: The checkpoint.
+        predictor: An instance of your own class, if you trained one. A copy takes the weights.
+        oracle: Your own oracle, if it wraps code that a file cannot hold.
+    """
+    return unpack(read(path), path, predictor, oracle)
+
+
+def save(path: str | Path, predictor: nn.Module, oracle: Oracle, data: dict[str, Any]) -> None:
+    with replacing(path) as temporary:
+        torch.save(pack(predictor, oracle, data), temporary)
+
+
+def pack(predictor: nn.Module, oracle: Oracle, data: dict[str, Any]) -> dict[str, Any]:
+    """The entry that makes a checkpoint ours. `data` describes the columns trained on."""
+    inner, scaling = predictor, None
+    if isinstance(predictor, Scaled):
+        inner, scaling = predictor.predictor, {"flatten": predictor.flatten}
+    objective = {"cost_map": oracle._cost_map, "known_costs": oracle._known_costs}
+    stored = {
+        "format_version": FORMAT_VERSION,
+        "predictor": _describe_predictor(inner),
+        "scaling": scaling,
+        "weights": predictor.state_dict(),
+        "oracle": {
+            **_describe(oracle, _ORACLES),
+            "dim": oracle.dim,
+            "maximize": oracle.maximize,
+            "objective": {
+                name: torch.tensor(array) for name, array in objective.items() if array is not None
+            },
+        },
+        "data": data,
+    }
+    return {_KEY: stored}
+
+
+def read(path: str | Path) -> dict[str, Any]:
+    return _read_whole(path)[_KEY]
+
+
+def require_resumable(path: str | Path, module: nn.Module) -> None:
+    contents = _read_whole(path)
+    if "optimizer_states" not in contents:
+        raise ValueError(
+            f"{path} holds a model but no training state, so it cannot be resumed; "
+            "train it further with --model.start_from"
+        )
+    stored, present = (
+        {name: tensor.shape for name, tensor in state.items()}
+        for state in (contents["state_dict"], module.state_dict())
+    )
+    if stored != present:
+        raise ValueError(f"{path} is from another model; resume it with the config that made it")
+
+
+def _read_whole(path: str | Path) -> dict[str, Any]:
+    with open(path, "rb") as file:
+        try:
+            contents = torch.load(file, map_location="cpu", weights_only=True)
+        except Exception as error:  # Damaged files fail in the unpickler in many ways.
+            raise ValueError(
+                f"{path} is not a cilo_torch checkpoint, or is damaged or cut short"
+            ) from error
+    if not isinstance(contents, dict) or _KEY not in contents:
+        raise ValueError(f"{path} is a torch file, but not a cilo_torch checkpoint")
+    stored = contents[_KEY]
+    if stored["format_version"] > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has format version {stored['format_version']}, and this cilo_torch reads up "
+            f"to {FORMAT_VERSION}; upgrade it"
+        )
+    return contents
+
+
+def unpack(
+    stored: dict[str, Any], path: str | Path, predictor: nn.Module | None, oracle: Oracle | None
+) -> DecisionModel:
+    problem = stored["oracle"]
+    if oracle is None:
+        oracle = _build("oracle", problem, _ORACLES, path, maximize=problem["maximize"])
+        oracle._set_objective(*map(problem["objective"].get, ("cost_map", "known_costs")))
+    elif (oracle.dim, oracle.maximize) != (problem["dim"], problem["maximize"]):
+        raise ValueError(
+            f"{path} was trained with dim={problem['dim']}, maximize={problem['maximize']}, "
+            f"but the given oracle has dim={oracle.dim}, maximize={oracle.maximize}"
+        )
+
+    with torch.random.fork_rng(devices=[]):  # Building draws weights that are then replaced.
+        if predictor is None:
+            predictor = _build("predictor", stored["predictor"], _PREDICTORS, path)
+        else:
+            predictor = copy.deepcopy(predictor)
+    weights = stored["weights"]
+    if stored["scaling"] is not None and not isinstance(predictor, Scaled):
+        scales = (weights[name] for name in ("shift", "feature_scale", "cost_scale"))
+        predictor = Scaled(predictor, *scales, **stored["scaling"])
+    try:
+        # Assigning keeps the stored precision.
+        predictor.load_state_dict(weights, assign=True)
+    except RuntimeError as error:
+        raise ValueError(f"the weights in {path} do not fit the predictor: {error}") from None
+    return DecisionModel(predictor.eval(), oracle)
+
+
+def _describe_predictor(predictor: nn.Module) -> dict[str, Any]:
+    if type(predictor) is nn.Linear:
+        return {"name": "Linear", "arguments": predictors.Linear._arguments(predictor)}  # type: ignore[arg-type]
+    return _describe(predictor, _PREDICTORS)
+
+
+def _describe(module: Any, known: dict[str, type]) -> dict[str, Any]:
+    name = type(module).__name__
+    return {
+        "name": name,
+        "arguments": module._arguments() if known.get(name) is type(module) else None,
+    }
+
+
+def _build(
+    role: str, description: dict[str, Any], known: dict[str, type], path: str | Path, **more: Any
+) -> Any:
+    name = description["name"]
+    if description["arguments"] is None or name not in known:
+        raise ValueError(
+            f"the {role} in {path} is your own code ({name.lstrip('_')}), which a checkpoint cannot "
+            f"hold; pass it as load(path, {role}=...), or as --model.{role} to the cilo command"
+        )
+    return known[name](**description["arguments"], **more)

@@ -1,0 +1,125 @@
+"""The Lightning module."""
+
+import math
+from collections import defaultdict
+from statistics import fmean
+from typing import Any
+
+import torch
+from lightning import LightningModule
+from torch import Tensor, nn
+
+from cilo_torch._checks import positive_number
+from cilo_torch.losses import Loss
+from cilo_torch.metrics import _Scores
+from cilo_torch.training import _checkpoint
+from cilo_torch.training._scaling import Scaled
+
+Batch = tuple[Tensor, ...]
+
+
+class DecisionModule(LightningModule):
+    """Trains a predictor on a loss with Adam, and reports the regret of its decisions.
+
+    A batch is (features, true costs), or those and the true decisions. Each stage logs `regret`
+    (normalised), `mean_regret` and `cost`, as in "val/regret". `load` opens its checkpoints.
+
+    Args:
+        predictor: Any module from features to costs.
+        loss: A loss from `cilo_torch.losses`, which holds the oracle.
+        learning_rate: Adam's first learning rate.
+        decay: Whether the rate falls in a straight line, to zero at the trainer's last step.
+    """
+
+    def __init__(
+        self, predictor: nn.Module, loss: Loss, *, learning_rate: float = 1e-2, decay: bool = True
+    ) -> None:
+        super().__init__()
+        if not isinstance(loss, Loss):
+            raise TypeError(f"loss must come from cilo_torch.losses, got {type(loss).__name__}")
+        self.predictor, self.loss = predictor, loss
+        self.learning_rate, self.decay = positive_number("learning_rate", learning_rate), decay
+        self._train_scores, self._scores = _Scores(loss.oracle), _Scores(loss.oracle)
+        self._recent: dict[str, list[float]] = defaultdict(list)
+        self._data_description: dict[str, Any] = {}
+        self._own_optimizer: torch.optim.Optimizer | None = None
+        self._last_step = math.inf
+        # Adam's epsilon would swamp the gradients of a loss in tiny units.
+        cost_scale = predictor.cost_scale.item() if isinstance(predictor, Scaled) else 1.0
+        self._loss_unit = cost_scale**loss._cost_power
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self._trained_predictor()(features)
+
+    def setup(self, stage: str) -> None:
+        if self.trainer.world_size > 1:
+            raise ValueError("training runs in one process; set the trainer's `devices` to 1")
+
+    def configure_optimizers(self) -> Any:
+        parameters = [p for p in self.predictor.parameters() if p.requires_grad]
+        # The fused step is quicker, but Lightning cannot clip gradients around it under AMP.
+        fused = not self.trainer.gradient_clip_val
+        optimizer = torch.optim.Adam(parameters, self.learning_rate, fused=fused)
+        self._own_optimizer = optimizer
+        return optimizer
+
+    def on_train_start(self) -> None:
+        steps = self.trainer.estimated_stepping_batches
+        self._last_step = steps if self.decay and steps > 0 else math.inf
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        # A scheduler's stored state would hold the rate at zero in a run resumed for more epochs.
+        if optimizer is self._own_optimizer:
+            optimizer.param_groups[0]["lr"] = self._present_rate()
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        features, *targets = batch
+        predicted = self.predictor(features)
+        loss = self.loss(predicted, *targets)
+        if self.trainer.loggers:
+            self._record(loss, predicted, targets)
+        return loss / self._loss_unit
+
+    def validation_step(self, batch: Batch, batch_idx: int) -> None:
+        self._scores.update(self(batch[0]), *batch[1:])
+
+    def test_step(self, batch: Batch, batch_idx: int) -> None:
+        self.validation_step(batch, batch_idx)
+
+    def predict_step(self, batch: Batch | Tensor, batch_idx: int) -> Tensor:
+        """The decisions for a batch, or for bare features."""
+        return self.loss.oracle(self(batch if isinstance(batch, Tensor) else batch[0]))
+
+    def on_validation_epoch_end(self) -> None:
+        self._log_scores("val", self._scores)
+
+    def on_test_epoch_end(self) -> None:
+        self._log_scores("test", self._scores)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint.update(
+            _checkpoint.pack(self._trained_predictor(), self.loss.oracle, self._data_description)
+        )
+
+    def _trained_predictor(self) -> nn.Module:
+        """The predictor to validate, save and use."""
+        return self.predictor
+
+    def _present_rate(self) -> float:
+        return self.learning_rate * max(1 - self.global_step / self._last_step, 0.0)
+
+    def _record(self, loss: Tensor, predicted: Tensor, targets: list[Tensor]) -> None:
+        """Log means over the steps since the last log. Logging each step would double its cost."""
+        self._train_scores.update(predicted.detach(), *targets)
+        for name, value in {"loss": loss.item(), **self.loss.diagnostics}.items():
+            self._recent[f"train/{name}"].append(value)
+        interval = self.trainer.log_every_n_steps
+        if interval and (self.global_step + 1) % interval == 0:
+            self.log_dict({name: fmean(values) for name, values in self._recent.items()})
+            self._recent.clear()
+            self._log_scores("train", self._train_scores)
+
+    def _log_scores(self, stage: str, scores: _Scores) -> None:
+        for name, value in scores._summary().items():
+            self.log(f"{stage}/{name}", value, prog_bar=name == "regret")
+        scores.reset()

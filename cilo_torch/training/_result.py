@@ -1,0 +1,96 @@
+"""What a search found, as objects, a table and files."""
+
+import json
+import math
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from cilo_torch._files import replacing, set_aside_earlier_run
+from cilo_torch.oracles import Oracle
+from cilo_torch.training import _checkpoint
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One trained model.
+
+    Attributes:
+        method: "mse", "spo+", and so on.
+        name: The method and its settings, which is also its run's name in TensorBoard.
+        settings: Its hyper-parameters. `beta` is over the whole training set.
+        scores: `regret`, `mean_regret` and `cost` on each split, as in "val_regret". Only each
+            method's winner is scored on test data.
+    """
+
+    method: str
+    name: str
+    settings: dict[str, float]
+    scores: dict[str, float]
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    """The outcome of `search`. Printing it gives the comparison table.
+
+    Attributes:
+        oracle: The problem decided.
+        predictors: Each method's best model, from raw features to costs.
+        winners: The candidate behind each of those.
+        candidates: Every candidate, in the order trained.
+    """
+
+    oracle: Oracle
+    predictors: dict[str, nn.Module]
+    winners: dict[str, Candidate]
+    candidates: list[Candidate]
+    _data_description: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def best_method(self) -> str:
+        """The method with the lowest validation regret. A tie goes to the simpler one."""
+        return min(self.winners, key=lambda name: self.winners[name].scores["val_mean_regret"])
+
+    @property
+    def best(self) -> nn.Module:
+        """The predictor with the lowest validation regret."""
+        return self.predictors[self.best_method]
+
+    def save(self, folder: str | Path) -> None:
+        """Write best.ckpt and results.json. Earlier ones move to a subfolder."""
+        folder = Path(folder)
+        set_aside_earlier_run(folder)
+        _checkpoint.save(folder / "best.ckpt", self.best, self.oracle, self._data_description)
+        results = {
+            "format_version": 1,
+            "best": self.best_method,
+            "methods": {method: _record(winner) for method, winner in self.winners.items()},
+            "candidates": [_record(candidate) for candidate in self.candidates],
+        }
+        with replacing(folder / "results.json") as temporary:
+            temporary.write_text(json.dumps(results, indent=2) + "\n")
+
+    def __str__(self) -> str:
+        scores = self.winners[self.best_method].scores
+        splits = [split for split in ("train", "val", "test") if f"{split}_regret" in scores]
+        # Where every best objective is zero, regret has nothing to be a percentage of.
+        relative = all(math.isfinite(scores[f"{split}_regret"]) for split in splits)
+        key, style = ("regret", ">14.3%") if relative else ("mean_regret", ">14.4g")
+        lines = [
+            "  method" + "".join(f"{split + ' regret':>14}" for split in splits) + "  candidate"
+        ]
+        for method, winner in self.winners.items():
+            mark = "*" if method == self.best_method else " "
+            cells = "".join(format(winner.scores[f"{split}_{key}"], style) for split in splits)
+            lines.append(f"{mark} {method:<6}{cells}  {winner.name}")
+        return "\n".join([*lines, "* lowest validation regret"])
+
+
+def _record(candidate: Candidate) -> dict[str, Any]:
+    record = asdict(candidate)
+    scores = record.pop("scores")
+    return record | {
+        name: value if math.isfinite(value) else None for name, value in scores.items()
+    }

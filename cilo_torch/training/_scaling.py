@@ -1,0 +1,99 @@
+"""Scaling that lives inside the predictor."""
+
+import torch
+from torch import Tensor, nn
+
+
+class Scaled(nn.Module):
+    """Lets a predictor work near unit size while the whole maps raw features to raw costs.
+
+    Costs are scaled and never centred: an offset would make a linear predictor affine in its
+    parameters.
+    """
+
+    shift: Tensor
+    feature_scale: Tensor
+    cost_scale: Tensor
+
+    def __init__(
+        self,
+        predictor: nn.Module,
+        shift: Tensor,
+        feature_scale: Tensor,
+        cost_scale: Tensor,
+        flatten: bool = False,
+    ) -> None:
+        super().__init__()
+        self.predictor = predictor
+        self.flatten = flatten
+        self.register_buffer("shift", shift)
+        self.register_buffer("feature_scale", feature_scale)
+        self.register_buffer("cost_scale", cost_scale)
+
+    @classmethod
+    def from_data(
+        cls,
+        predictor: nn.Module,
+        features: Tensor,
+        costs: Tensor,
+        *,
+        flatten: bool = False,
+        rescale: bool = True,
+    ) -> "Scaled":
+        """Wrap `predictor`, with statistics from training data. It takes the data's precision."""
+        dtypes = {features.dtype, costs.dtype, *(p.dtype for p in predictor.parameters())}
+        dtype = torch.float64 if torch.float64 in dtypes else torch.float32
+        if not rescale:
+            one = torch.ones(1, device=features.device)
+            return cls(predictor, 0 * one, one, one[0].clone(), flatten).to(dtype)
+        # Rows and items have a feature in each column. Images have one scale.
+        width = features.shape[-1] if features.ndim in (2, 3) else 1
+        columns = features.reshape(-1, width).double()
+        deviation, mean = torch.std_mean(columns, 0, correction=0)
+        # Without a bias, centring would change what the predictor can express. So would centring a
+        # constant column, which is the user's own intercept.
+        has_bias = any("bias" in name for name, _ in predictor.named_parameters())
+        centred = has_bias & (columns.amax(0) > columns.amin(0))
+        shift = torch.where(centred, mean, 0.0)
+        scale = torch.where(centred, deviation, deviation.hypot(mean))
+        cost_scale = costs.double().square().mean().sqrt()
+        scales = (torch.where(size > 0, size, 1.0) for size in (scale, cost_scale))
+        return cls(predictor, shift, *scales, flatten=flatten).to(dtype)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.predictor(self.inputs(features)) * self.cost_scale
+
+    @torch.no_grad()
+    def check_output(self, features: Tensor, costs: Tensor) -> None:
+        """Refuse a predictor whose sizes do not fit the data, before any training."""
+        was_training = self.training
+        shape = tuple(features.shape[1:])
+        try:
+            predicted = self.eval()(features[:2])
+        except RuntimeError as error:
+            raise ValueError(
+                f"the predictor fails on features of shape {shape}: {error}"
+            ) from error
+        finally:
+            self.train(was_training)
+        if predicted.shape != costs[:2].shape:
+            raise ValueError(
+                f"the predictor maps an instance's features {shape} to "
+                f"{tuple(predicted.shape[1:])}, but its costs have shape {tuple(costs.shape[1:])}"
+            )
+
+    def inputs(self, features: Tensor) -> Tensor:
+        """What the inner predictor sees."""
+        if len(self.shift) > 1 and features.shape[-1:] != self.shift.shape:
+            raise ValueError(
+                f"the predictor was trained on {len(self.shift)} features, "
+                f"but these have shape {tuple(features.shape)}"
+            )
+        # Integers may be indices for an embedding, but never for a linear map.
+        if not features.is_floating_point() and self._looks_up_indices():
+            return features
+        scaled = ((features - self.shift) / self.feature_scale).to(self.shift.dtype)
+        return scaled.flatten(-2) if self.flatten else scaled
+
+    def _looks_up_indices(self) -> bool:
+        return any(isinstance(module, nn.Embedding | nn.EmbeddingBag) for module in self.modules())

@@ -1,0 +1,203 @@
+"""Least squares, then SPO+, then the line search over β."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+from tqdm.auto import tqdm
+
+from cilo_torch._checks import NotFiniteError
+from cilo_torch._files import unused_path
+from cilo_torch.losses import CILOLoss, Loss, MSELoss, SPOPlusLoss
+from cilo_torch.oracles import Oracle
+from cilo_torch.training import _tensorboard
+from cilo_torch.training._data import DecisionData, Split
+from cilo_torch.training._fitting import fit, quiet_lightning, score, weight_size
+from cilo_torch.training._least_squares import fit_least_squares, has_closed_form
+from cilo_torch.training._module import DecisionModule
+from cilo_torch.training._result import Candidate, SearchResult
+from cilo_torch.training._scaling import Scaled
+
+# Each method has as many candidates, of as many steps. A rate is relative to the weights' size,
+# and a slack to the warm start's training regret.
+_RATES = [{"rate": rate} for rate in (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)]
+_PLANS: dict[str, list[dict[str, float]]] = {
+    "mse": _RATES,
+    "spo+": _RATES,
+    "cilo": [
+        {"slack": 0.3, "rate": 0.01},
+        *({"slack": slack, "rate": 0.03} for slack in (0.45, 0.6, 0.75, 0.9)),
+        {"fraction": 0.9, "rate": 0.03},
+    ],
+}
+METHODS = tuple(_PLANS)
+_LINEAR_STEPS, _NONLINEAR_STEPS = 300, 600
+
+
+def search(
+    predictor: nn.Module,
+    oracle: Oracle,
+    train: Split,
+    val: Split,
+    *,
+    test: Split | None = None,
+    seed: int = 0,
+    methods: Sequence[str] = METHODS,
+    batch_size: int = 256,
+    scale: bool = True,
+    directory: str | Path | None = None,
+    progress: bool = True,
+    trainer: Mapping[str, Any] | None = None,
+) -> SearchResult:
+    """Train copies of a predictor by each method, and compare them on validation regret.
+
+    SPO+ starts from least squares, and CILO from the better of the two, for several β between the
+    best possible training cost and that model's.
+
+    Args:
+        predictor: Any module from features to costs. It is left unchanged.
+        oracle: The problem to decide.
+        train: (features, costs), with one instance in each row of both.
+        val: The same, to select on.
+        test: The same, only to report on.
+        seed: Fixes the batches, and any dropout.
+        methods: Which to run. Least squares always runs, since the others start from it.
+        batch_size: The most rows in a batch.
+        scale: Whether to scale features and costs inside the predictor. Turn it off for a
+            predictor already trained on raw features.
+        directory: Where to write best.ckpt, results.json and TensorBoard logs. Nowhere by default.
+        progress: Whether to show a progress bar and print the table.
+        trainer: Arguments for Lightning's Trainer, such as `accelerator` or `max_epochs`.
+    """
+    data = DecisionData(oracle, train, val, test, batch_size=batch_size, seed=seed)
+    features, costs, _ = data._on_device("train")
+    model = copy.deepcopy(predictor).to(features.device)
+    if not isinstance(model, Scaled):
+        model = Scaled.from_data(model, features, costs, rescale=scale)
+    logs = None if directory is None else unused_path(Path(directory) / "tensorboard", "search")
+    result = run_search(model, oracle, data, methods, logs, progress, trainer or {})
+    for trained in result.predictors.values():
+        trained.to(features.device)
+    if directory is not None:
+        result.save(directory)
+    if progress:
+        print(result)
+    return result
+
+
+def run_search(
+    model: Scaled,
+    oracle: Oracle,
+    data: DecisionData,
+    methods: Sequence[str],
+    logs: Path | None,
+    progress: bool,
+    options: Mapping[str, Any],
+) -> SearchResult:
+    if isinstance(methods, str) or not set(methods) <= set(METHODS):
+        raise ValueError(f"methods must be a list of some of {list(METHODS)}, got {methods!r}")
+    plans = {method: plan for method, plan in _PLANS.items() if method in ("mse", *methods)}
+    features, costs, _ = data._on_device("train")
+    model.check_output(features, costs)
+    if has_closed_form(model):
+        plans["mse"] = [{}]
+
+    searcher = _Searcher(model, oracle, data, logs, options)
+    total = sum(map(len, plans.values()))
+    with (
+        quiet_lightning(),
+        torch.random.fork_rng(),
+        tqdm(total=total, unit="model", disable=not progress, leave=False) as bar,
+    ):
+        for method, plan in plans.items():
+            bar.set_description(method)
+            for settings in plan:
+                torch.manual_seed(data.seed)
+                searcher.try_candidate(method, settings)
+                bar.update()
+            searcher.finish(method)
+    if logs is not None:
+        _tensorboard.log_line_search(logs / "summary", searcher.result)
+    return searcher.result
+
+
+class _Searcher:
+    def __init__(
+        self,
+        model: Scaled,
+        oracle: Oracle,
+        data: DecisionData,
+        logs: Path | None,
+        options: Mapping[str, Any],
+    ) -> None:
+        self.oracle, self.data, self.logs, self.options = oracle, data, logs, options
+        self.result = SearchResult(oracle, {}, {}, [])
+        self.start: nn.Module = model
+        self.start_scores: dict[str, float] = {}
+        self.failure: Exception | None = None
+        steps = _LINEAR_STEPS if has_closed_form(model) else _NONLINEAR_STEPS
+        self.steps = max(steps, len(data.train_dataloader()))
+
+    def try_candidate(self, method: str, settings: dict[str, float]) -> None:
+        name = "_".join([method, *(f"{key}={value:g}" for key, value in settings.items())])
+        logger = self.logs is not None and _tensorboard.run_logger(self.logs / name)
+        predictor = copy.deepcopy(self.start)
+        if settings:
+            module = DecisionModule(
+                predictor,
+                self._loss(method, settings),
+                learning_rate=settings["rate"] * weight_size(predictor),
+            )
+            try:
+                predictor = fit(module, self.data, self.steps, {**self.options, "logger": logger})
+            except NotFiniteError as error:
+                self.failure = error
+                return
+        else:
+            assert isinstance(predictor, Scaled)
+            fit_least_squares(predictor.eval(), *self.data._on_device("train")[:2])
+
+        scores = self._score(predictor, "train") | self._score(predictor, "val")
+        candidate = Candidate(method, name, settings | self._beta(settings, scores), scores)
+        self.result.candidates.append(candidate)
+        winner = self.result.winners.get(method)
+        if winner is None or scores["val_mean_regret"] < winner.scores["val_mean_regret"]:
+            predictor.zero_grad()
+            self.result.winners[method], self.result.predictors[method] = candidate, predictor
+        if logger:
+            described = {"method": method, "batch_size": self.data.batch_size, **candidate.settings}
+            _tensorboard.log_settings(logger, described, scores["val_regret"])
+
+    def finish(self, method: str) -> None:
+        result = self.result
+        if method not in result.winners:
+            raise ValueError(f"every {method} candidate failed: {self.failure}") from self.failure
+        if "test" in self.data._splits:
+            result.winners[method].scores.update(self._score(result.predictors[method], "test"))
+        if method in ("mse", "spo+"):
+            self.start, self.start_scores = result.best, result.winners[result.best_method].scores
+
+    def _loss(self, method: str, settings: dict[str, float]) -> Loss:
+        if "slack" in settings:
+            slack = settings["slack"] * self.start_scores["train_mean_regret"]
+            return CILOLoss(self.oracle, slack=slack)
+        if "fraction" in settings:
+            return CILOLoss(self.oracle, fraction=settings["fraction"])
+        return MSELoss(self.oracle) if method == "mse" else SPOPlusLoss(self.oracle)
+
+    def _beta(self, settings: dict[str, float], scores: dict[str, float]) -> dict[str, float]:
+        """β over the whole training set. A fraction's moves with the model, so it is the last."""
+        regret = scores["train_mean_regret"]
+        if "slack" in settings:
+            slack = settings["slack"] * self.start_scores["train_mean_regret"]
+        elif "fraction" in settings:
+            slack = settings["fraction"] * regret
+        else:
+            return {}
+        return {"beta": scores["train_cost"] + self.oracle._sign * (slack - regret)}
+
+    def _score(self, predictor: nn.Module, split: str) -> dict[str, float]:
+        return score(predictor, self.oracle, self.data, split)

@@ -1,0 +1,45 @@
+"""What goes to TensorBoard besides a module's own logs."""
+
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch.loggers import TensorBoardLogger
+
+from cilo_torch.training._result import SearchResult
+
+
+def run_logger(folder: Path) -> TensorBoardLogger:
+    """A logger whose run is named by `folder` alone, with no version_0."""
+    return TensorBoardLogger(folder.parent, name="", version=folder.name, default_hp_metric=False)
+
+
+def log_settings(logger: TensorBoardLogger, settings: dict[str, Any], regret: float) -> None:
+    logger.log_hyperparams(settings, {"best/val_regret": regret})
+    logger.finalize("success")
+
+
+def log_line_search(folder: Path, result: SearchResult) -> None:
+    """Log the table, and a figure of regret against β beside the methods that have no β."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(6.4, 4), layout="constrained")
+    axes = figure.subplots()
+    for index, (method, winner) in enumerate(result.winners.items()):
+        colour = f"C{index}"
+        if "beta" not in winner.settings:
+            regret = 100 * winner.scores["val_regret"]
+            axes.axhline(regret, color=colour, linestyle=":", label=f"{method}, validation")
+            continue
+        tried = [candidate for candidate in result.candidates if candidate.method == method]
+        tried.sort(key=lambda candidate: candidate.settings["beta"])
+        betas = [candidate.settings["beta"] for candidate in tried]
+        for split, label, style in (("val", "validation", "o-"), ("train", "training", ".--")):
+            regrets = [100 * candidate.scores[f"{split}_regret"] for candidate in tried]
+            axes.plot(betas, regrets, style, color=colour, label=f"{method}, {label}")
+    axes.set(xlabel="β", ylabel="normalised regret (%)", title="The line search over β")
+    figure.legend(loc="outside right upper")
+
+    logger = run_logger(folder)
+    logger.experiment.add_figure("regret_against_beta", figure, close=False)
+    logger.experiment.add_text("comparison", f"```\n{result}\n```")
+    logger.finalize("success")
