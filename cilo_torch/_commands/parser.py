@@ -104,7 +104,10 @@ class CiloCLI(LightningCLI):
         config = self.config[self.subcommand]
         if config.data.seed is None:
             config.data.seed = int(config.seed_everything)
-        self.config_text = self._parser(self.subcommand).dump(config)
+        # A stored `ckpt_path: null` would undo a --ckpt_path given before --config.
+        saved = config.clone()
+        saved.pop("ckpt_path", None)
+        self.config_text = self._parser(self.subcommand).dump(saved, skip_validation=True)
         built = self._parser(self.subcommand).instantiate(config)
         self.settings: Namespace = config
         self.source: Source = built.data

@@ -172,6 +172,6 @@ def _pinned(given: Any, trained: list[str] | None) -> Any:
 
 
 def _fingerprint(table: Table) -> str:
-    digest = hashlib.sha256(table.features.numpy())
-    digest.update(table.costs.numpy())
+    digest = hashlib.sha256(table.features.numpy().data)
+    digest.update(table.costs.numpy().data)
     return digest.hexdigest()

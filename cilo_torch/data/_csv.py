@@ -92,15 +92,16 @@ class _Reader:
     def _find_header(self, patterns: list[str]) -> None:
         """The header is the first line that names every wanted column, under some separator."""
         closest: tuple[int, list[str]] = (-1, [])
-        for self.header_line, line in enumerate(islice(self.file, _TITLE_LINES), 1):
+        for number, line in enumerate(islice(self.file, _TITLE_LINES), 1):
+            self.header_line = number
             splits = {
                 separator: next(
                     csv.reader([line.lstrip("\ufeff")[:100_000]], **_dialect(separator))
                 )
                 for separator in _SEPARATORS
             }
-            for self.separator in sorted(splits, key=lambda separator: -len(splits[separator])):
-                self.header = [name.strip() for name in splits[self.separator]]
+            for separator, cells in sorted(splits.items(), key=lambda split: -len(split[1])):
+                self.separator, self.header = separator, [name.strip() for name in cells]
                 found = sum(bool(_matches(pattern, self.header)) for pattern in patterns)
                 if found == len(patterns):
                     return
@@ -117,7 +118,8 @@ class _Reader:
         numeric = [index for role in number_roles for index in self.columns[role]]
         textual = [index for role in text_roles for index in self.columns[role]]
         values, lines = array("d"), array("q")
-        texts, cells = [], []
+        texts = []
+        cells: list[str] = []
         for line, cells in self._records():
             values.extend(self._numbers(cells, numeric, line))
             texts.append(tuple([cells[index].strip() for index in textual]))

@@ -98,7 +98,7 @@ def read_table(
     if group_by and (len(names["costs"]) > 1 or len(names["item"]) > 1):
         raise ValueError("with `group_by` a row is one item, so `costs` and `item` name one column")
 
-    has_gap = np.isnan(rows.numbers).any(1)
+    has_gap = np.isnan(rows.numbers.sum(1))
     if has_gap.any() and not drop_incomplete:
         row, column = np.argwhere(np.isnan(rows.numbers))[0]
         raise ValueError(

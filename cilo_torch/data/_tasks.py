@@ -104,14 +104,14 @@ def missing_features(
 ) -> Task:
     """A 5×5 grid whose costs are linear in the 31 products of five |N(0, 1)| variables.
 
-    The weights are U(0, 1). The features are the first `seen` products, lowest order first.
+    The weights are U(−1, 1). The features are the first `seen` products, lowest order first.
     """
     subsets = [list(subset) for size in range(1, 6) for subset in combinations(range(5), size)]
     if whole_number("seen", seen) > len(subsets):
         raise ValueError(f"seen must be at most {len(subsets)}, got {seen}")
     random = torch.Generator().manual_seed(seed)
     oracle = GridShortestPath(5, 5)
-    weights = torch.rand(len(subsets), oracle.dim, generator=random)
+    weights = 2 * torch.rand(len(subsets), oracle.dim, generator=random) - 1
 
     def draw(count: int, for_test: bool) -> Split:
         variables = torch.randn(count, 5, generator=random).abs()

@@ -67,7 +67,7 @@ def _grid_paths(costs: Floats, decisions: Floats, height: int, width: int) -> No
                 length = distance[index(x)] = min(beside, above)
         y, x = height - 1, width - 1
         for _ in range(height + width - 2):
-            left = np.int64(from_left[index(y), index(x)])
+            left = 1 if from_left[index(y), index(x)] else 0
             decisions[row, index(y * stride + x - width + left * (width - 1))] = 1
             x -= left
             y -= 1 - left

@@ -154,7 +154,7 @@ def _describe_predictor(predictor: nn.Module) -> dict[str, Any]:
     return _describe(predictor, _PREDICTORS)
 
 
-def _describe(module: Any, known: dict[str, type]) -> dict[str, Any]:
+def _describe(module: Any, known: dict[str, Any]) -> dict[str, Any]:
     name = type(module).__name__
     return {
         "name": name,
@@ -168,7 +168,7 @@ def _build(
     name = description["name"]
     if description["arguments"] is None or name not in known:
         raise ValueError(
-            f"the {role} in {path} is your own code ({name.lstrip('_')}), which a checkpoint cannot "
+            f"the {role} in {path} is your own code ({name.lstrip('_')}), which a file cannot "
             f"hold; pass it as load(path, {role}=...), or as --model.{role} to the cilo command"
         )
     return known[name](**description["arguments"], **more)

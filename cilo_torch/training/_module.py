@@ -113,7 +113,7 @@ class DecisionModule(LightningModule):
         self._train_scores.update(predicted.detach(), *targets)
         for name, value in {"loss": loss.item(), **self.loss.diagnostics}.items():
             self._recent[f"train/{name}"].append(value)
-        interval = self.trainer.log_every_n_steps
+        interval = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
         if interval and (self.global_step + 1) % interval == 0:
             self.log_dict({name: fmean(values) for name, values in self._recent.items()})
             self._recent.clear()

@@ -57,8 +57,8 @@ class Scaled(nn.Module):
         shift = torch.where(centred, mean, 0.0)
         scale = torch.where(centred, deviation, deviation.hypot(mean))
         cost_scale = costs.double().square().mean().sqrt()
-        scales = (torch.where(size > 0, size, 1.0) for size in (scale, cost_scale))
-        return cls(predictor, shift, *scales, flatten=flatten).to(dtype)
+        scale, cost_scale = (torch.where(size > 0, size, 1.0) for size in (scale, cost_scale))
+        return cls(predictor, shift, scale, cost_scale, flatten).to(dtype)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.predictor(self.inputs(features)) * self.cost_scale

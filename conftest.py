@@ -1,0 +1,18 @@
+from pathlib import Path
+
+import pytest
+import torch
+
+
+@pytest.fixture(autouse=True)
+def _seeded_on_one_thread():
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+
+
+@pytest.fixture
+def prices():
+    path = Path(__file__).parents[1] / "shared/data/semo_electricity_prices.csv"
+    if not path.exists():
+        pytest.skip("the electricity prices are not beside the checkout")
+    return path

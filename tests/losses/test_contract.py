@@ -1,0 +1,92 @@
+"""What every loss on predicted costs promises."""
+
+import copy
+import pickle
+from functools import partial
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from cilo_torch import losses, oracles
+
+LOSSES = {
+    "mse": losses.MSELoss,
+    "spo+": losses.SPOPlusLoss,
+    "cilo": partial(losses.CILOLoss, fraction=0.5, tol=0),
+    "cilo-plain": partial(losses.CILOLoss, slack=0.1, normalize=False, tol=0),
+}
+
+
+@pytest.fixture(params=LOSSES)
+def loss(request, problem):
+    return LOSSES[request.param](problem.oracle)
+
+
+def gradient(loss, predicted, *targets):
+    predicted = predicted.clone().requires_grad_()
+    loss(predicted, *targets).backward()
+    return predicted.grad
+
+
+def test_gradient_matches_finite_differences(loss, problem):
+    predicted, true = problem.costs(5).requires_grad_(), problem.costs(5)
+    assert loss(predicted, true) > 0
+    assert torch.autograd.gradcheck(lambda costs: loss(costs, true), predicted)
+
+
+def test_given_decisions_change_nothing(loss, problem):
+    predicted, true = problem.costs(8), problem.costs(8)
+    assert_close(loss(predicted, true, problem.oracle(true)), loss(predicted, true))
+
+
+def test_leading_dimensions_are_rows(loss, problem):
+    predicted, true = problem.costs(6), problem.costs(6)
+    assert_close(loss(predicted.view(2, 3, -1), true.view(2, 3, -1)), loss(predicted, true))
+    assert loss(predicted[:0], true[:0]) == 0
+
+
+def test_nothing_broadcasts(loss, problem):
+    costs, dim = problem.costs(8), problem.oracle.dim
+    with pytest.raises(ValueError, match=rf"\(8, 1\).*\(8, {dim}\)"):
+        loss(costs[:, :1], costs)
+    with pytest.raises(ValueError, match=rf"\(8, {dim}\).*\(1, {dim}\)"):
+        loss(costs, costs[:1])
+
+
+def test_nan_names_its_tensor_and_row(loss, problem):
+    good, bad = problem.costs(8), problem.costs(8)
+    bad[5, 0] = torch.nan
+    with pytest.raises(ValueError, match=r"predicted costs.*row 5"):
+        loss(bad, good)
+    with pytest.raises(ValueError, match=r"true costs.*row 5"):
+        loss(good, bad)
+
+
+@pytest.mark.parametrize("true_dtype", [torch.bfloat16, torch.float32, torch.float64])
+def test_mixed_precision(loss, problem, true_dtype):
+    predicted, true = problem.costs(32).bfloat16(), problem.costs(32).to(true_dtype)
+    with torch.autocast("cpu", dtype=torch.bfloat16):
+        value = loss(predicted, true)
+        assert gradient(loss, predicted, true).dtype == torch.bfloat16
+    assert value.item() == pytest.approx(loss(predicted.double(), true.double()).item(), rel=1e-4)
+
+
+def test_pickle_deepcopy_and_func_grad(loss, problem):
+    predicted, true = problem.costs(8), problem.costs(8)
+    expected = gradient(loss, predicted, true)
+    for clone in (pickle.loads(pickle.dumps(loss)), copy.deepcopy(loss)):
+        assert_close(torch.func.grad(clone)(predicted, true), expected)
+
+
+@pytest.mark.parametrize("kind", [LOSSES["spo+"], partial(LOSSES["cilo"], normalize=False)])
+def test_tiny_costs_give_the_same_gradient(kind):
+    loss = kind(oracles.GridShortestPath(5, 5))
+    predicted, true = torch.randn(2, 64, 40, dtype=torch.float64)
+    assert_close(gradient(loss, 1e-9 * predicted, 1e-9 * true), gradient(loss, predicted, true))
+
+
+def test_decisions_of_another_shape_are_refused():
+    costs = torch.randn(4, 3)
+    with pytest.raises(ValueError, match=r"true decisions have shape \(1, 3\)"):
+        losses.SPOPlusLoss(oracles.Simplex(3))(costs, costs, costs[:1])

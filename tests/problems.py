@@ -1,0 +1,114 @@
+"""Small problems with all their vertices, found without the oracles."""
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations, product
+
+import numpy as np
+import torch
+
+from cilo_torch import oracles
+
+BOUNDS = [(-1.0, 1.0), (0.0, 2.5), (-3.0, -0.5), (1.0, 1.0)]
+# Out of order, with parallel arcs, a dead end, and arcs into the source and out of the target.
+ROADS = list(zip("bsasaasaytacc", "tabbbttxszcbt", strict=True))
+
+
+@dataclass
+class Problem:
+    oracle: oracles.Oracle
+    vertices: torch.Tensor  # in cost space
+    known: torch.Tensor  # each vertex's known cost
+
+    @property
+    def sign(self):
+        return -1 if self.oracle.maximize else 1
+
+    def objectives(self, costs):
+        """(rows, vertices), as a minimisation."""
+        return self.sign * (costs.double() @ self.vertices.T + self.known)
+
+    def best(self, costs):
+        return self.objectives(costs).argmin(-1)
+
+    def costs(self, rows):
+        return torch.randn(rows, self.oracle.dim, dtype=torch.float64)
+
+
+def paths(edges, node, target):
+    if node == target:
+        return [[]]
+    onward = [(arc, head) for arc, (tail, head) in enumerate(edges) if tail == node]
+    return [[arc, *rest] for arc, head in onward for rest in paths(edges, head, target)]
+
+
+def indicators(subsets, dim):
+    return [[float(index in subset) for index in range(dim)] for subset in subsets]
+
+
+def grid_edges(height, width):
+    nodes = list(product(range(height), range(width)))
+    right = [((y, 0, x), (y, x), (y, x + 1)) for y, x in nodes if x + 1 < width]
+    down = [((y, 1, x), (y, x), (y + 1, x)) for y, x in nodes if y + 1 < height]
+    return [arc[1:] for arc in sorted(right + down)]
+
+
+def grid(height, width, maximize):
+    edges = grid_edges(height, width)
+    vertices = indicators(paths(edges, (0, 0), (height - 1, width - 1)), len(edges))
+    return oracles.GridShortestPath(height, width, maximize=maximize), vertices
+
+
+def box(maximize):
+    return oracles.Box(*zip(*BOUNDS, strict=True), maximize=maximize), list(product(*BOUNDS))
+
+
+def top_k(dim, k, maximize):
+    return oracles.TopK(dim, k, maximize=maximize), indicators(combinations(range(dim), k), dim)
+
+
+def simplex(maximize):
+    return oracles.Simplex(5, maximize=maximize), np.eye(5)
+
+
+def roads(maximize):
+    oracle = oracles.ShortestPath(ROADS, "s", "t", maximize=maximize)
+    return oracle, indicators(paths(ROADS, "s", "t"), len(ROADS))
+
+
+def pick_two(maximize, costs):
+    order = np.argsort(-costs if maximize else costs, kind="stable")
+    return np.isin(np.arange(5), order[:2])
+
+
+def function(maximize):
+    oracle = oracles.from_function(partial(pick_two, maximize), 5, maximize=maximize)
+    return oracle, indicators(combinations(range(5), 2), 5)
+
+
+BUILDERS = {
+    "box": box,
+    "simplex": simplex,
+    "top-k": partial(top_k, 7, 3),
+    "top-all": partial(top_k, 3, 3),
+    "grid": partial(grid, 3, 4),
+    "grid-row": partial(grid, 1, 3),
+    "grid-column": partial(grid, 3, 1),
+    "roads": roads,
+    "function": function,
+}
+NAMES = [*BUILDERS, "cost-map", "known-costs"]
+# Problems with more than one decision, for tests of losses.
+VARIED = ["box", "top-k", "grid", "known-costs"]
+
+
+def make(name, maximize=False):
+    oracle, vertices = BUILDERS.get(name, BUILDERS["top-k"])(maximize)
+    vertices = torch.tensor(np.array(vertices), dtype=torch.float64)
+    if name in BUILDERS:
+        return Problem(oracle, vertices, torch.zeros(len(vertices)))
+    random = np.random.default_rng(0)
+    matrix = torch.tensor(random.integers(-4, 5, (7, 4)) / 2)
+    known = torch.tensor(random.integers(-8, 9, 7) / 4) * (name == "known-costs")
+    oracle = oracle.with_objective(cost_map=matrix, known_costs=known)
+    return Problem(oracle, vertices @ matrix, vertices @ known)

@@ -1,0 +1,150 @@
+import csv
+import json
+import re
+from pathlib import Path
+
+import pytest
+import torch
+from lightning import Callback
+from torch import nn
+
+from cilo_torch.cli import main
+from cilo_torch.training import load
+
+CONFIGS = Path(__file__).parents[1] / "experiments/configs"
+TABLE = "--data.path table.csv --data.features x* --data.costs c* --data.keys name"
+PICK_TWO = "--model.oracle TopK --model.oracle.k 2 --model.oracle.maximize true"
+
+
+class Network(nn.Module):
+    def __init__(self, in_features: int, out_features: int, width: int = 3):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(in_features, width), nn.Linear(width, out_features))
+
+    def forward(self, features):
+        return self.layers(features)
+
+
+class StopAtEpochTwo(Callback):
+    def on_train_epoch_start(self, trainer, module):
+        if trainer.current_epoch == 2:
+            raise OSError("the power failed")
+
+
+def cilo(command, *more):
+    main([*command.split(), *map(str, more)])
+
+
+def rows_of(path):
+    with open(path, newline="") as file:
+        return list(csv.reader(file))
+
+
+def write_rows(path, rows):
+    with open(path, "w", newline="") as file:
+        csv.writer(file).writerows(rows)
+
+
+@pytest.fixture(autouse=True)
+def features(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    x = torch.randn(60, 2)
+    numbers = torch.cat([x, (x @ torch.randn(2, 4)).exp()], 1).tolist()
+    names = ["=1+1", *(f"{index:03}" for index in range(59))]
+    rows = [[name, *row] for name, row in zip(names, numbers, strict=True)]
+    write_rows("table.csv", [["name", "x1", "x2", "ca", "cb", "cc", "cd"], *rows])
+    return x
+
+
+def test_from_a_table_to_decisions(features, capsys):
+    cilo(f"search {TABLE} {PICK_TWO} --trainer.max_steps 3 --trainer.default_root_dir out")
+    results = json.loads(Path("out/results.json").read_text())
+    assert f"* {results['best']} " in capsys.readouterr().out
+
+    write_rows("new.csv", [[row[2], row[0], row[1]] for row in rows_of("table.csv")])
+    cilo("predict --ckpt_path out/best.ckpt --data.path new.csv --output decisions.csv")
+    header, *rows = rows_of("decisions.csv")
+    assert header == ["name", *(f"decision[c{item}]" for item in "abcd"), "predicted_objective"]
+    assert [row[0] for row in rows[:2]] == ["'=1+1", "000"]
+    written = torch.tensor([[float(cell) for cell in row[1:]] for row in rows])
+    model = load("out/best.ckpt")
+    assert torch.equal(written[:, :4], model.decide(features))
+    torch.testing.assert_close(written[:, 4], model.oracle.value(model.predictor(features)))
+
+    for command, split in (("validate", "val"), ("test", "test")):
+        cilo(f"{command} --ckpt_path out/best.ckpt")
+        (printed,) = re.findall(rf"{split}/cost[^\d]+([\d.]+)", capsys.readouterr().out)
+        assert float(printed) == pytest.approx(results["methods"][results["best"]][f"{split}_cost"])
+
+
+def test_a_new_table_is_scored_whole(features, capsys):
+    cilo(f"search {TABLE} {PICK_TWO} --methods [mse] --trainer.logger false")
+    write_rows("new.csv", rows_of("table.csv")[:11])
+    cilo("test --ckpt_path runs/table/best.ckpt --data.path new.csv")
+    costs = torch.tensor([[float(cell) for cell in row[3:]] for row in rows_of("new.csv")[1:]])
+    expected = (load("runs/table/best.ckpt").decide(features[:10]) * costs).sum(1).mean()
+    (printed,) = re.findall(r"test/cost[^\d]+([\d.]+)", capsys.readouterr().out)
+    assert float(printed) == pytest.approx(expected.item())
+
+
+@pytest.mark.parametrize("loss", ["MSELoss", "SPOPlusLoss", "CILOLoss"])
+def test_a_resumed_fit_ends_where_an_unbroken_one_does(features, loss):
+    fit = (
+        f"fit {TABLE} {PICK_TWO} --model.loss {loss} --model.predictor MLP "
+        "--model.predictor.hidden 5 --data.batch_size 16 --trainer.max_epochs 4 "
+        "--trainer.default_root_dir"
+    )
+    cilo(f"{fit} whole")
+    with pytest.raises(SystemExit):
+        cilo(f"{fit} broken --trainer.callbacks {__name__}.StopAtEpochTwo")
+    halfway = load("broken/last.ckpt").predictor(features)
+    cilo(f"{fit} broken --ckpt_path broken/last.ckpt")
+    whole, resumed = (load(f"{run}/last.ckpt").predictor(features) for run in ("whole", "broken"))
+    assert torch.equal(whole, resumed)
+    assert not torch.equal(whole, halfway)
+    assert Path(f"whole/tensorboard/fit-MLP-{loss}-1/config.yaml").exists()
+
+
+def test_a_users_own_predictor(capsys):
+    own = f"--model.predictor {__name__}.Network --model.predictor.width 2"
+    with pytest.raises(SystemExit):
+        cilo(f"fit {TABLE} {PICK_TWO} {own} --trainer.max_epochs 1 --print_config")
+    Path("config.yaml").write_text(capsys.readouterr().out)
+    cilo("fit --config config.yaml")
+    with pytest.raises(SystemExit):
+        cilo("predict --ckpt_path runs/table/best.ckpt")
+    assert "--model.predictor" in capsys.readouterr().err
+    cilo("predict --config config.yaml --ckpt_path runs/table/best.ckpt")
+    assert len(rows_of("decisions.csv")) == 61
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (f"search {TABLE}", "--model.oracle"),
+        ("search --data.path table.csv", "--data.features"),
+        (f"search {TABLE} --data.path absent.csv", "absent.csv"),
+        (f"search {TABLE} {PICK_TWO} --data.val_fraction 0", "0 to validate"),
+        (
+            f"search {TABLE} --model.oracle Box --model.oracle.lower [0] --model.oracle.upper 1",
+            "length 4",
+        ),
+        ("search --data.task_args.degree 3", "no argument 'degree'"),
+        ("fit --model.predictor SharedLinear", "group_by"),
+        ("fit --model.loss CILOLoss --model.loss.beta 0", "below β_min"),
+        ("predict --ckpt_path table.csv", "not a cilo_torch checkpoint"),
+    ],
+)
+def test_a_mistake_gets_a_message(command, message, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        cilo(command)
+    assert message in capsys.readouterr().err
+
+
+def test_load_shifting_on_real_prices(prices, caplog):
+    cilo("search --trainer.max_steps 5 --config", CONFIGS / "energy.yaml", "--data.path", prices)
+    assert "Dropped 3 incomplete of the 792" in caplog.text
+    cilo(f"predict --ckpt_path runs/{prices.stem}/best.ckpt --data.path", prices)
+    header, *rows = rows_of("decisions.csv")
+    assert header[:4] == ["Year", "Month", "Day", "decision[0]"]
+    assert [sum(map(int, row[3:-1])) for row in rows] == [12] * 789

@@ -1,0 +1,66 @@
+"""The examples in the README and the docs run as written."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from cilo_torch.cli import main
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::lightning.fabric.utilities.warnings.PossibleUserWarning"
+)
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def run_commands(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    for line in (line for line in lines if line.startswith("cilo ")):
+        quick = ["--trainer.max_steps", "10"] if line.startswith("cilo search") else []
+        main([*shlex.split(line, comments=True)[1:], *quick])
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_python_examples(page, capsys):
+    exec("\n".join(blocks(page, "python")), {"__name__": "example"})
+    if page.name == "README.md":
+        regrets = re.findall(r"^tensor\(([\d.e-]+)", capsys.readouterr().out, re.MULTILINE)
+        assert regrets
+        assert max(map(float, regrets)) < 0.008  # SPO+ reaches about 0.011.
+
+
+def test_readme_commands(prices):
+    shutil.copytree(ROOT / "experiments/configs", "experiments/configs")
+    for name in ("prices.csv", "tomorrow.csv"):
+        Path(name).symlink_to(prices)
+    run_commands(ROOT / "README.md")
+    assert Path("decisions.csv").read_text().startswith("Year,Month,Day,decision[0]")
+
+
+def test_command_line_page():
+    page = ROOT / "docs/cli.md"
+    run_commands(page)
+    assert Path("runs/polynomial/best.ckpt").exists()
+    Path("config.yaml").write_text(blocks(page, "yaml")[0])
+    rows = (f"d{n},{n % 7},{n % 5},{n % 3},{n % 4},{n % 6}\n" for n in range(30))
+    Path("t.csv").write_text("date,temperature,wind,profit_a,profit_b,profit_c\n" + "".join(rows))
+    main(["fit", "--config", "config.yaml", "--data.path", "t.csv", "--trainer.max_epochs", "1"])
+    assert Path("runs/t/best.ckpt").exists()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for target in re.findall(r"\]\(([^)#]+)[^)]*\)", page.read_text(encoding="utf-8")):
+        assert (page.parent / target).exists()

@@ -1,0 +1,69 @@
+from pathlib import Path
+
+import pytest
+import torch
+from torch import nn
+
+from cilo_torch import oracles, predictors
+from cilo_torch.training import _checkpoint, load
+from cilo_torch.training._scaling import Scaled
+from tests import problems
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.ckpt"
+
+
+@pytest.mark.parametrize("name", [name for name in problems.NAMES if name != "function"])
+def test_every_oracle_comes_back(path, name, maximize):
+    oracle = problems.make(name, maximize).oracle
+    model, features = nn.Linear(3, oracle.dim), torch.randn(20, 3)
+    _checkpoint.save(path, model, oracle, {})
+    assert torch.equal(load(path).decide(features), oracle(model(features)))
+
+
+@pytest.mark.parametrize("kind", [predictors.Linear, predictors.SharedLinear, predictors.MLP])
+def test_every_predictor_comes_back_with_its_scaling_and_precision(path, kind):
+    features = 9 + 5 * torch.randn(20, 4, 3, dtype=torch.float64)
+    model = Scaled.from_data(kind(3, 4), features, 7 * torch.randn(20, 4))
+    _checkpoint.save(path, model, oracles.Simplex(4), {})
+    assert torch.equal(load(path).predictor(features), model(features))
+
+
+def test_own_code_must_be_passed_back(path):
+    def network():
+        return nn.Sequential(nn.Linear(3, 5), nn.Tanh())
+
+    oracle, features = problems.make("function").oracle, torch.randn(20, 3)
+    model = Scaled.from_data(network(), features, torch.randn(20, 5))
+    _checkpoint.save(path, model, oracle, {})
+    with pytest.raises(ValueError, match="oracle="):
+        load(path, predictor=network())
+    with pytest.raises(ValueError, match=r"Sequential.*predictor="):
+        load(path, oracle=oracle)
+    loaded = load(path, predictor=network(), oracle=oracle)
+    assert torch.equal(loaded.decide(features), oracle(model(features)))
+
+
+def test_bad_files_are_named(path):
+    _checkpoint.save(path, nn.Linear(3, 4), oracles.Simplex(4), {})
+    whole, contents = path.read_bytes(), torch.load(path)
+    path.write_bytes(whole[: len(whole) // 2])
+    with pytest.raises(ValueError, match="cut short"):
+        load(path)
+    torch.save({"weights": torch.ones(2)}, path)
+    with pytest.raises(ValueError, match="not a cilo_torch checkpoint"):
+        load(path)
+    contents["cilo_torch"]["format_version"] += 1
+    torch.save(contents, path)
+    with pytest.raises(ValueError, match="upgrade"):
+        load(path)
+
+
+def test_format_version_1_still_opens():
+    stored = Path(__file__).with_name("stored")
+    expected = torch.load(stored / "format_1_expected.pt")
+    model = load(stored / "format_1.ckpt")
+    torch.testing.assert_close(model.predictor(expected["features"]), expected["costs"])
+    assert torch.equal(model.decide(expected["features"]), expected["decisions"])

@@ -1,0 +1,108 @@
+import json
+
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from torch import nn
+from torch.testing import assert_close
+
+from cilo_torch import data, metrics, oracles, predictors
+from cilo_torch.training import load, search
+
+QUICK = {"progress": False, "trainer": {"max_steps": 3}}
+
+
+def small_task():
+    return data.polynomial(60, grid=(3, 3), test_rows=20)
+
+
+@pytest.mark.parametrize(
+    ("make", "feature_unit", "cost_unit", "bound"),
+    [(data.hinge, 1e6, 1e-6, 0.02), (data.planted, 1e-6, 1e6, 0.0025)],
+)
+def test_cilo_beats_the_baselines_whatever_the_units(make, feature_unit, cost_unit, bound):
+    task = make()
+    train, val, (x, c) = (
+        (x * feature_unit, c * cost_unit) for x, c in (task.train, task.val, task.test)
+    )
+    result = search(nn.Linear(x.shape[1], c.shape[1]), task.oracle, train, val, progress=False)
+    regret = {name: metrics.Regret(task.oracle)(p(x), c) for name, p in result.predictors.items()}
+    assert regret["cilo"] <= min(bound, regret["spo+"] / 4, regret["mse"] / 4)
+    on_val = [metrics.Regret(task.oracle)(p(val[0]), val[1]) for p in result.predictors.values()]
+    assert metrics.Regret(task.oracle)(result.best(val[0]), val[1]) == min(on_val)
+
+
+@pytest.mark.parametrize("bias", [True, False])
+@pytest.mark.parametrize("shared", [True, False])
+def test_least_squares_is_exact_within_the_predictors_own_class(shared, bias):
+    x = 5 + torch.randn(30, *[4] * shared, 3, dtype=torch.float64) * torch.tensor([1, 100, 0.01])
+    c = torch.randn(30, 4, dtype=torch.float64)
+    model = (predictors.SharedLinear if shared else predictors.Linear)(3, 4, bias=bias)
+    result = search(model, oracles.Simplex(4), (x, c), (x, c), methods=["mse"], progress=False)
+    constants = torch.eye(4).repeat(30, 1) if shared else torch.ones(30, 1)
+    design = torch.cat([x.reshape(-1, 3), constants[:, : 4 * bias]], 1)
+    expected = design @ torch.linalg.lstsq(design, c.reshape(len(design), -1)).solution
+    assert_close(result.best(x), expected.reshape(30, 4))
+
+
+def test_a_seed_fixes_the_result_and_nothing_of_the_callers_changes():
+    task = small_task()
+    model = nn.Sequential(nn.Linear(5, 8), nn.Dropout(0.2), nn.Tanh(), nn.Linear(8, 12))
+    weights, random_state = model[0].weight.clone(), torch.get_rng_state()
+    first, again, other = (
+        search(
+            model, task.oracle, task.train, task.val, seed=seed, methods=["cilo"], **QUICK
+        ).predictors["cilo"](task.val[0])
+        for seed in (1, 1, 2)
+    )
+    assert torch.equal(first, again)
+    assert not torch.equal(first, other)
+    assert torch.equal(model[0].weight, weights)
+    assert torch.equal(torch.get_rng_state(), random_state)
+
+
+def test_reported_regret_is_the_predictors_own(problem):
+    x, c = torch.randn(40, 3).numpy(), problem.costs(40).numpy()
+    model = predictors.Linear(3, problem.oracle.dim)
+    result = search(model, problem.oracle, (x[:30], c[:30]), (x[30:], c[30:]), **QUICK)
+    paid = problem.objectives(torch.tensor(c[30:]))
+    for method, trained in result.predictors.items():
+        chosen = problem.best(trained(torch.tensor(x[30:])))
+        regret = (paid[range(10), chosen] - paid.amin(1)).mean().item()
+        assert result.winners[method].scores["val_mean_regret"] == pytest.approx(regret)
+
+
+def test_files_and_tensorboard(tmp_path):
+    task = small_task()
+    model = predictors.Linear(5, 12)
+    for _ in range(2):
+        result = search(model, task.oracle, task.train, task.val, directory=tmp_path, **QUICK)
+    assert (tmp_path / "earlier-1/best.ckpt").exists()
+    assert json.loads((tmp_path / "results.json").read_text())["best"] == result.best_method
+    assert_close(load(tmp_path / "best.ckpt").predictor(task.val[0]), result.best(task.val[0]))
+
+    logs = tmp_path / "tensorboard/search-2"
+    events = EventAccumulator(str(logs / result.winners["cilo"].name)).Reload()
+    names = ("loss", "regret", "beta", "multiplier", "spread", "oracle_calls")
+    assert {*(f"train/{name}" for name in names), "val/regret"} <= set(events.Tags()["scalars"])
+    lowest = min(event.value for event in events.Scalars("val/regret"))
+    assert lowest == pytest.approx(result.winners["cilo"].scores["val_regret"])
+    assert events.PluginTagToContent("hparams")
+    assert EventAccumulator(str(logs / "summary")).Reload().Images("regret_against_beta")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"predictor": nn.Linear(5, 3)}, r"to \(3,\), but its costs have shape \(12,\)"),
+        ({"predictor": nn.Linear(4, 12)}, r"fails on features of shape \(5,\)"),
+        ({"val": (torch.ones(3, 5), torch.ones(2, 12))}, "val must hold"),
+        ({"val": (torch.full((2, 5), torch.nan), torch.ones(2, 12))}, r"val features.*row 0"),
+        ({"methods": ["spo"]}, r"some of \['mse', 'spo\+'"),
+    ],
+)
+def test_bad_input_is_refused_before_training(change, message):
+    task = small_task()
+    arguments = {"predictor": nn.Linear(5, 12), "train": task.train, "val": task.val} | change
+    with pytest.raises(ValueError, match=message):
+        search(oracle=task.oracle, **arguments)
