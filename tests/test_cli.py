@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 from lightning import Callback
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch import nn
 
 from cilo_torch.cli import main
@@ -43,6 +44,18 @@ def rows_of(path):
 def write_rows(path, rows):
     with open(path, "w", newline="") as file:
         csv.writer(file).writerows(rows)
+
+
+def assert_resumes(fit, features):
+    fit += " --trainer.default_root_dir"
+    cilo(f"{fit} whole")
+    with pytest.raises(SystemExit):
+        cilo(f"{fit} broken --trainer.callbacks {__name__}.StopAtEpochTwo")
+    halfway = load("broken/last.ckpt").predictor(features)
+    cilo(f"{fit} broken --ckpt_path broken/last.ckpt")
+    whole, resumed = (load(f"{run}/last.ckpt").predictor(features) for run in ("whole", "broken"))
+    assert torch.equal(whole, resumed)
+    assert not torch.equal(whole, halfway)
 
 
 @pytest.fixture(autouse=True)
@@ -87,21 +100,13 @@ def test_a_new_table_is_scored_whole(features, capsys):
     assert float(printed) == pytest.approx(expected.item())
 
 
-@pytest.mark.parametrize("loss", ["MSELoss", "SPOPlusLoss", "CILOLoss"])
+@pytest.mark.parametrize("loss", ["MSELoss", "SPOPlusLoss", "CILOLoss", "SmoothedCILOLoss"])
 def test_a_resumed_fit_ends_where_an_unbroken_one_does(features, loss):
     fit = (
         f"fit {TABLE} {PICK_TWO} --model.loss {loss} --model.predictor MLP "
-        "--model.predictor.hidden 5 --data.batch_size 16 --trainer.max_epochs 4 "
-        "--trainer.default_root_dir"
+        "--model.predictor.hidden 5 --data.batch_size 16 --trainer.max_epochs 4"
     )
-    cilo(f"{fit} whole")
-    with pytest.raises(SystemExit):
-        cilo(f"{fit} broken --trainer.callbacks {__name__}.StopAtEpochTwo")
-    halfway = load("broken/last.ckpt").predictor(features)
-    cilo(f"{fit} broken --ckpt_path broken/last.ckpt")
-    whole, resumed = (load(f"{run}/last.ckpt").predictor(features) for run in ("whole", "broken"))
-    assert torch.equal(whole, resumed)
-    assert not torch.equal(whole, halfway)
+    assert_resumes(fit, features)
     assert Path(f"whole/tensorboard/fit-MLP-{loss}-1/config.yaml").exists()
 
 
@@ -148,3 +153,16 @@ def test_load_shifting_on_real_prices(prices, caplog):
     header, *rows = rows_of("decisions.csv")
     assert header[:4] == ["Year", "Month", "Day", "decision[0]"]
     assert [sum(map(int, row[3:-1])) for row in rows] == [12] * 789
+
+
+@pytest.mark.parametrize("batch_size", [16, 100])
+@pytest.mark.parametrize("loss", ["SmoothedCILOLoss", "LogCILOLoss"])
+def test_a_linear_prox_fit_resumes_from_lambda_and_logs_its_projections(features, loss, batch_size):
+    fit = (
+        f"fit {TABLE} {PICK_TWO} --model.loss {loss} --data.batch_size {batch_size} "
+        "--trainer.max_epochs 4 --trainer.log_every_n_steps 1"
+    )
+    assert_resumes(fit, features)
+    (run,) = Path("whole/tensorboard").iterdir()
+    tags = set(EventAccumulator(str(run)).Reload().Tags()["scalars"])
+    assert {"train/theta_norm", "train/prox_distance", "train/projection_gap"} <= tags

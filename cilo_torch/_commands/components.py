@@ -10,11 +10,13 @@ from lightning.pytorch.cli import LightningArgumentParser
 from torch import Tensor, nn
 
 from cilo_torch.losses import CILOLoss, Loss
+from cilo_torch.losses._smoothed import ProximalLoss
 from cilo_torch.oracles import Oracle
 from cilo_torch.predictors import Linear, SharedLinear, _Predictor
 from cilo_torch.training._scaling import Scaled
 
 _DEFAULT_FRACTION = 0.9
+_DEFAULT_SLACK = 0.7
 
 
 def add_arguments(parser: LightningArgumentParser) -> None:
@@ -90,13 +92,15 @@ def build_oracle(config: Namespace | None, dim: int, default: Oracle | None) -> 
     return oracle
 
 
-def build_loss(config: Namespace | None, oracle: Oracle) -> Loss:
+def build_loss(config: Namespace | None, oracle: Oracle, start_regret: float) -> Loss:
     if config is None:
         return CILOLoss(oracle, fraction=_DEFAULT_FRACTION)
     given = arguments(config)
     has_beta = any(given.get(form) is not None for form in ("beta", "slack", "fraction"))
     if _class_of(config) is CILOLoss and not has_beta:
         return _build(config, oracle=oracle, fraction=_DEFAULT_FRACTION)
+    if issubclass(_class_of(config), ProximalLoss) and not has_beta:
+        return _build(config, oracle=oracle, slack=_DEFAULT_SLACK * start_regret)
     if given.get("reduction") == "none":
         raise ValueError("training needs a reduction of mean or sum")
     return _build(config, oracle=oracle)

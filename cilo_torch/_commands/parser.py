@@ -12,7 +12,7 @@ from cilo_torch._commands import components, evaluate, train
 from cilo_torch._commands.source import Source
 from cilo_torch.training import _checkpoint
 from cilo_torch.training._fitting import default_accelerator
-from cilo_torch.training._search import METHODS
+from cilo_torch.training._methods import DEFAULT_METHODS
 
 
 class _Commands(Trainer):
@@ -21,8 +21,8 @@ class _Commands(Trainer):
     # LightningCLI reads each subcommand's flags and help from the trainer's method of that name.
     # `CiloCLI` runs them, with trainers of its own making.
 
-    def search(self, methods: list[str] = list(METHODS)) -> None:  # noqa: B006
-        """Train by MSE, SPO+ and CILO, and keep the best on validation regret.
+    def search(self, methods: list[str] = list(DEFAULT_METHODS)) -> None:  # noqa: B006
+        """Train by MSE, SPO+, CILO and s-CILO, and keep the best on validation regret.
 
         Args:
             methods: The methods to compare. Least squares always runs.

@@ -16,7 +16,14 @@ from cilo_torch._commands import components
 from cilo_torch._commands.evaluate import rebuild
 from cilo_torch._commands.source import Source
 from cilo_torch._files import set_aside_earlier_run, unused_path
-from cilo_torch.training import DecisionData, DecisionModule, _checkpoint, _tensorboard
+from cilo_torch.losses._smoothed import ProximalLoss
+from cilo_torch.training import (
+    DecisionData,
+    DecisionModule,
+    SmoothedModule,
+    _checkpoint,
+    _tensorboard,
+)
 from cilo_torch.training._fitting import score, weight_size
 from cilo_torch.training._least_squares import fit_least_squares, has_closed_form
 from cilo_torch.training._scaling import Scaled
@@ -73,17 +80,13 @@ class Run:
 
     def fit(self, ckpt_path: str | None) -> None:
         predictor = self._starting_predictor()
-        loss = components.build_loss(self.model.loss, self.oracle)
-        rate = self.model.learning_rate
-        if rate is None:
-            rate = _RELATIVE_RATE * weight_size(predictor)
-        module = DecisionModule(predictor, loss, learning_rate=rate)
+        module = self._module(predictor)
         module._data_description = self.dataset.description
         if ckpt_path is not None:
             _checkpoint.require_resumable(ckpt_path, module)
 
         inner = predictor.predictor if isinstance(predictor, Scaled) else predictor
-        names = {"predictor": type(inner).__name__, "loss": type(loss).__name__}
+        names = {"predictor": type(inner).__name__, "loss": type(module.loss).__name__}
         logger = _tensorboard.run_logger(self._log_folder("-".join(["fit", *names.values()])))
         trainer = self._trainer(logger)
         if ckpt_path is None or Path(ckpt_path).resolve().parent != self.folder.resolve():
@@ -102,6 +105,17 @@ class Run:
         print(f"Lowest validation regret: {regret:.3%}")
         self._say_where("best.ckpt and last.ckpt")
 
+    def _module(self, predictor: nn.Module) -> DecisionModule:
+        start = score(predictor.eval(), self.oracle, self.data, "train")
+        loss = components.build_loss(self.model.loss, self.oracle, start["train_mean_regret"])
+        rate = self.model.learning_rate
+        if isinstance(loss, ProximalLoss):
+            rate = _RELATIVE_RATE if rate is None else rate
+            train = self.features, self.costs
+            return SmoothedModule(predictor, loss, train, learning_rate=rate).train()
+        rate = _RELATIVE_RATE * weight_size(predictor) if rate is None else rate
+        return DecisionModule(predictor, loss, learning_rate=rate).train()
+
     def _new_predictor(self) -> Scaled:
         return components.build_scaled_predictor(self.model.predictor, self.features, self.costs)
 
@@ -110,7 +124,7 @@ class Run:
             predictor = rebuild(_checkpoint.read(path), path, self.model, self.features).predictor
             if isinstance(predictor, Scaled):
                 predictor.check_output(self.features, self.costs)
-            return predictor.train()
+            return predictor
         predictor = self._new_predictor()
         if has_closed_form(predictor):
             fit_least_squares(predictor, self.features, self.costs)

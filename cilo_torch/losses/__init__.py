@@ -3,6 +3,17 @@
 from cilo_torch.losses._base import Loss
 from cilo_torch.losses._cilo import CILOLoss
 from cilo_torch.losses._mse import MSELoss
+from cilo_torch.losses._prox import CollapseError, ProjectionWarning
+from cilo_torch.losses._smoothed import LogCILOLoss, SmoothedCILOLoss
 from cilo_torch.losses._spo_plus import SPOPlusLoss
 
-__all__ = ["CILOLoss", "Loss", "MSELoss", "SPOPlusLoss"]
+__all__ = [
+    "CILOLoss",
+    "CollapseError",
+    "LogCILOLoss",
+    "Loss",
+    "MSELoss",
+    "ProjectionWarning",
+    "SPOPlusLoss",
+    "SmoothedCILOLoss",
+]

@@ -13,6 +13,7 @@ from torch import Tensor
 from cilo_torch.oracles import Oracle
 
 _ROUNDING = 1e-14
+_BRACKET = 1.05
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Solution(NamedTuple):
     policy: Tensor
     multiplier: float
     oracle_calls: int
+    error: float
 
 
 class _Line(NamedTuple):
@@ -86,12 +88,15 @@ class Budget:
             f"{sign * self.beta_min:.8g}; use slack= to set β from each batch's own optimum"
         )
 
-    def minimize(self, costs: Tensor, chosen: Tensor, tol: float) -> Solution:
+    def minimize(
+        self, costs: Tensor, chosen: Tensor, tol: float, allowed: float = 0.0, guess: float = 0.0
+    ) -> Solution:
         """The policy in the set that minimises ⟨costs, w⟩, given the unconstrained one.
 
         The dual is concave and piecewise linear in one multiplier, and each policy gives a line
         above it. Each oracle call cuts where the lines of two policies cross, one that misses β
-        and one that meets it. The search stops within `tol` times the constraint's price.
+        and one that meets it. The search stops within `allowed`, plus `tol` times the price of
+        the constraint. A `guess` at the multiplier places the first two cuts around it.
         """
         floor = inner(costs, chosen)
 
@@ -100,24 +105,26 @@ class Budget:
 
         misses = _Line(chosen, 0.0, inner(self.true, chosen) - self.beta)
         if misses.excess <= _ROUNDING * abs(self.beta):
-            return Solution(chosen, 0.0, 0)
+            return Solution(chosen, 0.0, 0, 0.0)
         meets = line(self.best)
         lower = 0.0
-        visited = set()
+        visited: set[float] = set()
         while True:
-            multiplier = (meets.loss - misses.loss) / (misses.excess - meets.excess)
-            upper = misses.loss + multiplier * misses.excess
-            rounding = _ROUNDING * (abs(floor) + abs(multiplier * self.beta))
-            # A multiplier comes twice only when rounding or an inexact solver stalls the search.
-            if upper - lower <= tol * upper + rounding or multiplier in visited:
+            crossing = (meets.loss - misses.loss) / (misses.excess - meets.excess)
+            upper = misses.loss + crossing * misses.excess
+            rounding = _ROUNDING * (abs(floor) + abs(crossing * self.beta))
+            # A crossing comes twice only when rounding or an inexact solver stalls the search.
+            if upper - lower <= tol * upper + allowed + rounding or crossing in visited:
                 break
+            multiplier = guess if guess > 0 and len(visited) < 2 else crossing
             visited.add(multiplier)
             cut = line(self.oracle._minimize(torch.add(costs, self.true, alpha=multiplier)))
             lower = max(lower, cut.loss + multiplier * cut.excess)
             if cut.excess > 0:
-                misses = cut
+                misses, guess = cut, guess * _BRACKET
             else:
-                meets = cut
+                meets, guess = cut, guess / _BRACKET
         # Only this mix has a true cost of exactly β.
         share = meets.excess / (meets.excess - misses.excess)
-        return Solution(torch.lerp(meets.policy, misses.policy, share), multiplier, len(visited))
+        policy = torch.lerp(meets.policy, misses.policy, share)
+        return Solution(policy, crossing, len(visited), max(upper - lower - rounding, 0.0))

@@ -5,6 +5,7 @@ from cilo_torch.training._data import DecisionData
 from cilo_torch.training._module import DecisionModule
 from cilo_torch.training._result import Candidate, SearchResult
 from cilo_torch.training._search import search
+from cilo_torch.training._smoothed_module import SmoothedModule
 
 __all__ = [
     "Candidate",
@@ -12,6 +13,7 @@ __all__ = [
     "DecisionModel",
     "DecisionModule",
     "SearchResult",
+    "SmoothedModule",
     "load",
     "search",
 ]

@@ -92,7 +92,7 @@ def require_resumable(path: str | Path, module: nn.Module) -> None:
             "train it further with --model.start_from"
         )
     stored, present = (
-        {name: tensor.shape for name, tensor in state.items()}
+        {name: getattr(entry, "shape", None) for name, entry in state.items()}
         for state in (contents["state_dict"], module.state_dict())
     )
     if stored != present:

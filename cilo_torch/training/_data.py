@@ -1,5 +1,6 @@
 """Batches sliced from tensors."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -63,6 +64,11 @@ class DecisionData(LightningDataModule):
 
     def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Any:
         return batch
+
+    def _in_batches_of(self, batch_size: int) -> "DecisionData":
+        resized = copy.copy(self)
+        resized.batch_size = batch_size
+        return resized
 
     def _evaluation_batches(self, name: str) -> "Batches":
         tensors = self._on_device(name)

@@ -14,11 +14,13 @@ from lightning.fabric.utilities.warnings import PossibleUserWarning
 from torch import nn
 
 from cilo_torch._checks import NotFiniteError
+from cilo_torch.losses import CollapseError
 from cilo_torch.metrics import _Scores
 from cilo_torch.oracles import Oracle
 from cilo_torch.training._data import DecisionData
 from cilo_torch.training._module import DecisionModule
 
+DIVERGENCE = (NotFiniteError, CollapseError)
 _VALIDATIONS = 20
 
 
@@ -65,7 +67,7 @@ def fit(
     }
     try:
         Trainer(**settings).fit(module.train(), data)
-    except NotFiniteError:  # A rate that diverges loses only what came after its best weights.
+    except DIVERGENCE:  # Only what came after the best weights is lost.
         if keeper.best is None:
             raise
     return (keeper.best or module._trained_predictor()).eval()

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from cilo_torch._checks import positive_number
 from cilo_torch.losses import Loss
+from cilo_torch.losses._smoothed import ProximalLoss
 from cilo_torch.metrics import _Scores
 from cilo_torch.training import _checkpoint
 from cilo_torch.training._scaling import Scaled
@@ -31,12 +32,17 @@ class DecisionModule(LightningModule):
         decay: Whether the rate falls in a straight line, to zero at the trainer's last step.
     """
 
+    _trains_proximal_losses = False
+
     def __init__(
         self, predictor: nn.Module, loss: Loss, *, learning_rate: float = 1e-2, decay: bool = True
     ) -> None:
         super().__init__()
         if not isinstance(loss, Loss):
             raise TypeError(f"loss must come from cilo_torch.losses, got {type(loss).__name__}")
+        if isinstance(loss, ProximalLoss) != self._trains_proximal_losses:
+            other = "DecisionModule" if self._trains_proximal_losses else "SmoothedModule"
+            raise TypeError(f"{type(loss).__name__} trains in a {other}")
         self.predictor, self.loss = predictor, loss
         self.learning_rate, self.decay = positive_number("learning_rate", learning_rate), decay
         self._train_scores, self._scores = _Scores(loss.oracle), _Scores(loss.oracle)
@@ -110,13 +116,13 @@ class DecisionModule(LightningModule):
 
     def _record(self, loss: Tensor, predicted: Tensor, targets: list[Tensor]) -> None:
         """Log means over the steps since the last log. Logging each step would double its cost."""
-        self._train_scores.update(predicted.detach(), *targets)
         for name, value in {"loss": loss.item(), **self.loss.diagnostics}.items():
             self._recent[f"train/{name}"].append(value)
         interval = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
         if interval and (self.global_step + 1) % interval == 0:
             self.log_dict({name: fmean(values) for name, values in self._recent.items()})
             self._recent.clear()
+            self._train_scores.update(predicted.detach(), *targets)
             self._log_scores("train", self._train_scores)
 
     def _log_scores(self, stage: str, scores: _Scores) -> None:

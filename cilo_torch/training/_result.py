@@ -78,13 +78,16 @@ class SearchResult:
         # Where every best objective is zero, regret has nothing to be a percentage of.
         relative = all(math.isfinite(scores[f"{split}_regret"]) for split in splits)
         key, style = ("regret", ">14.3%") if relative else ("mean_regret", ">14.4g")
+        width = max(map(len, ["method", *self.winners]))
         lines = [
-            "  method" + "".join(f"{split + ' regret':>14}" for split in splits) + "  candidate"
+            f"  {'method':<{width}}"
+            + "".join(f"{split + ' regret':>14}" for split in splits)
+            + "  candidate"
         ]
         for method, winner in self.winners.items():
             mark = "*" if method == self.best_method else " "
             cells = "".join(format(winner.scores[f"{split}_{key}"], style) for split in splits)
-            lines.append(f"{mark} {method:<6}{cells}  {winner.name}")
+            lines.append(f"{mark} {method:<{width}}{cells}  {winner.name}")
         return "\n".join([*lines, "* lowest validation regret"])
 
 

@@ -1,6 +1,8 @@
 """Least squares, then SPO+, then the line search over β."""
 
 import copy
+import logging
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,32 +11,23 @@ import torch
 from torch import nn
 from tqdm.auto import tqdm
 
-from cilo_torch._checks import NotFiniteError
 from cilo_torch._files import unused_path
-from cilo_torch.losses import CILOLoss, Loss, MSELoss, SPOPlusLoss
+from cilo_torch.losses import ProjectionWarning
+from cilo_torch.losses._smoothed import ProximalLoss
 from cilo_torch.oracles import Oracle
 from cilo_torch.training import _tensorboard
 from cilo_torch.training._data import DecisionData, Split
-from cilo_torch.training._fitting import fit, quiet_lightning, score, weight_size
+from cilo_torch.training._fitting import DIVERGENCE, fit, quiet_lightning, score, weight_size
 from cilo_torch.training._least_squares import fit_least_squares, has_closed_form
+from cilo_torch.training._methods import DEFAULT_METHODS, METHODS, Settings
 from cilo_torch.training._module import DecisionModule
 from cilo_torch.training._result import Candidate, SearchResult
 from cilo_torch.training._scaling import Scaled
+from cilo_torch.training._smoothed_module import SmoothedModule
 
-# Each method has as many candidates, of as many steps. A rate is relative to the weights' size,
-# and a slack to the warm start's training regret.
-_RATES = [{"rate": rate} for rate in (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)]
-_PLANS: dict[str, list[dict[str, float]]] = {
-    "mse": _RATES,
-    "spo+": _RATES,
-    "cilo": [
-        {"slack": 0.3, "rate": 0.01},
-        *({"slack": slack, "rate": 0.03} for slack in (0.45, 0.6, 0.75, 0.9)),
-        {"fraction": 0.9, "rate": 0.03},
-    ],
-}
-METHODS = tuple(_PLANS)
 _LINEAR_STEPS, _NONLINEAR_STEPS = 300, 600
+# A prox step is dear and exact, so s-CILO takes fewer, on more rows.
+_PROX_STEP_SHARE, _PROX_ROWS = 0.2, 4096
 
 
 def search(
@@ -45,7 +38,7 @@ def search(
     *,
     test: Split | None = None,
     seed: int = 0,
-    methods: Sequence[str] = METHODS,
+    methods: Sequence[str] = DEFAULT_METHODS,
     batch_size: int = 256,
     scale: bool = True,
     directory: str | Path | None = None,
@@ -54,8 +47,8 @@ def search(
 ) -> SearchResult:
     """Train copies of a predictor by each method, and compare them on validation regret.
 
-    SPO+ starts from least squares, and CILO from the better of the two, for several β between the
-    best possible training cost and that model's.
+    SPO+ starts from least squares. CILO and s-CILO start from the better of the two, for several β
+    between the best possible training cost and that model's.
 
     Args:
         predictor: Any module from features to costs. It is left unchanged.
@@ -99,7 +92,7 @@ def run_search(
 ) -> SearchResult:
     if isinstance(methods, str) or not set(methods) <= set(METHODS):
         raise ValueError(f"methods must be a list of some of {list(METHODS)}, got {methods!r}")
-    plans = {method: plan for method, plan in _PLANS.items() if method in ("mse", *methods)}
+    plans = {name: method.plan for name, method in METHODS.items() if name in ("mse", *methods)}
     features, costs, _ = data._on_device("train")
     model.check_output(features, costs)
     if has_closed_form(model):
@@ -144,21 +137,11 @@ class _Searcher:
     def try_candidate(self, method: str, settings: dict[str, float]) -> None:
         name = "_".join([method, *(f"{key}={value:g}" for key, value in settings.items())])
         logger = self.logs is not None and _tensorboard.run_logger(self.logs / name)
-        predictor = copy.deepcopy(self.start)
-        if settings:
-            module = DecisionModule(
-                predictor,
-                self._loss(method, settings),
-                learning_rate=settings["rate"] * weight_size(predictor),
-            )
-            try:
-                predictor = fit(module, self.data, self.steps, {**self.options, "logger": logger})
-            except NotFiniteError as error:
-                self.failure = error
-                return
-        else:
-            assert isinstance(predictor, Scaled)
-            fit_least_squares(predictor.eval(), *self.data._on_device("train")[:2])
+        try:
+            predictor = self._fit(method, settings, logger)
+        except DIVERGENCE as error:
+            self.failure = error
+            return
 
         scores = self._score(predictor, "train") | self._score(predictor, "val")
         candidate = Candidate(method, name, settings | self._beta(settings, scores), scores)
@@ -174,19 +157,40 @@ class _Searcher:
     def finish(self, method: str) -> None:
         result = self.result
         if method not in result.winners:
-            raise ValueError(f"every {method} candidate failed: {self.failure}") from self.failure
+            message = f"every {method} candidate failed: {self.failure}"
+            if not result.winners:
+                raise ValueError(message) from self.failure
+            logging.getLogger("cilo_torch").warning("Leaving out a method, since %s", message)
+            return
         if "test" in self.data._splits:
             result.winners[method].scores.update(self._score(result.predictors[method], "test"))
         if method in ("mse", "spo+"):
             self.start, self.start_scores = result.best, result.winners[result.best_method].scores
 
-    def _loss(self, method: str, settings: dict[str, float]) -> Loss:
-        if "slack" in settings:
-            slack = settings["slack"] * self.start_scores["train_mean_regret"]
-            return CILOLoss(self.oracle, slack=slack)
-        if "fraction" in settings:
-            return CILOLoss(self.oracle, fraction=settings["fraction"])
-        return MSELoss(self.oracle) if method == "mse" else SPOPlusLoss(self.oracle)
+    def _fit(self, method: str, settings: Settings, logger: Any) -> nn.Module:
+        predictor, data, steps = copy.deepcopy(self.start), self.data, self.steps
+        features, costs, _ = data._on_device("train")
+        if not settings:
+            assert isinstance(predictor, Scaled)
+            fit_least_squares(predictor.eval(), features, costs)
+            return predictor
+        arguments = {name: value for name, value in settings.items() if name != "rate"}
+        if "slack" in arguments:
+            arguments["slack"] *= self.start_scores["train_mean_regret"]
+        loss = METHODS[method].loss(self.oracle, **arguments)
+        if isinstance(loss, ProximalLoss):
+            data = data._in_batches_of(max(data.batch_size, _PROX_ROWS))
+            steps = round(_PROX_STEP_SHARE * steps)
+            module: DecisionModule = SmoothedModule(
+                predictor, loss, (features, costs), learning_rate=settings["rate"]
+            )
+        else:
+            rate = settings["rate"] * weight_size(predictor)
+            module = DecisionModule(predictor, loss, learning_rate=rate)
+        with warnings.catch_warnings():
+            # Validation judges the θ¹ that was found, however far its projection got.
+            warnings.simplefilter("ignore", ProjectionWarning)
+            return fit(module, data, steps, {**self.options, "logger": logger})
 
     def _beta(self, settings: dict[str, float], scores: dict[str, float]) -> dict[str, float]:
         """β over the whole training set. A fraction's moves with the model, so it is the last."""

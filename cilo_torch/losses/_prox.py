@@ -1,0 +1,153 @@
+"""θ¹(λ) and θ²(λ) for one predictor and one batch."""
+
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cilo_torch.losses._budget import Budget, inner
+from cilo_torch.losses._linearization import Linearization, fixed_noise
+from cilo_torch.losses._projection import PREDICTED, Minimizer, Projection, project
+
+
+class ProjectionWarning(RuntimeWarning):
+    """A prox reached `max_steps` before its duality gap closed."""
+
+
+class CollapseError(ValueError):
+    """A predictor ties every decision, so it decides nothing."""
+
+
+@dataclass
+class Memory:
+    """What one call leaves for the next. Atoms hold only for the Φ, costs and β that made them.
+
+    Attributes:
+        signature: Φᵀ and the true costs applied to fixed noise. One loss has one β for them.
+        mixes: The atoms and weights of each projection.
+    """
+
+    signature: Tensor | None = None
+    mixes: dict[str, tuple[Tensor, Tensor]] = field(default_factory=dict)
+    multiplier: float = 0.0
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "signature": self.signature,
+            "mixes": dict(self.mixes),
+            "multiplier": self.multiplier,
+        }
+
+
+def extremes(linear: Linearization, costs: Tensor) -> tuple[float, Tensor]:
+    """How much the worst decisions exceed the best in predicted cost, and that range's gradient.
+
+    The range is 0 if the costs tie every decision up to their rounding.
+    """
+    difference = linear.oracle._minimize(-costs) - linear.oracle._minimize(costs)
+    size = inner(costs, difference)
+    noise = 4 * linear.epsilon * inner(costs.abs() + linear.costs.abs(), difference.abs())
+    return size if size > noise else 0.0, linear.pull_back(difference)
+
+
+class Prox:
+    """The two projections. Policies count from `origin`, which shifts λ and changes no θ.
+
+    Attributes:
+        is_linear: Whether the prox is exact, and ĉ = Φθ.
+        memory: What a later call can reuse.
+    """
+
+    def __init__(
+        self,
+        linear: Linearization,
+        budget: Budget | None,
+        smoothing: float,
+        origin: Tensor,
+        earlier: Memory,
+        tol: float,
+        max_steps: int,
+    ) -> None:
+        self.linear, self.budget, self.smoothing, self.origin = linear, budget, smoothing, origin
+        self.tol, self.max_steps, self.oracle_calls = tol, max_steps, 0
+        self.true = linear.true.double() if budget is None else budget.true
+
+        noise = fixed_noise(linear.costs)
+        pulled = linear.pull_back(noise)
+        signature = torch.cat([pulled, origin, pulled.new_tensor([inner(self.true, noise)])])
+        offset = abs(inner(linear.costs, noise) - pulled.dot(linear.point).item())
+        has_offset = offset > 100 * linear.epsilon * (pulled * linear.point).abs().sum().item()
+        reusable = (
+            earlier.signature is not None
+            and not has_offset
+            and torch.equal(earlier.signature.to(signature.device), signature)
+        )
+        self.is_linear = reusable or linear.is_linear()
+        mixes = dict(earlier.mixes) if reusable else {}
+        self.memory = Memory(signature if self.is_linear else None, mixes, earlier.multiplier)
+
+    def first(self) -> Projection:
+        """Over all policies."""
+
+        def minimize(move: Tensor, allowed: float) -> tuple[Tensor, float]:
+            self.oracle_calls += 1
+            return self._atom(self.linear.oracle._minimize(self.linear.costs_after(move))), 0.0
+
+        return self._project("θ¹", minimize, torch.zeros_like(self.linear.point))
+
+    def second(self, first: Projection) -> Projection:
+        """Over the policies that meet β."""
+        budget = self.budget
+        assert budget is not None
+        if first.true_cost <= budget.beta:
+            return first
+
+        def minimize(move: Tensor, allowed: float) -> tuple[Tensor, float]:
+            costs = self.linear.costs_after(move)
+            chosen = budget.oracle._minimize(costs)
+            solution = budget.minimize(costs, chosen, 0.0, allowed, self.memory.multiplier)
+            self.oracle_calls += 1 + solution.oracle_calls
+            self.memory.multiplier = solution.multiplier
+            return self._atom(solution.policy), solution.error
+
+        return self._project("θ²", minimize, first.move)
+
+    def refuse_collapse(self, first: Projection) -> None:
+        """Raise unless θ¹ is provably apart from every θ that ties all decisions."""
+        size, gradient = extremes(self.linear, self.linear.costs_after(first.move))
+        blur = 2 * self.smoothing * first.gap + (100 * self.linear.epsilon * first.move.norm()) ** 2
+        if size**2 <= blur * gradient.dot(gradient):
+            raise CollapseError(
+                "the predictor has collapsed: at θ¹(λ) its costs tie every decision. Use "
+                "start_from on a trained predictor, raise β, or lower the smoothing or the rate"
+            )
+
+    def _project(self, name: str, minimize: Minimizer, guess: Tensor) -> Projection:
+        if name in self.memory.mixes:
+            atoms, weights = (part.to(guess.device, copy=True) for part in self.memory.mixes[name])
+            atoms[:, PREDICTED] = atoms[:, :PREDICTED] @ self.linear.point
+        else:
+            atoms, weights = minimize(guess, 0.0)[0].unsqueeze(0), guess.new_ones(1)
+        result = project(
+            minimize, atoms, weights, self.smoothing, self.tol, self.linear.epsilon, self.max_steps
+        )
+        self.memory.mixes[name] = (result.atoms, result.weights)
+        if not result.converged:
+            warnings.warn(
+                f"the projection for {name} stopped short of tol={self.tol:g}; raise max_steps or "
+                "tol, or lower the smoothing",
+                ProjectionWarning,
+                stacklevel=2,
+            )
+        return result
+
+    def _atom(self, policy: Tensor) -> Tensor:
+        linear, shifted = self.linear, policy - self.origin
+        pulled = linear.pull_back(shifted)
+        # λ·a is the same number as ⟨ĉ(λ), w⟩, but rounded as the rest of the atom is.
+        predicted = (
+            pulled.dot(linear.point).item() if self.is_linear else inner(linear.costs, shifted)
+        )
+        return torch.cat([pulled, pulled.new_tensor([predicted, inner(self.true, policy)])])

@@ -1,0 +1,281 @@
+"""s-CILO and log-CILO: the CILO loss through its Moreau smoothing, in parameter space."""
+
+import copy
+import math
+from typing import Any, Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from cilo_torch._checks import positive_number, whole_number
+from cilo_torch.losses._base import Loss
+from cilo_torch.losses._budget import Budget, Target
+from cilo_torch.losses._linearization import (
+    Linearization,
+    exact_autograd,
+    flatten,
+    trained_parameters,
+    unflatten,
+)
+from cilo_torch.losses._projection import Projection
+from cilo_torch.losses._prox import CollapseError, Memory, Prox, extremes
+from cilo_torch.losses._ties import tying_directions, tying_part
+from cilo_torch.oracles import Oracle
+
+# Automatic smoothing makes θ this many times as large as the set that it is projected from. A
+# network needs a shorter reach, over which its linearisation holds.
+_LINEAR_RATIO, _NONLINEAR_RATIO = 3.0, 10.0
+
+
+class Solved(NamedTuple):
+    prox: Prox
+    first: Projection
+    second: Projection
+
+    @property
+    def value(self) -> float:
+        """M¹ − M²."""
+        return max(self.second.objective - self.first.objective, 0.0)
+
+
+class ProximalLoss(Loss):
+    """A loss of λ, the predictor's parameters, through the proximal points θ¹(λ) and θ²(λ)."""
+
+    def __init__(
+        self,
+        oracle: Oracle,
+        beta: float | None = None,
+        *,
+        slack: float | None = None,
+        smoothing: float | Literal["auto"] = "auto",
+        tol: float = 1e-3,
+        max_steps: int = 500,
+    ) -> None:
+        """
+        Args:
+            oracle: The problem to decide.
+            beta: β itself: a ceiling on the mean cost, or a floor on the mean reward.
+            slack: Sets β to the batch's best mean cost plus this much regret.
+            smoothing: μ. A number gives the paper's value. "auto" takes μ from the data in
+                `start_from`, or else at the first call, and ignores what ties every decision.
+            tol: Each proximal point is within `tol` × ‖θ − λ‖ of the exact one.
+            max_steps: The most Frank-Wolfe steps in a projection. Reaching it warns.
+        """
+        super().__init__(oracle)
+        if (beta is None) == (slack is None):
+            raise ValueError("give exactly one of beta and slack")
+        if not 0 <= tol < 1:
+            raise ValueError(f"tol must be at least 0 and below 1, got {tol}")
+        if isinstance(smoothing, str) and smoothing != "auto":
+            raise ValueError(f'smoothing must be "auto" or a positive number, got {smoothing!r}')
+        self._target = Target(beta, slack)
+        self.tol, self.max_steps = tol, whole_number("max_steps", max_steps)
+        self._automatic = smoothing == "auto"
+        self._smoothing = 0.0 if smoothing == "auto" else positive_number("smoothing", smoothing)
+        width = oracle.dim + (oracle._known_costs is not None)
+        self._origin = torch.zeros(width, dtype=torch.float64)
+        self._ties: Tensor | None = None
+        self._memory = Memory()
+
+    def forward(
+        self,
+        predictor: nn.Module,
+        features: Tensor,
+        true: Tensor,
+        true_decisions: Tensor | None = None,
+    ) -> Tensor:
+        """The loss at the λ that `predictor` holds. Passing `oracle(true)` saves one solve."""
+        return self._attach(self._solve(predictor, features, true, true_decisions))
+
+    def proximal_points(
+        self, predictor: nn.Module, features: Tensor, true: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """(θ¹, θ²), flat, in the order of `parameters_to_vector`."""
+        solved = self._solve(predictor, features, true, None)
+        first, second = (
+            nn.utils.parameters_to_vector(_moved(predictor, projection.move).parameters()).detach()
+            for projection in (solved.first, solved.second)
+        )
+        return first, second
+
+    def start_from(self, predictor: nn.Module, features: Tensor, true: Tensor) -> nn.Module:
+        """A copy to train, which holds the λ whose θ¹ is the given, trained predictor."""
+        with exact_autograd(true.device):
+            linear = Linearization(self.oracle, predictor, features, true)
+            self._check_predictor(linear.is_linear())
+            _require_decisive(linear)
+            if self._automatic:
+                self._calibrate(linear)
+            chosen = self.oracle._minimize(linear.costs) - self._origin.to(true.device)
+            return _moved(predictor, -self._smoothing * linear.pull_back(chosen))
+
+    def extract(self, predictor: nn.Module, features: Tensor, true: Tensor) -> nn.Module:
+        """A copy to use, which holds θ¹(λ). Give it the whole training set.
+
+        Raises:
+            CollapseError: If that predictor would tie every decision.
+        """
+        with exact_autograd(true.device):
+            prox = self._prox(Linearization(self.oracle, predictor, features, true), None)
+            first = prox.first()
+            prox.refuse_collapse(first)
+            return _moved(predictor, first.move)
+
+    def get_extra_state(self) -> dict[str, Any]:
+        """λ means nothing without μ and the origin. The atoms make a resumed run exact."""
+        return {"smoothing": self._smoothing, "origin": self._origin, **self._memory.state()}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self._smoothing, self._origin = state["smoothing"], state["origin"]
+        self._memory = Memory(state["signature"], state["mixes"], state["multiplier"])
+
+    def _value_and_gradient(self, solved: Solved) -> tuple[float, Tensor]:
+        raise NotImplementedError
+
+    def _check_predictor(self, is_linear: bool) -> None:
+        """Refuse a predictor that the loss is not defined for."""
+
+    def _attach(self, solved: Solved) -> Tensor:
+        return KnownGradient.apply(
+            *self._value_and_gradient(solved), *solved.prox.linear.parameters
+        )
+
+    def _solve(
+        self, predictor: nn.Module, features: Tensor, true: Tensor, decisions: Tensor | None
+    ) -> Solved:
+        if not isinstance(predictor, nn.Module):
+            raise TypeError(f"call {type(self).__name__} as loss(predictor, features, true)")
+        with exact_autograd(true.device):
+            linear = Linearization(self.oracle, predictor, features, true)
+            rows = None if decisions is None else decisions.reshape(-1, decisions.shape[-1])
+            best = self.oracle._best(linear.true, rows)
+            budget = Budget(self.oracle, linear.true, best, self._target, None)
+            prox = self._prox(linear, budget)
+            first = prox.first()
+            second = prox.second(first)
+            self._memory = prox.memory
+            self.diagnostics.update(
+                beta=self.oracle._sign * budget.beta,
+                multiplier=0.0 if second is first else prox.memory.multiplier,
+                smoothing=self._smoothing,
+                theta_norm=(linear.point + first.move).norm().item(),
+                prox_distance=(second.move - first.move).norm().item(),
+                projection_gap=max(first.gap, second.gap),
+                residual=0.0 if prox.is_linear else linear.error(first.move),
+                oracle_calls=prox.oracle_calls + (decisions is None),
+            )
+        return Solved(prox, first, second)
+
+    def _prox(self, linear: Linearization, budget: Budget | None) -> Prox:
+        if not self._smoothing:
+            self._check_predictor(linear.is_linear())
+            self._calibrate(linear)
+        origin = self._origin.to(linear.point.device)
+        prox = Prox(linear, budget, self._smoothing, origin, self._memory, self.tol, self.max_steps)
+        self._check_predictor(prox.is_linear)
+        return prox
+
+    def _calibrate(self, linear: Linearization) -> None:
+        size, gradient = _require_decisive(linear)
+        if linear.is_linear():
+            useful = linear.point - self._tying_part(linear)
+            self._smoothing = useful.dot(useful).item() / (_LINEAR_RATIO * size)
+        else:
+            self._smoothing = size / (_NONLINEAR_RATIO * gradient.dot(gradient).item())
+        # Counted from a point of W, every policy lies in span(W − W), and so does every step.
+        self._origin = self.oracle._minimize(linear.true).double().mean(0)
+
+    def _tying_part(self, linear: Linearization) -> Tensor:
+        if self._ties is None:
+            self._ties = tying_directions(self.oracle, linear.costs)
+        with exact_autograd(linear.point.device):
+            return tying_part(linear, self._ties.to(linear.point.device))
+
+
+class SmoothedCILOLoss(ProximalLoss):
+    """s-CILO (Bennouna et al., 2025): r(λ) = M¹(λ) − M²(λ), with gradient (θ²(λ) − θ¹(λ)) / μ.
+
+    CILO is g¹ − g², and θʲ(λ) minimises gʲ(θ) + ‖θ − λ‖²/2μ, with minimum Mʲ(λ). The prox is exact
+    for a predictor that is affine in its parameters. Any other is linearised at λ, and
+    `diagnostics["residual"]` is the relative error of that at θ¹.
+
+    >>> from cilo_torch.oracles import Box
+    >>> model = nn.Linear(1, 1, bias=False)
+    >>> _ = nn.init.constant_(model.weight, -3.0)
+    >>> loss = SmoothedCILOLoss(Box(-1, 1), beta=-1, smoothing=1)
+    >>> loss.proximal_points(model, torch.ones(1, 1), torch.ones(1, 1))
+    (tensor([-2.]), tensor([-4.]))
+    """
+
+    def _value_and_gradient(self, solved: Solved) -> tuple[float, Tensor]:
+        return solved.value, (solved.second.move - solved.first.move) / self._smoothing
+
+
+class LogCILOLoss(ProximalLoss):
+    """log-CILO (Bennouna et al., 2025): f(λ) = log‖θ²‖ − log‖θ¹‖, for linear predictors.
+
+    Its gradient θ²/‖θ²‖² − θ¹/‖θ¹‖² pushes θ¹ away from zero, where f is undefined.
+    """
+
+    _cost_power = 0
+
+    def _check_predictor(self, is_linear: bool) -> None:
+        if self.oracle._known_costs is not None:
+            raise ValueError("LogCILOLoss is not defined with known costs; use SmoothedCILOLoss")
+        if not is_linear:
+            raise ValueError(
+                "LogCILOLoss needs a predictor that is linear in its parameters, with no offset or "
+                "frozen part; use SmoothedCILOLoss for an affine or non-linear one"
+            )
+
+    def _value_and_gradient(self, solved: Solved) -> tuple[float, Tensor]:
+        linear = solved.prox.linear
+        solved.prox.refuse_collapse(solved.first)
+        point = linear.point - self._tying_part(linear) if self._automatic else linear.point
+        return log_cilo(solved, point)
+
+
+def log_cilo(solved: Solved, point: Tensor) -> tuple[float, Tensor]:
+    first, second = point + solved.first.move, point + solved.second.move
+    sizes = first.dot(first).item(), second.dot(second).item()
+    return max(math.log(sizes[1] / sizes[0]) / 2, 0.0), second / sizes[1] - first / sizes[0]
+
+
+class KnownGradient(torch.autograd.Function):
+    """A value whose gradient in the parameters was found along with it."""
+
+    @staticmethod
+    def forward(value: float, gradient: Tensor, *parameters: Tensor) -> Tensor:
+        return gradient.new_tensor(
+            value, dtype=torch.promote_types(parameters[0].dtype, torch.float32)
+        )
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.gradients = unflatten(inputs[1], list(inputs[2:]))
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
+        return None, None, *(scale * gradient for gradient in ctx.gradients)
+
+
+def _require_decisive(linear: Linearization) -> tuple[float, Tensor]:
+    size, gradient = extremes(linear, linear.costs)
+    if not size or not gradient.any():
+        raise CollapseError(
+            "the predictor ties every decision, as one of zeros does, so there is nothing to start "
+            "from; train it by least squares or SPO+ first"
+        )
+    return size, gradient
+
+
+@torch.no_grad()
+def _moved(predictor: nn.Module, move: Tensor) -> nn.Module:
+    moved = copy.deepcopy(predictor)
+    parameters = list(trained_parameters(moved).values())
+    for parameter, value in zip(
+        parameters, unflatten(flatten(parameters) + move, parameters), strict=True
+    ):
+        parameter.copy_(value)
+    return moved

@@ -1,0 +1,124 @@
+"""The Lightning module for s-CILO and log-CILO."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from cilo_torch.losses import SmoothedCILOLoss
+from cilo_torch.losses._linearization import trained_parameters
+from cilo_torch.losses._smoothed import KnownGradient, ProximalLoss, Solved, log_cilo
+from cilo_torch.training._data import Split
+from cilo_torch.training._module import Batch, DecisionModule
+
+_LOG_SHARE = 0.25
+
+
+class SmoothedModule(DecisionModule):
+    """Descends s-CILO or log-CILO from a trained predictor, without letting it collapse.
+
+    `predictor` holds λ, which a resumed run continues from. Validation, predictions and `load` use
+    θ¹(λ) over the whole training set.
+
+    A linear predictor steps at right angles to θ¹, and has the norm of θ¹ restored each time.
+    Under s-CILO, the first quarter of its steps follow log-CILO. Any other predictor steps so as to
+    keep its spread.
+
+    Args:
+        predictor: A trained module from features to costs. It is left unchanged.
+        loss: A `SmoothedCILOLoss` or `LogCILOLoss`. Minibatches need its `slack` form.
+        train: The whole training set, as (features, costs).
+        learning_rate: The first step's length, relative to the predictor's size.
+        decay: Whether steps shorten in a straight line, to zero at the trainer's last step.
+    """
+
+    loss: ProximalLoss
+    _trains_proximal_losses = True
+
+    def __init__(
+        self,
+        predictor: nn.Module,
+        loss: ProximalLoss,
+        train: Split,
+        *,
+        learning_rate: float = 0.05,
+        decay: bool = True,
+    ) -> None:
+        super().__init__(predictor, loss, learning_rate=learning_rate, decay=decay)
+        self._training_set = train
+        # Dropout would make λ₀ depend on a mask.
+        self.predictor = loss.start_from(
+            copy.deepcopy(predictor).eval(), *self._whole_set()
+        ).train()
+        self._extracted: tuple[int, nn.Module] | None = None
+        self._size: Tensor
+        self.register_buffer("_size", torch.zeros((), dtype=torch.float64))
+
+    def configure_optimizers(self) -> Any:
+        # `training_step` gives the whole step as the gradient.
+        return torch.optim.SGD(trained_parameters(self.predictor).values(), lr=1.0)
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        features, true, *decisions = batch
+        solved = self.loss._solve(
+            self.predictor, features, true, decisions[0] if decisions else None
+        )
+        linear = solved.prox.linear
+        if solved.prox.is_linear:
+            value, step = self._linear_step(solved)
+        else:
+            value, step = solved.value, self._general_step(solved)
+        if self.trainer.loggers:
+            costs = linear.costs_after(solved.first.move)[:, : self.loss.oracle.dim]
+            predicted = self.loss.oracle._sign * costs.reshape(true.shape)
+            self._record(step.new_tensor(value), predicted, [true, *decisions])
+        return KnownGradient.apply(value, -step, *linear.parameters)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self._extracted = None
+
+    def _linear_step(self, solved: Solved) -> tuple[float, Tensor]:
+        solved.prox.refuse_collapse(solved.first)
+        point = solved.prox.linear.point - self.loss._tying_part(solved.prox.linear)
+        first = point + solved.first.move
+        norm = first.norm()
+        if not self._size:
+            self._size.copy_(norm)
+        value, gradient = log_cilo(solved, point)
+        if isinstance(self.loss, SmoothedCILOLoss):
+            value = solved.value
+            if self.global_step >= _LOG_SHARE * min(self._last_step, 100):
+                gradient = _keeping_spread(solved)
+        across = gradient - gradient.dot(first) / norm**2 * first
+        # By homogeneity, moving λ along θ¹ rescales θ¹ and changes no decision.
+        return value, (self._size / norm - 1) * first - self._size * self._along(across)
+
+    def _general_step(self, solved: Solved) -> Tensor:
+        if not self._size:
+            self._size.copy_(solved.prox.linear.point.norm())
+        return -self._size * self._along(_keeping_spread(solved))
+
+    def _along(self, direction: Tensor) -> Tensor:
+        length = direction.norm()
+        return direction * (self._present_rate() / length) if length else direction
+
+    def _trained_predictor(self) -> nn.Module:
+        if self._extracted is None or self._extracted[0] != self.global_step:
+            was_training = self.predictor.training
+            extracted = self.loss.extract(self.predictor.eval(), *self._whole_set())
+            self.predictor.train(was_training)
+            self._extracted = (self.global_step, extracted)
+        return self._extracted[1].to(next(self.predictor.parameters()).device)
+
+    def _whole_set(self) -> Split:
+        like = next(self.predictor.parameters())
+        features, costs = (torch.as_tensor(part, device=like.device) for part in self._training_set)
+        return features.to(like.dtype) if features.is_floating_point() else features, costs
+
+
+def _keeping_spread(solved: Solved) -> Tensor:
+    """θ² − θ¹, less what it owes to a fall in the spread M¹. That falls along θ¹ − λ."""
+    move, spread = solved.first.move, -solved.first.objective
+    gradient = solved.second.move - move
+    return gradient + solved.value / spread * move if spread > 0 else gradient
