@@ -79,7 +79,7 @@ def cvxpy_step(rows: int, solver: str) -> tuple[float, float]:
 
 def main() -> None:
     peer = np.inf
-    for solver in (cp.OSQP, cp.SCS):  # Clarabel is slower than both.
+    for solver in (cp.SCS, cp.CLARABEL, cp.OSQP):
         seconds, distance = cvxpy_step(1000, solver)
         peer = min(peer, seconds)
         print(f"{solver}, less compiling: {seconds:.2f} s; θ differs by {distance:.1e}", flush=True)

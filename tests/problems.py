@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations, product
+from itertools import combinations, permutations, product
 
+import cvxpy as cp
 import numpy as np
 import torch
 
@@ -86,7 +87,68 @@ def function(maximize):
     return oracle, indicators(combinations(range(5), 2), 5)
 
 
+def assignment(maximize):
+    chosen = ({4 * agent + task for agent, task in enumerate(p)} for p in permutations(range(4)))
+    return oracles.Assignment(4, maximize=maximize), indicators(chosen, 16)
+
+
+def knapsack(weights, capacity, maximize):
+    subsets = np.array(list(product([0, 1], repeat=np.shape(weights)[-1])))
+    fits = (subsets @ np.atleast_2d(weights).T <= np.array(capacity) + 1e-12).all(1)
+    return oracles.Knapsack(weights, capacity, maximize=maximize), subsets[fits]
+
+
+def corners(matrix, limits):
+    """The vertices of {w : matrix @ w <= limits}, from every choice of tight rows."""
+    matrix, limits = np.array(matrix, float), np.array(limits, float)
+    choices = map(list, combinations(range(len(matrix)), matrix.shape[1]))
+    points = [
+        np.linalg.solve(matrix[rows], limits[rows])
+        for rows in choices
+        if abs(np.linalg.det(matrix[rows])) > 1e-9
+    ]
+    return [point for point in points if (matrix @ point <= limits + 1e-9).all()]
+
+
+# A free variable, a negative bound and a degenerate vertex, all exact in bfloat16.
+CUTS = [[1, 1, 0], [-1, 1, 0], [0, 1, 1], [1, 1, 1]], [2, 2, 2, 3]
+FLOORS = [[0, -1, 0], [0, 0, -1], [0, 0, 1]], [1, 0, 1]
+
+
+def linear_program(maximize):
+    bounds = [(None, None), (-1, None), (0, 1)]
+    oracle = oracles.LinearProgram(*CUTS, bounds=bounds, maximize=maximize)
+    return oracle, corners(CUTS[0] + FLOORS[0], CUTS[1] + FLOORS[1])
+
+
+def highs_program(maximize):
+    oracle, vertices = linear_program(maximize)
+    oracle._simplex = None
+    return oracle, vertices
+
+
+def integer_program(maximize):
+    oracle = oracles.LinearProgram(
+        [[2, 3, 1]], [5], bounds=(-1, 2), integrality=1, maximize=maximize
+    )
+    return oracle, [w for w in product(range(-1, 3), repeat=3) if np.dot([2, 3, 1], w) <= 5]
+
+
+def cvxpy_program(maximize):
+    costs, w = cp.Parameter(3), cp.Variable(3)
+    sense = cp.Maximize if maximize else cp.Minimize
+    cuts = [np.array(matrix) @ w <= limits for matrix, limits in (CUTS, FLOORS)]
+    return oracles.from_cvxpy(cp.Problem(sense(costs @ w), cuts), costs), linear_program(False)[1]
+
+
 BUILDERS = {
+    "assignment": assignment,
+    "knapsack": partial(knapsack, [0.3, 0.1, 0.4, 0.0, 0.2, 0.9], 0.6),
+    "knapsack-2d": partial(knapsack, [[3, 1, 2, 2], [1, 2, 2, 1]], [5, 3]),
+    "lp": linear_program,
+    "lp-highs": highs_program,
+    "lp-integer": integer_program,
+    "lp-cvxpy": cvxpy_program,
     "box": box,
     "simplex": simplex,
     "top-k": partial(top_k, 7, 3),
@@ -99,7 +161,7 @@ BUILDERS = {
 }
 NAMES = [*BUILDERS, "cost-map", "known-costs"]
 # Problems with more than one decision, for tests of losses.
-VARIED = ["box", "top-k", "grid", "known-costs"]
+VARIED = ["box", "top-k", "grid", "known-costs", "lp"]
 
 
 def make(name, maximize=False):

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from cilo_torch._checks import finite_array, require_finite, whole_number
 from cilo_torch.oracles._autograd import OptimalValue, untracked
+from cilo_torch.oracles._naming import Naming
 
 TIE_TOLERANCE = 1e-6
 
@@ -35,6 +36,7 @@ class Oracle(nn.Module):
         self.maximize = bool(maximize)
         self._cost_map: NDArray[np.float64] | None = None
         self._known_costs: NDArray[np.float64] | None = None
+        self._naming: Naming | None = None
         self._constants: dict[tuple[str, torch.device, torch.dtype], Tensor] = {}
 
     def forward(self, costs: Tensor) -> Tensor:
@@ -61,7 +63,8 @@ class Oracle(nn.Module):
 
         Under a `cost_map` these are w, where calling the oracle gives Mᵀw.
         """
-        return self._name_variables(untracked(self._solve_variables, self._lift(costs)))
+        variables = untracked(self._solve_variables, self._lift(costs))
+        return {"decision": variables} if self._naming is None else self._naming.arrays(variables)
 
     def with_objective(
         self, *, cost_map: ArrayLike | None = None, known_costs: ArrayLike | None = None
@@ -99,12 +102,13 @@ class Oracle(nn.Module):
         """Break ties for the worse. The rows are float64, each of unit size or zero."""
         return self._solve(torch.add(predicted, true, alpha=-tol))
 
-    def _name_variables(self, variables: Tensor) -> dict[str, Tensor]:
-        return {"decision": variables}
-
     def _arguments(self) -> dict[str, Any]:
         """Plain data from which the constructor rebuilds this oracle, less `maximize`."""
         raise NotImplementedError
+
+    @classmethod
+    def _from_arguments(cls, arguments: dict[str, Any], maximize: bool) -> Self:
+        return cls(**arguments, maximize=maximize)
 
     # The lifted problem, for losses and metrics.
 

@@ -12,6 +12,8 @@ from cilo_torch.oracles._base import Oracle
 
 Solver = Callable[[NDArray[np.float64]], ArrayLike]
 
+_NOTICEABLE_TILT = 1e-3
+
 
 def from_function(solve: Solver, dim: int, *, maximize: bool = False) -> Oracle:
     """An oracle that calls `solve` on the host, once a row.
@@ -30,20 +32,20 @@ def from_function(solve: Solver, dim: int, *, maximize: bool = False) -> Oracle:
     return _FunctionOracle(solve, dim, maximize)
 
 
-class _FunctionOracle(Oracle):
-    def __init__(self, solve: Solver, dim: int, maximize: bool) -> None:
-        super().__init__(dim, maximize=maximize)
-        if not callable(solve):
-            raise TypeError(f"solve must be a function, got {solve!r}")
-        self._solver = solve
+class ForeignOracle(Oracle):
+    """An oracle around a solver that takes one row on the host, with tolerances of its own."""
+
+    def _solve_row(self, costs: NDArray[np.float64]) -> ArrayLike:
+        """Minimise costs whose largest magnitude is between 1 and 2, or zero."""
+        raise NotImplementedError
 
     def _solve_tensor(self, costs: Tensor) -> Tensor:
-        rows = self._sign * as_array(costs)
+        rows = as_array(costs)
         # Scaling by a power of two rounds nothing, so ties stay ties.
         _, exponents = np.frexp(np.abs(rows).max(1, keepdims=True))
         decisions = np.empty_like(rows)
         for index, row in enumerate(np.ldexp(rows, 1 - exponents)):
-            answer = self._solver(row)
+            answer = self._solve_row(row)
             decision = as_array(answer)
             if decision.shape != row.shape or not np.isfinite(decision).all():
                 raise ValueError(
@@ -52,3 +54,21 @@ class _FunctionOracle(Oracle):
                 )
             decisions[index] = decision
         return torch.from_numpy(decisions).to(costs)
+
+    def _solve_worst(self, predicted: Tensor, true: Tensor, tol: float) -> Tensor:
+        # The solver may not notice so slight a tilt. A steeper one counts where it finds a tie.
+        tilted = torch.add(predicted, true, alpha=-tol)
+        slight = self._solve(tilted)
+        steep = self._solve(torch.add(predicted, true, alpha=-max(tol, _NOTICEABLE_TILT)))
+        return torch.where((tilted * (steep - slight)).sum(1, keepdim=True) < 0, steep, slight)
+
+
+class _FunctionOracle(ForeignOracle):
+    def __init__(self, solve: Solver, dim: int, maximize: bool) -> None:
+        super().__init__(dim, maximize=maximize)
+        if not callable(solve):
+            raise TypeError(f"solve must be a function, got {solve!r}")
+        self._solver = solve
+
+    def _solve_row(self, costs: NDArray[np.float64]) -> ArrayLike:
+        return self._solver(self._sign * costs)

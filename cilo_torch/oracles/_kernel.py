@@ -29,6 +29,13 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         return numba.njit(nogil=True, error_model="numpy")(function)
 
 
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a part of a kernel. Its sums may be reordered, the same way in every call."""
+    return numba.njit(
+        error_model="numpy", forceinline=True, fastmath={"contract", "reassoc"}, _nrt=False
+    )(function)
+
+
 def over_rows(solve: Callable[[slice], object], rows: int, work_per_row: int) -> None:
     """Call `solve` on slices that cover the rows, on as many threads as torch uses."""
     threads = min(torch.get_num_threads(), rows, rows * work_per_row // _WORK_PER_THREAD)
@@ -46,10 +53,13 @@ def over_rows(solve: Callable[[slice], object], rows: int, work_per_row: int) ->
             future.result()
 
 
-def run_kernel(compiled: Callable[..., None], costs: Tensor, *constants: object) -> Tensor:
+def run_kernel(
+    compiled: Callable[..., None], costs: Tensor, *constants: object, work_per_entry: int = 1
+) -> Tensor:
     """Run `compiled(costs, decisions, *constants)`, where `decisions` starts at zero."""
     array = costs.contiguous().numpy()
     decisions = torch.zeros(array.shape, dtype=costs.dtype, device="cpu")
     output = decisions.numpy()
-    over_rows(lambda rows: compiled(array[rows], output[rows], *constants), *array.shape)
+    work = work_per_entry * array.shape[1]
+    over_rows(lambda rows: compiled(array[rows], output[rows], *constants), len(array), work)
     return decisions

@@ -123,7 +123,8 @@ def unpack(
 ) -> DecisionModel:
     problem = stored["oracle"]
     if oracle is None:
-        oracle = _build("oracle", problem, _ORACLES, path, maximize=problem["maximize"])
+        kind = _stored_class("oracle", problem, _ORACLES, path)
+        oracle = kind._from_arguments(problem["arguments"], problem["maximize"])
         oracle._set_objective(*map(problem["objective"].get, ("cost_map", "known_costs")))
     elif (oracle.dim, oracle.maximize) != (problem["dim"], problem["maximize"]):
         raise ValueError(
@@ -133,7 +134,8 @@ def unpack(
 
     with torch.random.fork_rng(devices=[]):  # Building draws weights that are then replaced.
         if predictor is None:
-            predictor = _build("predictor", stored["predictor"], _PREDICTORS, path)
+            kind = _stored_class("predictor", stored["predictor"], _PREDICTORS, path)
+            predictor = kind(**stored["predictor"]["arguments"])
         else:
             predictor = copy.deepcopy(predictor)
     weights = stored["weights"]
@@ -162,8 +164,8 @@ def _describe(module: Any, known: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _build(
-    role: str, description: dict[str, Any], known: dict[str, type], path: str | Path, **more: Any
+def _stored_class(
+    role: str, description: dict[str, Any], known: dict[str, type], path: str | Path
 ) -> Any:
     name = description["name"]
     if description["arguments"] is None or name not in known:
@@ -171,4 +173,4 @@ def _build(
             f"the {role} in {path} is your own code ({name.lstrip('_')}), which a file cannot "
             f"hold; pass it as load(path, {role}=...), or as --model.{role} to the cilo command"
         )
-    return known[name](**description["arguments"], **more)
+    return known[name]

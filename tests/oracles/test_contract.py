@@ -107,7 +107,11 @@ def test_pickles_and_copies(problem):
 @pytest.mark.parametrize("name", problems.NAMES)
 def test_threads_change_nothing_and_leave_forking_safe(name):
     problem = problems.make(name)
-    rows = 10 if name == "function" else 900_000 // problem.oracle.dim
+    rows = (
+        10
+        if name in ("function", "knapsack-2d", "lp-highs", "lp-integer")
+        else 900_000 // problem.oracle.dim
+    )
     costs = problem.costs(rows)
     expected = problem.oracle(costs)
     torch.set_num_threads(2)
@@ -124,7 +128,9 @@ def test_threads_change_nothing_and_leave_forking_safe(name):
     assert worker.exitcode == 0
 
 
-@pytest.mark.parametrize("name", ["box", "simplex", "top-k", "grid", "roads", "known-costs"])
+@pytest.mark.parametrize(
+    "name", ["box", "simplex", "top-k", "grid", "roads", "known-costs", "assignment", "knapsack"]
+)
 def test_the_tensor_path_never_reads_its_costs(name):
     oracle = problems.make(name).oracle
     costs = oracle._lift(torch.zeros(3, oracle.dim)).to("meta")

@@ -1,0 +1,1 @@
+"""How linear programs are checked and solved."""

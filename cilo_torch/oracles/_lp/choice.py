@@ -1,0 +1,35 @@
+"""Whether the batched method suits a problem, and which vertex it starts from."""
+
+import numpy as np
+
+from cilo_torch.oracles._lp.cpu import CpuSimplex
+from cilo_torch.oracles._lp.highs import Highs
+from cilo_torch.oracles._lp.polytope import Polytope, Vector
+from cilo_torch.oracles._lp.tableau import tableau_at
+
+# The tableau is dense, and so is the inverse of its basis.
+_MOST_ENTRIES, _MOST_ROWS = 2_000_000, 2000
+_TRIAL_ROWS = 8
+# The lead over HiGHS's count of work that the batch needs. It grows as a tableau outgrows caches.
+_LEAD, _ENTRIES_PER_LEAD = 3, 300_000
+
+
+def choose_simplex(polytope: Polytope, signs: Vector, known: Vector) -> CpuSimplex | None:
+    """The simplex from the nearer of two vertices, or None where HiGHS would be quicker.
+
+    Trial costs are `known` plus random ones, which mostly have the given `signs`.
+    """
+    rows, count = polytope.matrix.shape
+    equalities = int((polytope.row_lower == polytope.row_upper).sum())
+    entries = rows * max(count - equalities, 0)
+    if polytope.integer.any() or entries > _MOST_ENTRIES or rows > _MOST_ROWS:
+        return None
+    trial = signs * np.random.default_rng(0).uniform(-0.1, 1, (_TRIAL_ROWS, count))
+    highs, starts = Highs(polytope), []
+    # The worst vertex often has the sparser tableau, and so the shorter walks.
+    for costs in (-trial.mean(0), trial.mean(0)):
+        highs.solve(costs + known)
+        starts.append(CpuSimplex(tableau_at(polytope, *highs.basic_solution()), trial + known))
+    best = min(starts, key=lambda simplex: simplex.work_per_row)
+    lead = _LEAD + entries / _ENTRIES_PER_LEAD
+    return best if highs.work() >= lead * best.work_per_row else None

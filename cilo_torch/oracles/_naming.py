@@ -1,0 +1,62 @@
+"""The user's own names for a problem's variables."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from cilo_torch.oracles._kernel import Indices
+
+# The place of an entry that is always zero, such as one off a diagonal variable's diagonal.
+ABSENT = -1
+
+
+@dataclass(frozen=True)
+class Naming:
+    """Named arrays of variables.
+
+    Attributes:
+        shapes: Each array's shape.
+        places: For all the arrays' entries in turn, row-major, their places among the variables.
+    """
+
+    shapes: dict[str, tuple[int, ...]]
+    places: Indices
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> Self:
+        return cls(stored["shapes"], stored["places"].numpy())
+
+    def stored(self) -> dict[str, Any]:
+        return {"shapes": self.shapes, "places": torch.tensor(self.places)}
+
+    def covers(self, count: int) -> NDArray[np.bool_]:
+        return np.isin(np.arange(count), self.places)
+
+    def labels(self) -> list[str]:
+        """A label for each entry, such as "flow[2,0]"."""
+        return [
+            f"{name}[{','.join(map(str, index))}]" if shape else name
+            for name, shape in self.shapes.items()
+            for index in np.ndindex(shape)
+        ]
+
+    def label(self, place: int) -> str:
+        entries = np.flatnonzero(self.places == place)
+        return self.labels()[entries[0]] if len(entries) else "a term of the problem"
+
+    def entries(self, variables: Tensor) -> Tensor:
+        """The values that go with the labels."""
+        places = torch.as_tensor(self.places, device=variables.device)
+        return torch.nn.functional.pad(variables, (0, 1))[..., places]
+
+    def arrays(self, variables: Tensor) -> dict[str, Tensor]:
+        sizes = [int(np.prod(shape)) for shape in self.shapes.values()]
+        parts = self.entries(variables).split(sizes, -1)
+        return {
+            name: part.reshape((*variables.shape[:-1], *shape))
+            for (name, shape), part in zip(self.shapes.items(), parts, strict=True)
+        }

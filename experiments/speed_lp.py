@@ -1,0 +1,81 @@
+"""LinearProgram, certificate included, against the faster of hot and cold highspy loops.
+
+Each side has one thread: HiGHS's simplex is serial. The last column is our own gain from a second thread.
+"""
+
+import argparse
+from functools import partial
+
+import highspy
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from programs import FAMILIES, Program
+from timing import race
+
+from cilo_torch.oracles import LinearProgram
+from cilo_torch.oracles._lp.polytope import Polytope
+
+_DEFAULTS = dict.fromkeys(["A_ub", "b_ub", "A_eq", "b_eq", "bounds", "integrality"])
+
+
+def highs_loop(program: Program, hot: bool) -> NDArray[np.float64]:
+    polytope = Polytope.from_scipy(**_DEFAULTS | program.arguments)
+    matrix, count = polytope.matrix, len(polytope.lower)
+    highs = highspy.Highs()
+    for name, value in (("output_flag", False), ("presolve", "off")):
+        highs.setOptionValue(name, value)
+    highs.addVars(count, polytope.lower, polytope.upper)
+    rows = polytope.row_lower, polytope.row_upper
+    highs.addRows(len(rows[0]), *rows, matrix.nnz, matrix.indptr, matrix.indices, matrix.data)
+    columns, decisions = np.arange(count, dtype=np.int32), []
+    for costs in -program.costs if program.maximize else program.costs:
+        if not hot:
+            highs.clearSolver()
+        highs.changeColsCost(count, columns, costs)
+        highs.run()
+        decisions.append(highs.getSolution().col_value)
+    return np.array(decisions)
+
+
+def compare(name: str, program: Program, rounds: int) -> None:
+    oracle = LinearProgram(**program.arguments, maximize=program.maximize)
+    costs = torch.from_numpy(program.costs)
+
+    def ours(threads: int) -> None:
+        torch.set_num_threads(threads)
+        oracle(costs)
+
+    few = program._replace(costs=program.costs[:20])
+    expected = (highs_loop(few, hot=True) * few.costs).sum(1)
+    np.testing.assert_allclose(oracle.value(costs[:20]), expected, rtol=1e-7)
+    runners = {
+        "hot": partial(highs_loop, program, True),
+        "cold": partial(highs_loop, program, False),
+    }
+    times = race({"one": partial(ours, 1), "two": partial(ours, 2), **runners}, rounds)
+    one, peer = times["one"], min(times["hot"], times["cold"])
+    print(
+        f"| {name} | {oracle.dim} | {1e6 * one / len(costs):.1f} | {1e6 * peer / len(costs):.0f} "
+        f"| {peer / one:.1f} | {oracle.highs_rows / oracle.solved_rows:.1%} "
+        f"| {one / times['two']:.2f} |",
+        flush=True,
+    )
+
+
+def main() -> None:
+    families = {family.__name__: family for family in FAMILIES}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--families", nargs="+", choices=families, default=list(families))
+    parser.add_argument("--sizes", nargs="+", type=int, help="in place of each family's own")
+    parser.add_argument("--rows", type=int, default=1000)
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    print("| Family | Variables | µs a row | HiGHS µs | Times faster | To HiGHS | Two threads |")
+    for name in options.families:
+        for size in options.sizes or FAMILIES[families[name]]:
+            compare(name, families[name](size, options.rows), options.rounds)
+
+
+if __name__ == "__main__":
+    main()

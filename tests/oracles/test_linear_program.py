@@ -1,0 +1,210 @@
+"""The batched simplex against HiGHS through scipy, and the traps of HiGHS itself."""
+
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+from scipy.optimize import linprog
+from torch.testing import assert_close
+
+from cilo_torch import metrics
+from cilo_torch.oracles import GridShortestPath, LinearProgram, ShortestPath
+from cilo_torch.oracles._lp import tensor
+from cilo_torch.oracles._lp.highs import Highs
+from cilo_torch.oracles._lp.tableau import tableau_at
+
+
+def random_program(random):
+    """A bounded LP around a known point, with every awkward feature by chance."""
+    count, cuts, equalities = random.integers(1, 13), random.integers(0, 9), random.integers(0, 4)
+    whole = random.random() < 0.6  # Small integers make degenerate vertices common.
+
+    def draw(*shape):
+        numbers = random.integers(-2, 3, shape) if whole else random.normal(size=shape)
+        return numbers * (random.random(shape) < 0.7).astype(float)
+
+    point, A_ub, A_eq = draw(count), draw(cuts, count), draw(equalities, count)
+    if equalities and random.random() < 0.5:
+        A_eq = np.vstack([A_eq, A_eq.sum(0), 2 * A_eq[0]])
+    lower, upper = point - np.abs(draw(count)), point + np.abs(draw(count))
+    b_ub = A_ub @ point + np.abs(draw(cuts))
+    # A variable that loses a bound is held by rows that also involve a bounded one.
+    for index in np.flatnonzero(random.random(count) < 0.3)[1:]:
+        row = np.eye(count)[index] + np.eye(count)[np.isfinite(upper - lower).argmax()]
+        A_ub, b_ub = np.vstack([A_ub, row, -row]), [*b_ub, row @ point + 2, 2 - row @ point]
+        lower[index], upper[index] = random.choice([-np.inf, lower[index]]), np.inf
+    return {
+        "A_ub": A_ub,
+        "b_ub": np.array(b_ub),
+        "A_eq": A_eq,
+        "b_eq": A_eq @ point,
+        "bounds": np.stack([lower, upper], 1),
+    }
+
+
+def badly_scaled(program, random):
+    scaled = dict(program)
+    for kind in ("ub", "eq"):
+        factors = 10.0 ** random.integers(-8, 9, len(program[f"b_{kind}"]))
+        scaled[f"A_{kind}"] = sparse.csr_array(factors[:, None] * program[f"A_{kind}"])
+        scaled[f"b_{kind}"] = factors * program[f"b_{kind}"]
+    return scaled
+
+
+def assert_solves(oracle, program, costs):
+    """Both paths are feasible, and as good as HiGHS."""
+    best = np.array([linprog(row, **program).fun for row in costs])
+    for solve in (oracle._solve_cpu, oracle._solve_tensor):
+        points = solve(torch.tensor(costs)).numpy()
+        np.testing.assert_allclose((points * costs).sum(1), best, rtol=1e-7, atol=1e-9)
+        if "A_ub" in program:
+            assert (points @ np.transpose(program["A_ub"]) <= np.add(program["b_ub"], 1e-9)).all()
+        if "A_eq" in program:
+            assert (np.abs(points @ program["A_eq"].T - program["b_eq"]) <= 1e-9).all()
+        lower, upper = np.transpose(program.get("bounds", (0, np.inf)))
+        assert ((lower <= points) & (points <= upper)).all()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_thousands_of_awkward_programs(seed):
+    random = np.random.default_rng(seed)
+    solved = left = 0
+    for _ in range(250):
+        program = random_program(random)
+        oracle = LinearProgram(**badly_scaled(program, random) if seed % 2 else program)
+        costs = random.normal(size=(4, oracle.dim))
+        costs[1:3] = costs[1:3].round()
+        costs[3] = random.integers(2)
+        assert_solves(oracle, program, costs)
+        solved, left = solved + oracle.solved_rows, left + oracle.highs_rows
+    assert left < 0.01 * solved
+
+
+CYCLING = {
+    "Beale": ([[0.25, -8, -1, 9], [0.5, -12, -0.5, 3]], [-0.75, 20, -0.5, 6]),
+    "Kuhn": ([[-2, -9, 1, 9], [1 / 3, 1, -1 / 3, -2], [2, 3, -1, -12]], [-2, -3, 1, 12]),
+    "Chvátal": ([[0.5, -5.5, -2.5, 9], [0.5, -1.5, -0.5, 1]], [-10, 57, 9, 24]),
+    "Hall and McKinnon": (
+        [[0.4, 0.2, -1.4, -0.2], [-7.8, -1.4, 7.8, 0.4]],
+        [-2.3, -2.15, 13.55, 0.4],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CYCLING)
+def test_cycling_examples_from_their_degenerate_origin(name):
+    rows, costs = CYCLING[name]
+    limits = [0, 0, 2][: len(rows)]
+    program = {"A_ub": [*rows, [1, 1, 1, 1]], "b_ub": [*limits, 10]}
+    oracle = LinearProgram(**program)
+    slack_basis = np.arange(5 + len(rows)) >= 4
+    oracle._simplex.start = tableau_at(oracle._polytope, np.zeros(len(slack_basis)), slack_basis)
+    assert_solves(oracle, program, np.array([costs], float))
+    assert oracle.highs_rows == 0
+
+
+def flow_program(grid):
+    incidence = np.zeros((grid.target + 1, grid.dim))
+    for arc, ends in enumerate(grid.edges):
+        incidence[list(ends), arc] = 1, -1
+    return LinearProgram(A_eq=incidence, b_eq=np.eye(len(incidence))[[0, -1]].T @ [1, -1])
+
+
+def test_a_large_flow_matches_dynamic_programming_in_chunks(monkeypatch):
+    monkeypatch.setattr(tensor, "_CHUNK_ENTRIES", 100_000)
+    grid = GridShortestPath(9, 9)
+    oracle, costs = flow_program(grid), torch.randn(50, grid.dim, dtype=torch.float64)
+    assert torch.equal(oracle(costs), grid(costs))
+    assert torch.equal(oracle._solve_tensor(costs), grid(costs))
+    assert (oracle.solved_rows, oracle.highs_rows) == (100, 0)
+
+
+@pytest.mark.parametrize("fault", ["few pivots", "wrong slopes", "wrong vertex"])
+@pytest.mark.parametrize("path", ["_solve_cpu", "_solve_tensor"])
+def test_the_certificate_sends_wrong_answers_to_highs(fault, path):
+    grid = GridShortestPath(7, 7)
+    oracle, costs = flow_program(grid), torch.randn(40, grid.dim, dtype=torch.float64)
+    start = oracle._simplex.start
+    if fault == "few pivots":
+        oracle._simplex.start = start._replace(most_pivots=2)
+    elif fault == "wrong slopes":
+        start.slopes[::3] *= 1.001
+    else:
+        start.vertex[start.basic[:5]] += 1e-6
+    assert_close(getattr(oracle, path)(costs), grid(costs), atol=1e-9, rtol=0)
+    assert oracle.highs_rows > 30
+
+
+def test_hot_starts_never_decide_a_tie():
+    # Large enough for HiGHS to try starting from its last answer.
+    grid = GridShortestPath(25, 25)
+    oracle = flow_program(grid)
+    oracle._simplex = None
+    costs = (torch.randn(grid.dim) + 0.01 * torch.randn(4, grid.dim)).double()
+    costs = torch.cat([costs, 0 * costs[:1], costs.round()])
+    assert_close(oracle(costs), torch.stack([oracle(row) for row in costs]), atol=1e-12, rtol=0)
+    assert_close(oracle.value(costs), grid.value(costs))
+
+
+def test_a_constant_predictor_gets_the_worst_regret_from_highs():
+    grid = GridShortestPath(4, 4)
+    oracle, true = flow_program(grid), torch.rand(30, grid.dim)
+    oracle._simplex = None
+    for predicted in (0 * true, 1 + 0 * true, 1e-9 * true):
+        assert_close(metrics.Regret(oracle)(predicted, true), metrics.Regret(grid)(predicted, true))
+
+
+def test_integer_programs_close_their_gap():
+    # Every full bag is within 1e-4 of the best, which is HiGHS's default gap.
+    random = np.random.default_rng(0)
+    weights = random.integers(20, 60, 12)
+    subsets = (np.arange(4096)[:, None] >> np.arange(12)) & 1
+    subsets = subsets[subsets @ weights <= 200]
+    values = weights + 1e-4 * random.random((5, 12))
+    oracle = LinearProgram([weights], [200], bounds=(0, 1), integrality=1, maximize=True)
+    np.testing.assert_allclose(
+        oracle.value(torch.tensor(values)), (values @ subsets.T).max(1), 1e-9
+    )
+    assert pickle.loads(pickle.dumps(oracle)).highs_rows == 5
+
+
+def test_highs_refusing_an_option_is_an_error():
+    with pytest.raises(ValueError, match="set no_such_option"):
+        Highs(LinearProgram(bounds=[(0, 1)])._polytope)._set(no_such_option=1)
+
+
+def test_another_thread_count_in_the_process_does_no_harm():
+    oracle = LinearProgram([[2, 3]], [7], integrality=1, maximize=True)
+    torch.set_num_threads(2)
+    assert oracle.value(torch.ones(20, 2)).tolist() == [3] * 20
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"A_ub": [[1, -1]], "b_ub": [1]}, "unbounded: variable . can rise"),
+        ({"A_eq": [[1, 1, 0]], "b_eq": [1]}, "unbounded: variable 2 can rise"),
+        ({"A_ub": [[1, 1]], "b_ub": [1], "bounds": [(0, 1), (None, 3)]}, "variable 1 can fall"),
+        ({"A_eq": [[1, 1]], "b_eq": [0], "bounds": (None, None)}, "unbounded"),
+        ({"A_ub": [[1, 1], [1, -1]], "b_ub": [1, 5], "A_eq": [[1, 1]], "b_eq": [2]}, "A_eq row 0"),
+        ({"A_ub": [[0, 0]], "b_ub": [-1], "bounds": (0, 1)}, "infeasible"),
+        ({"bounds": [(0, 1), (2, 1)]}, "infeasible: variable 1 must be at least 2 and at most 1"),
+        ({"A_eq": [[2, 2]], "b_eq": [1], "integrality": 1}, "no whole numbers"),
+        ({"A_ub": [[1, np.nan]], "b_ub": [1]}, "A_ub must be finite"),
+        ({"A_ub": [[1, 1]]}, "both A_ub and b_ub"),
+        ({"A_ub": [[1, 1]], "b_ub": [1, 2]}, "a row for each of the 2"),
+        ({"A_ub": [[1, 1]], "b_ub": [1], "bounds": [(0, 1)] * 3}, "number of variables"),
+        ({"A_ub": [[1, 1]], "b_ub": [1], "integrality": [2, 0]}, "integrality"),
+        ({"A_ub": sparse.csr_array((1, 2_000_000)), "b_ub": [1]}, "limits are 1,000,000"),
+    ],
+)
+def test_bad_problems_are_refused_with_the_cause(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        LinearProgram(**arguments)
+
+
+def test_a_cycle_points_to_the_flow_program():
+    with pytest.raises(ValueError, match=r"cycle.*LinearProgram"):
+        ShortestPath([(0, 1), (1, 0), (1, 2)], 0, 2)
