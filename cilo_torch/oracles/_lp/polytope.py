@@ -95,7 +95,7 @@ class Polytope:
         )
 
     def normalized(self, name_of: Callable[[int], str]) -> Self:
-        """The same set, with rows of unit size, and with rows of one variable turned into bounds."""
+        """The same set, with rows of unit size, and rows of one variable turned into bounds."""
         matrix = self.matrix.copy()
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
@@ -103,6 +103,7 @@ class Polytope:
             np.where(np.abs(bound) < _INFINITE, bound, np.copysign(np.inf, bound))
             for bound in (self.lower, self.upper, self.row_lower, self.row_upper)
         )
+        stated = lower.copy(), upper.copy()
         entries = np.diff(matrix.indptr)
         single = matrix[entries == 1]
         ends = np.stack([row_lower, row_upper])[:, entries == 1] / single.data
@@ -121,8 +122,9 @@ class Polytope:
         # Scaling by a power of two rounds nothing.
         scale = np.ldexp(1.0, -np.frexp(abs(matrix).max(axis=1).toarray().ravel())[1] + 1)
         matrix.data *= np.repeat(scale, entries)
-        bounds = row_lower * scale, row_upper * scale, np.minimum(lower, upper), upper
-        return type(self)(matrix, *bounds, self.integer)
+        # Where bounds cross by rounding alone, the stated ones hold.
+        lower, upper = np.minimum(lower, upper).clip(*stated), upper.clip(*stated)
+        return type(self)(matrix, row_lower * scale, row_upper * scale, lower, upper, self.integer)
 
     def without_free_rows(self) -> Self:
         kept = np.isfinite(self.row_lower) | np.isfinite(self.row_upper)
