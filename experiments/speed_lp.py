@@ -1,6 +1,7 @@
 """LinearProgram, certificate included, against the faster of hot and cold highspy loops.
 
-Each side has one thread: HiGHS's simplex is serial. The last column is our own gain from a second thread.
+Each side has one thread, as HiGHS's simplex is serial. The last column is our own gain from a
+second thread.
 """
 
 import argparse

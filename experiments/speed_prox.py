@@ -61,9 +61,8 @@ def cvxpy_step(rows: int, solver: str) -> tuple[float, float]:
         incidence[arc, [tail, head]] = 1, -1
     inputs = model.inputs(features).numpy()  # type: ignore[operator]
     flows = cp.Variable((rows, oracle.dim), nonneg=True)
-    shifted = (flows - loss._origin.numpy()[None]) * (
-        loss._smoothing * model.cost_scale.item() / rows
-    )  # type: ignore[operator]
+    weight = loss._smoothing * model.cost_scale.item() / rows  # type: ignore[operator]
+    shifted = (flows - loss._origin.numpy()[None]) * weight
     point = nn.utils.parameters_to_vector(model.parameters()).detach().numpy()
     theta = point + cp.hstack([cp.vec(shifted.T @ inputs, "C"), cp.sum(shifted, 0)])
     paths = flows @ incidence == np.tile(np.eye(25)[0] - np.eye(25)[-1], (rows, 1))

@@ -115,14 +115,15 @@ CUTS = [[1, 1, 0], [-1, 1, 0], [0, 1, 1], [1, 1, 1]], [2, 2, 2, 3]
 FLOORS = [[0, -1, 0], [0, 0, -1], [0, 0, 1]], [1, 0, 1]
 
 
-def linear_program(maximize):
-    bounds = [(None, None), (-1, None), (0, 1)]
+def linear_program(maximize, first_bound=None):
+    bounds = [(first_bound, None), (-1, None), (0, 1)]
     oracle = oracles.LinearProgram(*CUTS, bounds=bounds, maximize=maximize)
     return oracle, corners(CUTS[0] + FLOORS[0], CUTS[1] + FLOORS[1])
 
 
 def highs_program(maximize):
-    oracle, vertices = linear_program(maximize)
+    # HiGHS leaves a free variable with no cost at 0, which is optimal but no vertex.
+    oracle, vertices = linear_program(maximize, first_bound=-10)
     oracle._simplex = None
     return oracle, vertices
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 from lightning import Callback
+from scipy.optimize import linprog
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch import nn
 
@@ -160,9 +161,53 @@ def test_load_shifting_on_real_prices(prices, caplog):
 def test_a_linear_prox_fit_resumes_from_lambda_and_logs_its_projections(features, loss, batch_size):
     fit = (
         f"fit {TABLE} {PICK_TWO} --model.loss {loss} --data.batch_size {batch_size} "
-        "--trainer.max_epochs 4 --trainer.log_every_n_steps 1"
+        "--model.loss.slack 0.02 --trainer.max_epochs 4 --trainer.log_every_n_steps 1"
     )
     assert_resumes(fit, features)
     (run,) = Path("whole/tensorboard").iterdir()
     tags = set(EventAccumulator(str(run)).Reload().Tags()["scalars"])
     assert {"train/theta_norm", "train/prox_distance", "train/projection_gap"} <= tags
+
+
+SHOP = "Maximize\n 0 cd + 0 cc + 0 cb + 0 ca - 0.1 fee\nSubject To\n ca + cb + cc + cd - fee <= 0\n"
+SHOP += "Bounds\n fee <= 3\n ca <= 1\n cb <= 2\n cc <= 2\n cd <= 3\nEnd\n"
+
+
+@pytest.mark.parametrize("name", ["from_file", "cilo_torch.oracles.from_file"])
+def test_a_files_variables_take_the_costs_of_their_names(features, name):
+    Path("shop.lp").write_text(SHOP)
+    problem = f"--model.oracle {name} --model.oracle.path shop.lp --model.oracle.predicted c*"
+    cilo(f"fit {TABLE} {problem} --trainer.max_epochs 1 --trainer.default_root_dir out")
+    Path("shop.lp").unlink()
+    cilo("predict --ckpt_path out/best.ckpt")
+    header, *rows = rows_of("decisions.csv")
+    assert header == ["name", "cd", "cc", "cb", "ca", "fee", "predicted_objective"]
+    rewards = load("out/best.ckpt").predictor(features).tolist()
+    for (ca, cb, cc, cd), row in zip(rewards, rows, strict=True):
+        bounds = [(0, 3), (0, 2), (0, 2), (0, 1), (0, 3)]
+        best = linprog([-cd, -cc, -cb, -ca, 0.1], [[1, 1, 1, 1, -1]], [0], bounds=bounds)
+        assert [*map(float, row[1:])] == pytest.approx([*best.x, -best.fun], abs=1e-5)
+
+
+def test_half_matching_names_are_refused(capsys):
+    Path("shop.lp").write_text(SHOP.replace("cb", "cx"))
+    problem = "--model.oracle from_file --model.oracle.path shop.lp --model.oracle.predicted c*"
+    with pytest.raises(SystemExit):
+        cilo(f"search {TABLE} {problem}")
+    assert "costs of ca would go to the variable cd" in capsys.readouterr().err
+
+
+def test_every_battery_decision_is_feasible(prices):
+    config = ["--config", CONFIGS / "battery.yaml", "--data.path", prices]
+    cilo("search --trainer.max_steps 2 --methods [cilo] --trainer.default_root_dir out", *config)
+    cilo("predict --ckpt_path out/best.ckpt")
+    header, *rows = rows_of("decisions.csv")
+    table = torch.tensor([[*map(float, row)] for row in rows], dtype=torch.float64)
+    net, charge, discharge, level = (
+        table[:, [header.index(f"{name}_{period}") for period in range(48)]]
+        for name in ("net", "charge", "discharge", "level")
+    )
+    assert torch.allclose(net, charge - discharge, atol=1e-9)
+    assert torch.allclose(level, (0.9 * charge - discharge).cumsum(1), atol=1e-9)
+    for values, limit in ((charge, 0.5), (discharge, 0.5), (level, 2), (level[:, -1], 0)):
+        assert (values.min(), values.max()) == (0, limit)

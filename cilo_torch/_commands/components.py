@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from cilo_torch.losses import CILOLoss, Loss
 from cilo_torch.losses._smoothed import ProximalLoss
 from cilo_torch.oracles import Oracle
+from cilo_torch.oracles._file import predicted_names, reorder_costs
 from cilo_torch.predictors import Linear, SharedLinear, _Predictor
 from cilo_torch.training._scaling import Scaled
 
@@ -29,7 +30,13 @@ def add_arguments(parser: LightningArgumentParser) -> None:
             "Linear, SharedLinear, MLP, or the import path of any nn.Module. Linear by default, "
             "and SharedLinear with a bias for a table with group_by.",
         ),
-        ("oracle", Oracle, {"dim"}, "The problem to decide. A built-in task brings its own."),
+        (
+            "oracle",
+            Oracle,
+            {"dim"},
+            "The problem to decide: a class, from_file, or the import path of a function that "
+            "returns an Oracle. A built-in task brings its own.",
+        ),
         (
             "loss",
             Loss,
@@ -90,6 +97,26 @@ def build_oracle(config: Namespace | None, dim: int, default: Oracle | None) -> 
     if oracle.dim != dim:
         raise ValueError(f"the oracle takes {oracle.dim} costs, but an instance has {dim}")
     return oracle
+
+
+def pair_costs(oracle: Oracle, table_names: list[str]) -> None:
+    """Give each of a table's costs to the variable of its name, or else say how they pair up."""
+    names = predicted_names(oracle)
+    if names is None or not table_names:
+        return
+    if sorted(names) == sorted(table_names):
+        reorder_costs(oracle, [names.index(name) for name in table_names])
+        return
+    pairs = list(zip(table_names, names, strict=True))
+    for given, name in pairs:
+        if given != name and given in names and not given.isdigit():
+            raise ValueError(
+                f"by their order the costs of {given} would go to the variable {name}; name every "
+                "cost after its variable, or list `predicted` in the costs' order"
+            )
+    shown = [f"{given} -> {name}" for given, name in pairs]
+    shown = shown if len(shown) <= 6 else [*shown[:4], "...", shown[-1]]
+    print(f"Costs go to variables in order: {', '.join(shown)}")
 
 
 def build_loss(config: Namespace | None, oracle: Oracle, start_regret: float) -> Loss:

@@ -40,6 +40,8 @@ def _as_text(cell: str) -> str:
 
 def _decision_names(model: DecisionModel, item_names: list[str] | None) -> list[str]:
     oracle = model.oracle
+    if oracle._naming is not None:
+        return oracle._naming.labels()
     if item_names and oracle._cost_map is None:
         labels = item_names
     elif isinstance(oracle, ShortestPath):
@@ -57,5 +59,7 @@ def _decide(model: DecisionModel, features: Tensor) -> Iterator[list[str]]:
         lifted = oracle._lift(model.predictor(batch).double(), "predicted costs")
         variables = oracle._solve_variables(lifted)
         objectives = oracle._sign * (lifted * oracle._lift_variables(variables)).sum(-1)
+        if oracle._naming is not None:
+            variables = oracle._naming.entries(variables)
         for row, objective in zip(variables.tolist(), objectives.tolist(), strict=True):
             yield [*(f"{value + 0.0:.15g}" for value in row), f"{objective + 0.0:.7g}"]

@@ -22,6 +22,7 @@ def rebuild(stored: dict[str, Any], path: str, model: Namespace, features: Tenso
         predictor, _ = components.build_predictor(model.predictor, features, dim)
     if stored["oracle"]["arguments"] is None and model.oracle is not None:
         oracle = components.build_oracle(model.oracle, dim, None)
+        components.pair_costs(oracle, stored["data"].get("item_names") or [])
     return _checkpoint.unpack(stored, path, predictor, oracle)
 
 

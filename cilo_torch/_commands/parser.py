@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from jsonargparse import Namespace
+from jsonargparse.typing import Path_fr
 from lightning import Trainer
 from lightning.pytorch.cli import ArgsType, LightningArgumentParser, LightningCLI
 
@@ -107,6 +108,9 @@ class CiloCLI(LightningCLI):
         # A stored `ckpt_path: null` would undo a --ckpt_path given before --config.
         saved = config.clone()
         saved.pop("ckpt_path", None)
+        for key, value in saved.items():
+            if isinstance(value, Path_fr):  # The saved config lies in another folder.
+                saved[key] = Path_fr(value.absolute)
         self.config_text = self._parser(self.subcommand).dump(saved, skip_validation=True)
         built = self._parser(self.subcommand).instantiate(config)
         self.settings: Namespace = config

@@ -44,6 +44,7 @@ class Run:
         self.oracle = components.build_oracle(
             model.oracle, self.costs.shape[1], self.dataset.oracle
         )
+        components.pair_costs(self.oracle, self.dataset.description.get("item_names") or [])
         self.data = DecisionData(
             self.oracle, **splits, batch_size=source.batch_size, seed=source.seed or 0
         )

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from cilo_torch.oracles._function import ForeignOracle
 from cilo_torch.oracles._naming import Naming
 
-_CLARABEL = {"solver": "CLARABEL", "tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10}
+_TIGHT = dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-10)
+_ATTEMPTS: list[dict[str, Any]] = [{"solver": "CLARABEL", **_TIGHT}, {"solver": "CLARABEL"}]
 
 
 def flattened(variables: list[Any]) -> Any:
@@ -54,12 +55,13 @@ class ConvexProgram(ForeignOracle):
         status = self._run(costs / (np.abs(costs).max() or 1.0))
         if not status.startswith("optimal"):
             raise ValueError(f"cvxpy ended with the status {status} on a feasible, bounded problem")
-        return np.append(self._problem()[1].value, [1, np.sum(self._parts[2].value)])
+        _, entries, known, *_ = self._problem()
+        return np.append(entries.value, [1, np.sum(known.value)])
 
     def _run(self, costs: NDArray[np.float64]) -> str:
         import cvxpy as cp
 
-        problem, _, linear, weight = self._problem()
+        problem, _, _, linear, weight = self._problem()
         # Losses also ask for the worst decisions, and a convex cost cannot be maximised.
         linear.value, weight.value = (
             costs[:-2],
@@ -68,9 +70,7 @@ class ConvexProgram(ForeignOracle):
         with warnings.catch_warnings():
             # Short of these tight tolerances, an answer still meets the solver's usual ones.
             warnings.filterwarnings("ignore", "Solution may be inaccurate")
-            for options in (
-                [{}] if problem.is_mixed_integer() else [_CLARABEL, {"solver": "CLARABEL"}]
-            ):
+            for options in [{}] if problem.is_mixed_integer() else _ATTEMPTS:
                 try:
                     problem.solve(warm_start=False, **options)
                 except cp.SolverError:
@@ -83,10 +83,13 @@ class ConvexProgram(ForeignOracle):
 
         if self._compiled is None:
             variables, constraints, known = self._parts
-            entries = flattened(variables)
+            # New variables spare the user's values, and the stale ids that copies of theirs hold.
+            own = {id(old): cp.Variable(old.shape, **old.attributes) for old in variables}
+            constraints = [constraint.tree_copy(own) for constraint in constraints]
+            entries, known = flattened([*own.values()]), known.tree_copy(own)
             linear, weight = cp.Parameter(entries.size), cp.Parameter(nonneg=not known.is_affine())
             problem = cp.Problem(cp.Minimize(linear @ entries + weight * known), constraints)
-            self._compiled = problem, entries, linear, weight
+            self._compiled = problem, entries, known, linear, weight
         return self._compiled
 
     def _unbounded_entry(self, naming: Naming) -> str:

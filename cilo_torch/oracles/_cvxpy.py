@@ -1,6 +1,5 @@
 """From a cvxpy problem to an oracle."""
 
-import copy
 from collections import Counter
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -81,7 +80,7 @@ def from_cvxpy(problem: "cvxpy.Problem", cost: "cvxpy.Parameter") -> Oracle:
         return _linear_program(data, cost_map, known, naming, maximize)
     # A symmetric variable's entries share columns, so they share those columns' costs.
     shares = np.array([(place != ABSENT) / (places == place).sum() for place in places])
-    parts = copy.deepcopy((variables, constraints, minimized(cp.Constant(np.zeros(cost.shape)))))
+    parts = variables, constraints, minimized(cp.Constant(np.zeros(cost.shape)))
     oracle = ConvexProgram(*parts, replace(naming, places=np.arange(len(places))), maximize)
     has_known = known.any() or not parts[2].is_affine()
     oracle._set_objective(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from cilo_torch.oracles._base import Oracle
 from cilo_torch.oracles._linear_program import LinearProgram
 from cilo_torch.oracles._lp.polytope import Polytope
 from cilo_torch.oracles._naming import Naming
@@ -34,8 +35,10 @@ def from_file(path: str | Path, predicted: str | Sequence[str] | None = None) ->
         sparse.csc_array(
             (columns.value_, columns.index_, columns.start_), (program.num_row_, count), np.float64
         ).tocsr(),
-        *map(np.array, (program.row_lower_, program.row_upper_)),
-        *map(np.array, (program.col_lower_, program.col_upper_)),
+        np.array(program.row_lower_),
+        np.array(program.row_upper_),
+        np.array(program.col_lower_),
+        np.array(program.col_upper_),
         kinds == 1,
     )
     chosen = list(range(count)) if predicted is None else _matching(predicted, names, path)
@@ -57,11 +60,22 @@ def from_file(path: str | Path, predicted: str | Sequence[str] | None = None) ->
     return oracle
 
 
-def predicted_names(oracle: LinearProgram) -> list[str]:
-    """The variable that each cost belongs to, in an oracle from `from_file`."""
-    assert oracle._naming is not None
-    names = oracle._naming.labels()
-    return names if oracle._cost_map is None else [names[i] for i in oracle._cost_map.argmax(0)]
+def predicted_names(oracle: Oracle) -> list[str] | None:
+    """The variable that each cost belongs to, where each has a name of its own, as in a file."""
+    naming, cost_map = oracle._naming, oracle._cost_map
+    if naming is None or any(naming.shapes.values()):
+        return None
+    if cost_map is not None and (np.count_nonzero(cost_map, axis=0) != 1).any():
+        return None
+    places = range(oracle.dim) if cost_map is None else np.abs(cost_map).argmax(0)
+    names = dict(zip(naming.places, naming.shapes, strict=True))
+    return [names[place] for place in places] if all(place in names for place in places) else None
+
+
+def reorder_costs(oracle: Oracle, order: list[int]) -> None:
+    if order != sorted(order):
+        cost_map = np.eye(oracle.dim) if oracle._cost_map is None else oracle._cost_map
+        oracle._set_objective(cost_map[:, order], oracle._known_costs)
 
 
 def _read(path: Path) -> tuple[Any, bool]:

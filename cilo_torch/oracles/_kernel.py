@@ -31,7 +31,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a part of a kernel. Its sums may be reordered, the same way in every call."""
-    return numba.njit(
+    return numba.njit(  # type: ignore[call-overload]
         error_model="numpy", forceinline=True, fastmath={"contract", "reassoc"}, _nrt=False
     )(function)
 

@@ -91,7 +91,7 @@ class LinearProgram(Oracle):
 
         # Users' costs are mostly positive, and their rewards too.
         known = np.zeros(count) if epigraph_costs is None else epigraph_costs
-        self._simplex = choose_simplex(self._polytope, float(self._sign) * named, known)
+        self._simplex = choose_simplex(self._polytope, np.where(named, self._sign, 0.0), known)
         self._on_device: dict[torch.device, TensorSimplex] = {}
         self.solved_rows = self.highs_rows = 0
 

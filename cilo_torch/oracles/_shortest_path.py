@@ -113,7 +113,7 @@ def _depths(arcs: list[tuple[Any, Any]], source: Any, target: Any) -> dict[Any, 
         cycle = " -> ".join(map(repr, error.args[1]))
         raise ValueError(
             f"the graph must be acyclic, but has the cycle {cycle}. Write it as a flow LP instead: "
-            "LinearProgram(A_eq=incidence, b_eq=supply, bounds=(0, 1)), as docs/own-problem.md shows"
+            "LinearProgram(A_eq=incidence, b_eq=supply, bounds=(0, 1)). See docs/own-problem.md"
         ) from None
     for name, node in (("source", source), ("target", target)):
         if node not in order:

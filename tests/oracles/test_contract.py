@@ -122,7 +122,7 @@ def test_threads_change_nothing_and_leave_forking_safe(name):
         torch.set_num_threads(1)  # as a DataLoader's worker does
         assert torch.equal(problem.oracle(costs), expected)
 
-    worker = multiprocessing.get_context("fork").Process(target=check)
+    worker = multiprocessing.get_context("fork").Process(target=check, daemon=True)
     worker.start()
     worker.join(60)
     assert worker.exitcode == 0

@@ -1,8 +1,9 @@
 """HiGHS, for checking a problem once and for the rows that the batched simplex leaves."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,8 +43,8 @@ class Highs:
             [polytope.lower < polytope.upper, polytope.row_lower < polytope.row_upper]
         )
         self._cold_pivots, self._saved_pivots = -1, 0
-        self._solver = highspy.Highs()
-        self._set(**_OPTIONS, presolve="off" if self._is_linear else "on")
+        self._solver = cast(Any, highspy.Highs())  # Its stubs are incomplete.
+        self._set(**_OPTIONS, **({"presolve": "off"} if self._is_linear else {"threads": 1}))
         matrix = polytope.matrix
         self._check(
             self._solver.passModel(
@@ -70,7 +71,13 @@ class Highs:
             self._solver.clearSolver()
         # HiGHS's tolerances are absolute.
         self._solver.changeColsCost(len(costs), self._columns, costs / (np.abs(costs).max() or 1.0))
-        self._solver.run()
+        if self._is_linear:
+            self._solver.run()
+        else:
+            # HiGHS keeps helpers for each calling thread. A forked worker has lost them, and
+            # branch and bound would wait for them for ever. A new thread starts afresh.
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(self._solver.run).result()
         return self._solver.getModelStatus().name.removeprefix("k")
 
     def solve(self, costs: Vector) -> Vector:
@@ -187,7 +194,8 @@ def require_bounded(
     reach = np.where(checked, 1.0, np.inf)
     rays = Polytope(
         polytope.matrix,
-        *(np.where(np.isfinite(end), 0.0, end) for end in (polytope.row_lower, polytope.row_upper)),
+        np.where(np.isfinite(polytope.row_lower), 0.0, -np.inf),
+        np.where(np.isfinite(polytope.row_upper), 0.0, np.inf),
         np.where(np.isfinite(polytope.lower), 0.0, -reach),
         np.where(np.isfinite(polytope.upper), 0.0, reach),
         np.zeros_like(checked),

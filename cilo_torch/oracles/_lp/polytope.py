@@ -113,7 +113,7 @@ class Polytope:
         crossed = (lower > upper) & ~np.isclose(lower, upper, rtol=1e-12, atol=0)
         for index in np.flatnonzero(crossed | (lower == np.inf) | (upper == -np.inf)):
             raise ValueError(
-                f"the problem is infeasible: {name_of(index)} must be at least {lower[index]:g} "
+                f"the problem is infeasible: {name_of(int(index))} must be at least {lower[index]:g} "
                 f"and at most {upper[index]:g}"
             )
 
@@ -162,7 +162,7 @@ def _bounds(bounds: Any) -> tuple[Vector, Vector]:
     if hasattr(bounds, "lb"):  # scipy's Bounds
         bounds = np.stack(np.broadcast_arrays(bounds.lb, bounds.ub), -1)
     try:
-        pairs = as_array((0, None) if bounds is None else bounds)  # None becomes NaN.
+        pairs = as_array((0, np.inf) if bounds is None else bounds)  # None becomes NaN.
     except (TypeError, ValueError):
         pairs = np.zeros(0)
     if pairs.ndim > 2 or pairs.shape[-1:] != (2,):

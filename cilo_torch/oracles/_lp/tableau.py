@@ -136,7 +136,7 @@ def _tidy_basis(
     for row in np.flatnonzero(lower[basic] == upper[basic]):
         sizes = np.abs(slopes[row]) * (lower[nonbasic] < upper[nonbasic])
         if sizes.max(initial=0) > _LEAST_PIVOT:
-            exchange(row, sizes.argmax())
+            exchange(int(row), int(sizes.argmax()))
     for column in np.flatnonzero(np.isinf(lower[nonbasic]) & np.isinf(upper[nonbasic])):
         rates = slopes[:, column]
         gaps = _nearest_bound(vertex[basic], lower[basic], upper[basic]) - vertex[basic]
@@ -145,4 +145,4 @@ def _tidy_basis(
             # The shortest move in either direction keeps every other row feasible.
             row = usable[np.abs(gaps[usable] / rates[usable]).argmin()]
             vertex[basic] += gaps[row] / rates[row] * rates
-            exchange(row, column)
+            exchange(row, int(column))

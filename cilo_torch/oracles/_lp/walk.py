@@ -42,7 +42,7 @@ class Walk(NamedTuple):
     @classmethod
     def of(cls, start: Tableau) -> "Walk":
         (height, width), total = start.slopes.shape, len(start.vertex)
-        return cls(
+        return cls(  # type: ignore[call-arg]
             _aligned(height, width),
             np.empty(height, np.int64),
             np.empty(width, np.int64),
