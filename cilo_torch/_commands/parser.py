@@ -1,6 +1,7 @@
 """The LightningCLI behind `cilo`."""
 
 import inspect
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from lightning import Trainer
 from lightning.pytorch.cli import ArgsType, LightningArgumentParser, LightningCLI
 
 from cilo_torch._commands import components, evaluate, train
+from cilo_torch._commands.online import Online
 from cilo_torch._commands.source import Source
 from cilo_torch.training import _checkpoint
 from cilo_torch.training._fitting import default_accelerator
@@ -58,6 +60,9 @@ class _Commands(Trainer):
             output: The CSV file to write.
         """
 
+    def online(self) -> None:
+        """Simulate online policies, or replay a table of rewards or a choice among checkpoints."""
+
 
 class CiloCLI(LightningCLI):
     def __init__(self, args: ArgsType = None) -> None:
@@ -75,7 +80,15 @@ class CiloCLI(LightningCLI):
 
     @staticmethod
     def subcommands() -> dict[str, set[str]]:
-        return {name: set() for name in ("search", "fit", "validate", "test", "predict")}
+        return {name: set() for name in ("search", "fit", "validate", "test", "predict", "online")}
+
+    def _prepare_subcommand_parser(
+        self, klass: type, subcommand: str, **options: Any
+    ) -> LightningArgumentParser:
+        parser = super()._prepare_subcommand_parser(klass, subcommand, **options)
+        if subcommand == "online":
+            parser.add_class_arguments(Online)
+        return parser
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         components.add_arguments(parser)
@@ -129,6 +142,11 @@ class CiloCLI(LightningCLI):
                 run.search(settings.methods)
             else:
                 run.fit(settings.ckpt_path)
+            return
+        if subcommand == "online":
+            contest = Online(**{field.name: settings[field.name] for field in fields(Online)})
+            folder = Path(self.trainer_options.get("default_root_dir", "runs/online"))
+            contest.run(model, self.source, folder, self.config_text)
             return
         trained = evaluate.Trained(self.stored, settings.ckpt_path, model, self.source)
         if subcommand == "predict":

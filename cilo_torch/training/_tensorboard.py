@@ -5,6 +5,7 @@ from typing import Any
 
 from lightning.pytorch.loggers import TensorBoardLogger
 
+from cilo_torch.online import Simulation
 from cilo_torch.training._result import SearchResult
 
 
@@ -42,4 +43,15 @@ def log_line_search(folder: Path, result: SearchResult) -> None:
     logger = run_logger(folder)
     logger.experiment.add_figure("regret_against_beta", figure, close=False)
     logger.experiment.add_text("comparison", f"```\n{result}\n```")
+    logger.finalize("success")
+
+
+def log_simulation(folder: Path, result: Simulation) -> None:
+    """Log the mean regret and its bound, with a chart that shows the two together."""
+    logger = run_logger(folder)
+    curves = {"online/regret": result.regret_curve, "online/bound": result.bound_curve}
+    logger.experiment.add_custom_scalars_multilinechart([*curves], "online", "regret and bound")
+    for point, rounds in enumerate(result.rounds.tolist()):
+        means = {tag: curve[point].mean() for tag, curve in curves.items()}
+        logger.log_metrics({tag: mean for tag, mean in means.items() if mean.isfinite()}, rounds)
     logger.finalize("success")

@@ -113,8 +113,8 @@ class Polytope:
         crossed = (lower > upper) & ~np.isclose(lower, upper, rtol=1e-12, atol=0)
         for index in np.flatnonzero(crossed | (lower == np.inf) | (upper == -np.inf)):
             raise ValueError(
-                f"the problem is infeasible: {name_of(int(index))} must be at least {lower[index]:g} "
-                f"and at most {upper[index]:g}"
+                f"the problem is infeasible: {name_of(int(index))} must be at least "
+                f"{lower[index]:g} and at most {upper[index]:g}"
             )
 
         # Rows that are now bounds stay in place as free rows, so that rows keep their numbers.

@@ -1,0 +1,183 @@
+"""`cilo online`."""
+
+import math
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import torch
+from jsonargparse import Namespace
+from torch import Tensor
+
+from cilo_torch import online
+from cilo_torch._checks import whole_number
+from cilo_torch._commands.evaluate import rebuild
+from cilo_torch._commands.source import Source
+from cilo_torch._files import unused_path
+from cilo_torch.data import read_table
+from cilo_torch.online._selector import objectives
+from cilo_torch.online._simulate import Rewards
+from cilo_torch.training import _checkpoint, _tensorboard
+
+PolicyName = Literal["Hedge", "EXP3", "EXP3IX", "FollowTheLeader", "Halving", "WeightedMajority"]
+_ACTIONS, _HORIZON = 10, 10_000
+
+
+@dataclass(frozen=True)
+class _Contest:
+    """Rewards to play. Where `sign` is −1 they are negated costs, and are reported as costs."""
+
+    name: str
+    rewards: Rewards
+    actions: list[str]
+    horizon: int
+    reward_range: tuple[float, float] = (0.0, 1.0)
+    sign: int = 1
+
+
+@dataclass
+class Online:
+    """What `cilo online` plays.
+
+    Args:
+        policies: The policies to compare.
+        adversary: Simulate against this one. Stochastic, if there is nothing to replay.
+        actions: The adversary's number of actions, 10 by default.
+        horizon: The number of rounds: 10,000 by default, or all of a replay.
+        rewards: A CSV file to replay, with a row for each round and a column for each action.
+        columns: Its columns of rewards, by name or pattern. All by default.
+        reward_range: The lowest and highest reward in that file.
+        checkpoints: Models to choose among, round by round, on the instances of --data.path.
+        runs: How many independent runs each policy makes.
+        rate: A constant learning rate, or "anytime". By default the theory's for the horizon.
+        share: Fixed share, for a best action that changes: about the changes a round.
+        estimator: How EXP3 estimates rewards.
+    """
+
+    policies: list[PolicyName] = field(default_factory=lambda: ["Hedge", "EXP3", "EXP3IX"])
+    adversary: Literal["stochastic", "switching", "lower_bound", "adaptive"] | None = None
+    actions: int | None = None
+    horizon: int | None = None
+    rewards: str | None = None
+    columns: list[str] | str = "*"
+    reward_range: tuple[float, float] = (0.0, 1.0)
+    checkpoints: list[str] | None = None
+    runs: int = 100
+    rate: float | Literal["anytime"] | None = None
+    share: float = 0.0
+    estimator: Literal["loss", "reward"] = "loss"
+
+    def run(self, model: Namespace, source: Source, folder: Path, config_text: str) -> None:
+        if sum(given is not None for given in (self.adversary, self.rewards, self.checkpoints)) > 1:
+            raise ValueError("give only one of --adversary, --rewards and --checkpoints")
+        if (source.path or source.task) and not self.checkpoints:
+            raise ValueError("--data is for --checkpoints; give a table of rewards as --rewards")
+        whole_number("runs", self.runs)
+        if self.horizon is not None:
+            whole_number("horizon", self.horizon)
+        if self.checkpoints:
+            contest = self._among_models(self.checkpoints, model, source)
+        else:
+            contest = self._simulated(source) if self.rewards is None else self._table(source)
+        results = {
+            name: online.simulate(self._policy(name, contest), contest.rewards, contest.horizon)
+            for name in self.policies
+        }
+        if not results:
+            raise ValueError("--policies must name at least one policy")
+        self._report(contest, results)
+        logs = unused_path(folder / "tensorboard", "online")
+        for name, result in results.items():
+            _tensorboard.log_simulation(logs / name, result)
+        (logs / "config.yaml").write_text(config_text, encoding="utf-8")
+        print(f"See the curves with: tensorboard --logdir {logs.parent}")
+
+    def _policy(self, name: str, contest: _Contest) -> online.Policy:
+        count, runs = len(contest.actions), (self.runs,)
+        if name == "Halving":
+            return online.Halving(count, runs, restarts=True)
+        if name == "WeightedMajority":
+            return online.WeightedMajority(count, runs)
+        if name == "FollowTheLeader":
+            return online.FollowTheLeader(count, runs, reward_range=contest.reward_range)
+        return getattr(online, name)(
+            count,
+            contest.horizon if self.rate is None else None,
+            None if self.rate == "anytime" else self.rate,
+            runs,
+            share=self.share,
+            reward_range=contest.reward_range,
+            **({"estimator": self.estimator} if name == "EXP3" else {}),
+        )
+
+    def _simulated(self, source: Source) -> _Contest:
+        count = whole_number("actions", _ACTIONS if self.actions is None else self.actions)
+        name, horizon, seed = self.adversary or "stochastic", self.horizon or _HORIZON, source.seed
+        adversaries: dict[str, Rewards] = {
+            "stochastic": online.Stochastic(torch.linspace(0.7, 0.3, count), horizon, seed),
+            "switching": online.Switching(count, horizon, seed),
+            "lower_bound": online.LowerBound(count, horizon, seed),
+            "adaptive": online.Adaptive(),
+        }
+        return _Contest(name, adversaries[name], [f"action {n}" for n in range(count)], horizon)
+
+    def _table(self, source: Source) -> _Contest:
+        assert self.rewards is not None
+        reading = ("keys", "drop_incomplete", "missing", "decimal", "encoding")
+        options = {name: getattr(source, name) for name in reading}
+        table = read_table(self.rewards, self.columns, **options)
+        rewards, names = table.features, table.feature_names
+        low, high = self.reward_range
+        for row, column in ((rewards < low) | (rewards > high)).nonzero()[:1].tolist():
+            raise ValueError(
+                f"{self.rewards} has {rewards[row, column]:g} under {names[column]} in round "
+                f"{row + 1}, outside [{low:g}, {high:g}]; set --reward_range or --columns"
+            )
+        return _Contest(self.rewards, rewards, names, self.horizon or len(rewards), (low, high))
+
+    def _among_models(self, paths: list[str], model: Namespace, source: Source) -> _Contest:
+        defaults = asdict(Source())
+        given = {key: value for key, value in asdict(source).items() if value != defaults[key]}
+        columns: list[Tensor] = []
+        problems: list[tuple[Tensor, bool]] = []
+        for path in paths:
+            stored = _checkpoint.read(path)
+            settings = stored["data"].get("settings", {})
+            if source.path or source.task:
+                settings = settings | {"path": None, "task": None}
+            elif not settings:
+                raise ValueError(f"{path} does not say what it was trained on; give --data.path")
+            own = Source(**settings | given | {"seed": settings.get("seed", source.seed)})
+            features, costs = own.for_evaluation("test", stored["data"])
+            trained = rebuild(stored, path, model, features)
+            problems.append((costs, trained.oracle.maximize))
+            if not torch.equal(costs, problems[0][0]) or problems[-1][1] != problems[0][1]:
+                raise ValueError(
+                    f"{path} and {paths[0]} do not decide the same instances in the same sense; "
+                    "replay a table that neither was trained on, with the same cost columns"
+                )
+            with torch.no_grad():
+                columns.append(objectives(trained.oracle, trained.predictor(features), costs))
+        sign = 1 if problems[0][1] else -1
+        rewards = sign * torch.stack(columns, 1)
+        low, high = rewards.min().item(), rewards.max().item()
+        span = low, high if high > low else low + 1
+        return _Contest("checkpoints", rewards, paths, self.horizon or len(rewards), span, sign)
+
+    def _report(self, contest: _Contest, results: dict[PolicyName, online.Simulation]) -> None:
+        def a_round(total: Tensor) -> str:
+            return f"{contest.sign * total.mean() / contest.horizon:>14.5g}"
+
+        count = len(contest.actions)
+        print(f"{contest.name}: {count} actions, {contest.horizon} rounds, {self.runs} runs")
+        width = max(map(len, [*results, *contest.actions]))
+        earned = "reward a round" if contest.sign > 0 else "cost a round"
+        print(f"{'':<{width}}  {earned:>14}  {'mean regret':>12}  {'± error':>10}  {'bound':>10}")
+        for name, result in results.items():
+            error = result.regret.std(correction=0) / math.sqrt(max(self.runs - 1, 1))
+            bound = f"{result.bound.mean():.5g}" if result.bound.isfinite().all() else "none"
+            regret = f"{result.regret.mean():>12.5g}  {error:>10.2g}"
+            print(f"{name:<{width}}  {a_round(result.reward)}  {regret}  {bound:>10}")
+        if isinstance(contest.rewards, Tensor):
+            for name, total in zip(contest.actions, result.action_rewards.T, strict=True):
+                print(f"{name:<{width}}  {a_round(total)}")

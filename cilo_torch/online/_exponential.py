@@ -1,0 +1,110 @@
+"""Exponential weights: the rates, the sampling and the fixed share of Hedge and EXP3."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cilo_torch._checks import whole_number
+from cilo_torch.online._policy import Policy, Shape, Values, as_tensor, require
+
+# Far past any weight that a float holds, and far short of overflow.
+LARGEST_SCORE = 1e30
+
+
+class ExponentialWeights(Policy):
+    """Plays softmax(ηₜ × cumulative reward). A subclass says how rewards are estimated."""
+
+    _rate: Tensor
+
+    def __init__(
+        self,
+        n_actions: int,
+        horizon: int | None = None,
+        rate: Values | None = None,
+        batch_shape: Shape = (),
+        seed: int | None = None,
+        *,
+        share: float = 0.0,
+        reward_range: tuple[float, float] = (0.0, 1.0),
+    ) -> None:
+        if horizon is not None and rate is not None:
+            raise ValueError("give either a horizon or a rate, not both")
+        self._anytime = horizon is None and rate is None
+        if not 0 <= share < 1:
+            raise ValueError(f"share must be at least 0 and below 1, got {share}")
+        if share and self._anytime:
+            raise ValueError("fixed share needs a constant rate: give a horizon or a rate")
+        rates = None if rate is None else as_tensor(rate)
+        if rates is not None and batch_shape == ():
+            batch_shape = rates.shape
+        super().__init__(n_actions, batch_shape, seed, reward_range)
+        self.horizon = None if horizon is None else whole_number("horizon", horizon)
+        self.share = float(share)
+        if rates is None:
+            rates = torch.tensor(self._tuned_rate(self.horizon or 1), dtype=torch.float64)
+        rates = rates.to(self.scores)
+        require((rates > 0) & rates.isfinite(), rates, "rate must be a positive number")
+        try:
+            self.register_buffer("_rate", rates.expand(self.batch_shape).contiguous().clone())
+        except RuntimeError:
+            raise ValueError(
+                f"rates of shape {tuple(rates.shape)} do not fit the batch_shape "
+                f"{tuple(self.batch_shape)}"
+            ) from None
+
+    @property
+    def rate(self) -> Tensor:
+        """Each run's η for the coming round, for rewards scaled to [0, 1]."""
+        return self._rate / math.sqrt(self.steps + 1) if self._anytime else self._rate
+
+    def sample(self) -> tuple[Tensor, Tensor]:
+        """An action for each run, and the probability that it had."""
+        weights = self._weights()
+        cumulative = weights.cumsum(0)
+        # A threshold above zero never lands on an action with no weight.
+        action = (cumulative < (1 - self._draw()) * cumulative[-1]).sum(0)
+        return action, weights.gather(0, action[None])[0] / cumulative[-1]
+
+    def _draw(self, *rounds: int) -> Tensor:
+        shape, dtype = (*rounds, *self.batch_shape), self.scores.dtype
+        draws = torch.rand(shape, generator=self._generator, dtype=dtype, device="cpu")
+        return draws.to(self.scores.device)
+
+    def _weights(self) -> Tensor:
+        return (self.scores * self.rate).exp_()
+
+    def _advance(self, scores: Tensor) -> None:
+        if self.share:
+            weights = ((scores - scores.amax(0)) * self._rate).exp_()
+            floor = self.share / (1 - self.share) * weights.mean(0)
+            scores = (weights + floor).log_() / self._rate
+        super()._advance(scores)
+        self.scores.clamp_(min=-LARGEST_SCORE)
+
+    # The theory: regret ≤ complexity / η + variance × Ση.
+
+    @property
+    def _variance(self) -> float:
+        return 1.0
+
+    def _complexity(self, rounds: int) -> float:
+        return math.log(max(self.n_actions, 2)) - rounds * math.log1p(-self.share)
+
+    def _tuned_rate(self, rounds: int) -> float:
+        # With fixed share, the rate is that for a best action that switches share × rounds times.
+        switches = self.share and rounds * self.share * math.log(self.n_actions / self.share)
+        return math.sqrt((self._complexity(rounds) + switches) / (self._variance * rounds))
+
+    def _bound(self, rounds: int, best_total: Tensor) -> Tensor:
+        rate, root = self._rate.to(best_total), math.sqrt(rounds)
+        last, total = (rate / root, 2 * root * rate) if self._anytime else (rate, rounds * rate)
+        low, high = self.reward_range
+        return (high - low) * self._unit_bound(rounds, last, total)
+
+    def _unit_bound(self, rounds: int, last_rate: Tensor, total_rate: Tensor) -> Tensor:
+        return self._complexity(rounds) / last_rate + self._variance * total_rate
+
+    def _settings(self) -> dict[str, Any]:
+        return super()._settings() | {"anytime": self._anytime, "share": self.share}

@@ -1,0 +1,156 @@
+"""What every policy shares: its runs, its checks of feedback, and its stored state."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from cilo_torch._checks import whole_number
+
+FORMAT_VERSION = 1
+Values = Tensor | ArrayLike
+Shape = int | Sequence[int]
+
+
+def seed_or_drawn(seed: int | None) -> int:
+    """With no seed, `torch.manual_seed` decides."""
+    return int(torch.randint(2**62, ())) if seed is None else whole_number("seed", seed, 0)
+
+
+def as_tensor(values: Values) -> Tensor:
+    """Python's floats keep their precision."""
+    return values.detach() if isinstance(values, Tensor) else torch.tensor(np.asarray(values))
+
+
+def require(allowed: Tensor, values: Tensor, rule: str) -> None:
+    if not allowed.all():
+        place = (~allowed).nonzero()[0].tolist()
+        where = f" at {place}" if place else ""
+        raise ValueError(f"{rule}, got {values[tuple(place)].item()}{where}")
+
+
+class Policy(nn.Module):
+    """A batch of independent learners, each choosing among the same number of actions.
+
+    Attributes:
+        n_actions: The number of actions, or of experts.
+        batch_shape: The shape of the batch of runs.
+        reward_range: The lowest and the highest reward.
+        steps: How many updates it has had.
+    """
+
+    # Each action's standing, with the leader's at 0. Actions come first, since reducing over a
+    # short last dimension is slow. Updates replace the tensor, so a state_dict is a snapshot.
+    scores: Tensor
+
+    def __init__(
+        self,
+        n_actions: int,
+        batch_shape: Shape = (),
+        seed: int | None = None,
+        reward_range: tuple[float, float] = (0.0, 1.0),
+    ) -> None:
+        super().__init__()
+        self.n_actions = whole_number("the number of actions", n_actions)
+        sizes = batch_shape if isinstance(batch_shape, Sequence) else (batch_shape,)
+        self.batch_shape = torch.Size([whole_number("batch_shape", size) for size in sizes])
+        if len(reward_range) != 2 or not -math.inf < reward_range[0] < reward_range[1] < math.inf:
+            raise ValueError(f"reward_range must be a finite (low, high), got {reward_range}")
+        self.reward_range = float(reward_range[0]), float(reward_range[1])
+        self.steps = 0
+        # On the host, so that a stored state makes the same draws on any device.
+        self._generator = torch.Generator().manual_seed(seed_or_drawn(seed))
+        self.register_buffer("scores", torch.zeros(self.n_actions, *self.batch_shape))
+
+    @property
+    def probabilities(self) -> Tensor:
+        """Each action's share of the weight, (*batch_shape, n_actions)."""
+        weights = self._weights()
+        return (weights / weights.sum(0)).movedim(0, -1)
+
+    def extra_repr(self) -> str:
+        return f"n_actions={self.n_actions}, batch_shape={tuple(self.batch_shape)}"
+
+    # What a subclass provides.
+
+    def _weights(self) -> Tensor:
+        raise NotImplementedError
+
+    def _play(self, rewards: Tensor) -> tuple[Tensor, Tensor]:
+        """One round on checked rewards (*batch_shape, n_actions): the action and what it earned."""
+        raise NotImplementedError
+
+    def _bound(self, rounds: int, best_total: Tensor) -> Tensor:
+        """The guarantee on mean regret after these rounds, or infinity where there is none."""
+        return torch.full_like(best_total, math.inf)
+
+    def _settings(self) -> dict[str, Any]:
+        """What a stored state must agree on."""
+        return {"policy": type(self).__name__, "reward_range": self.reward_range}
+
+    # Feedback.
+
+    def _shaped(self, name: str, values: Values, *last: int) -> Tensor:
+        """Values on the policy's device, for each run or shared over leading dimensions."""
+        values, full = as_tensor(values), (*self.batch_shape, *last)
+        if values.ndim < len(last) or values.shape != full[len(full) - values.ndim :]:
+            shared = f", or {last} for all runs alike" if self.batch_shape else ""
+            raise ValueError(f"{name} must have shape {full}{shared}, got {tuple(values.shape)}")
+        return values.to(self.scores.device)
+
+    def _check_rewards(self, rewards: Tensor) -> None:
+        low, high = self.reward_range
+        least, most = rewards.aminmax()
+        if not (least >= low and most <= high):
+            rule = f"rewards must lie in the reward_range [{low:g}, {high:g}]"
+            require((rewards >= low) & (rewards <= high), rewards, rule)
+
+    def _unit(self, rewards: Tensor) -> Tensor:
+        low, high = self.reward_range
+        if (low, high) != (0, 1):
+            rewards = ((rewards.double() - low) / (high - low)).clamp(0, 1)
+        return rewards.to(self.scores.dtype)
+
+    def _by_action(self, values: Tensor) -> Tensor:
+        return values.expand(*self.batch_shape, -1).movedim(-1, 0)
+
+    def _advance(self, scores: Tensor) -> None:
+        self.scores = scores - scores.amax(0)
+        self.steps += 1
+
+    # Stored state. Every entry is a tensor, as in any other state_dict.
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        settings = json.dumps(self._settings()).encode()
+        destination[f"{prefix}format_version"] = torch.tensor(FORMAT_VERSION)
+        destination[f"{prefix}settings"] = torch.tensor([*settings], dtype=torch.uint8)
+        destination[f"{prefix}steps"] = torch.tensor(self.steps)
+        destination[f"{prefix}generator"] = self._generator.get_state()
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *more: Any) -> None:  # type: ignore[override]
+        version = state.pop(f"{prefix}format_version", None)
+        if version is None:
+            raise ValueError("the state is not that of a cilo_torch policy")
+        if version > FORMAT_VERSION:
+            raise ValueError(
+                f"the state has format version {int(version)}, and this cilo_torch reads up to "
+                f"{FORMAT_VERSION}; upgrade it"
+            )
+        stored = json.loads(bytes(state.pop(f"{prefix}settings").tolist()))
+        own = json.loads(json.dumps(self._settings()))
+        for settings, scores in ((stored, state[f"{prefix}scores"]), (own, self.scores)):
+            settings.update(n_actions=len(scores), batch_shape=tuple(scores.shape[1:]))
+        for name, value in own.items():
+            if stored.get(name) != value:
+                raise ValueError(f"the state has {name}={stored.get(name)}, but here it is {value}")
+        self.steps = int(state.pop(f"{prefix}steps"))
+        self._generator.set_state(state.pop(f"{prefix}generator").cpu().clone())
+        for name, buffer in list(self.named_buffers()):  # Keep the stored precision.
+            setattr(self, name, torch.empty_like(buffer, dtype=state[prefix + name].dtype))
+        super()._load_from_state_dict(state, prefix, *more)
