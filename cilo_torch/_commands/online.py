@@ -179,5 +179,5 @@ class Online:
             regret = f"{result.regret.mean():>12.5g}  {error:>10.2g}"
             print(f"{name:<{width}}  {a_round(result.reward)}  {regret}  {bound:>10}")
         if isinstance(contest.rewards, Tensor):
-            for name, total in zip(contest.actions, result.action_rewards.T, strict=True):
-                print(f"{name:<{width}}  {a_round(total)}")
+            for action, total in zip(contest.actions, result.action_rewards.T, strict=True):
+                print(f"{action:<{width}}  {a_round(total)}")

@@ -63,7 +63,7 @@ class Stochastic(CoinFlips):
     def __init__(self, means: Values, horizon: int | None = None, seed: int | None = None) -> None:
         self.means = finite_array("means", means)
         if self.means.ndim != 1 or not ((self.means >= 0) & (self.means <= 1)).all():
-            raise ValueError(f"means must be a probability for each action, got {means}")
+            raise ValueError(f"means must be a probability for each action, got {self.means}")
         super().__init__(len(self.means), horizon, seed)
 
     def _means(self, steps: NDArray[np.int64], runs: int) -> NDArray[np.floating]:

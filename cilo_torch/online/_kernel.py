@@ -9,15 +9,17 @@ from torch import Tensor
 
 from cilo_torch.online._exp3 import Bandit
 from cilo_torch.online._exponential import LARGEST_SCORE, ExponentialWeights
-from cilo_torch.oracles._kernel import kernel, over_rows
+from cilo_torch.oracles._kernel import inlined, kernel, over_rows
 
 Array = NDArray[np.floating]
+# So many runs' scores and weights stay in the cache.
+_TILE = 512
 
 
 def play_block(policy: ExponentialWeights, rewards: Tensor) -> Tensor:
     """Play rewards of shape (rounds, 1 or runs, n_actions), and return each run's earnings."""
     rounds, runs = len(rewards), policy.batch_shape.numel()
-    scores = policy.scores.reshape(-1, runs).T.clone(memory_format=torch.contiguous_format)
+    scores = policy.scores.reshape(-1, runs).clone(memory_format=torch.contiguous_format)
     draws = policy._draw(rounds).reshape(rounds, runs).numpy()
     rates, earned = policy._rate.reshape(runs).numpy(), np.zeros(runs)
     tables = rewards.double().contiguous().numpy(), policy._unit(rewards).contiguous().numpy()
@@ -26,10 +28,12 @@ def play_block(policy: ExponentialWeights, rewards: Tensor) -> Tensor:
 
     def play(part: slice) -> None:
         first, last, _ = part.indices(runs)
-        _play(scores.numpy(), rates, draws, *tables, earned, first, last, *rule)
+        for start in range(first, last, _TILE):
+            stop = min(start + _TILE, last)
+            _play(scores.numpy(), rates, draws, *tables, earned, start, stop, *rule)
 
     over_rows(play, runs, 10 * rounds * policy.n_actions)
-    policy.scores = scores.T.reshape(policy.scores.shape).contiguous()
+    policy.scores = scores.view(policy.scores.shape)
     policy.steps += rounds
     return torch.from_numpy(earned)
 
@@ -49,44 +53,93 @@ def _play(
     baseline: float,
     optimism: float,
 ) -> None:
-    """A `baseline` of NaN is full feedback, and `anytime_steps` of −1 a constant rate."""
-    count, real = all_scores.shape[1], all_scores.dtype.type
-    weights, exponents = np.ones(count, all_scores.dtype), np.zeros(count, all_scores.dtype)
-    for run in range(first_run, last_run):
-        scores, rate = all_scores[run], rates[run]
-        table = run if rewards.shape[1] > 1 else 0
-        for step in range(len(draws)):
-            if anytime_steps >= 0:
-                rate = rates[run] / real(math.sqrt(anytime_steps + step + 1))
-            total = real(0)
-            for action in range(count):
-                # A bandit's round mostly changes one weight.
-                if rate * scores[action] != exponents[action]:
-                    exponents[action] = rate * scores[action]
-                    weights[action] = np.exp(exponents[action])
-                total += weights[action]
-            threshold, cumulative, taken = (real(1) - draws[step, run]) * total, real(0), 0
-            for action in range(count - 1):
-                cumulative += weights[action]
-                taken += cumulative < threshold
-            earned[run] += rewards[step, table, taken]
+    """A `baseline` of NaN is full feedback, and `anytime_steps` of −1 a constant rate.
 
-            if math.isnan(baseline):
-                for action in range(count):
-                    scores[action] += unit_rewards[step, table, action]
+    The inner loops go over the runs, which do not wait on each other as one run's rounds do.
+    """
+    scores, real = all_scores[:, first_run:last_run].copy(), all_scores.dtype.type
+    count, runs = scores.shape
+    weights, rate = np.empty_like(scores), rates[first_run:last_run].copy()
+    total, top, scratch = np.empty_like(rate), np.empty_like(rate), np.empty((2, runs), real)
+    taken, stale, stale_count = np.empty(runs, np.int32), np.arange(runs), runs
+    is_bandit = not math.isnan(baseline)
+    for step in range(len(draws)):
+        if anytime_steps >= 0:
+            for run in range(runs):
+                rate[run] = rates[first_run + run] / real(math.sqrt(anytime_steps + step + 1))
+        for action in range(count):
+            for index in range(stale_count):
+                run = stale[index]
+                weights[action, run] = np.exp(rate[run] * scores[action, run])
+        _sample(weights, draws[step, first_run:last_run], taken, total, scratch[0], scratch[1])
+
+        for run in range(runs):
+            action, table = taken[run], first_run + run if rewards.shape[1] > 1 else 0
+            earned[first_run + run] += rewards[step, table, action]
+            if is_bandit:
+                chance = max(weights[action, run] / total[run], 1 / LARGEST_SCORE)
+                gain = unit_rewards[step, table, action] - baseline
+                scores[action, run] += gain / (chance + optimism * rate[run])
+                weights[action, run] = np.exp(rate[run] * scores[action, run])
             else:
-                divisor = max(weights[taken] / total, 1 / LARGEST_SCORE) + optimism * rate
-                scores[taken] += (unit_rewards[step, table, taken] - baseline) / divisor
-            top = scores[0]
-            for action in range(count):
-                top = max(top, scores[action])
-            if share:
-                floor = 0.0
                 for action in range(count):
-                    scores[action] = np.exp(rate * (scores[action] - top))
-                    floor += share / (1 - share) / count * scores[action]
-                for action in range(count):
-                    scores[action] = np.log((scores[action] + floor) / (1 + floor)) / rate
-                top = real(0)
-            for action in range(count):
-                scores[action] = max(scores[action] - top, real(-LARGEST_SCORE))
+                    scores[action, run] += unit_rewards[step, table, action]
+        _put_leaders_at_zero(scores, top)
+        if share:
+            _spread(scores, rate, share)
+        elif is_bandit and anytime_steps < 0:
+            # A run's other weights stand unless its leader's score moved.
+            stale_count = 0
+            for run in range(runs):
+                stale[stale_count] = run
+                stale_count += top[run] != 0
+    all_scores[:, first_run:last_run] = scores
+
+
+@inlined
+def _sample(
+    weights: Array,
+    draws: Array,
+    taken: NDArray[np.int32],
+    total: Array,
+    threshold: Array,
+    cumulative: Array,
+) -> None:
+    count, runs = weights.shape
+    for run in range(runs):
+        total[run] = cumulative[run] = taken[run] = 0
+    for action in range(count):
+        for run in range(runs):
+            total[run] += weights[action, run]
+    for run in range(runs):
+        threshold[run] = (weights.dtype.type(1) - draws[run]) * total[run]
+    for action in range(count - 1):
+        for run in range(runs):
+            cumulative[run] += weights[action, run]
+            taken[run] += cumulative[run] < threshold[run]
+
+
+@inlined
+def _put_leaders_at_zero(scores: Array, top: Array) -> None:
+    count, runs = scores.shape
+    lowest = scores.dtype.type(-LARGEST_SCORE)
+    for run in range(runs):
+        top[run] = scores[0, run]
+    for action in range(1, count):
+        for run in range(runs):
+            top[run] = max(top[run], scores[action, run])
+    for action in range(count):
+        for run in range(runs):
+            scores[action, run] = max(scores[action, run] - top[run], lowest)
+
+
+@inlined
+def _spread(scores: Array, rate: Array, share: float) -> None:
+    count, runs = scores.shape
+    for run in range(runs):
+        floor = 0.0
+        for action in range(count):
+            scores[action, run] = np.exp(rate[run] * scores[action, run])
+            floor += share / (1 - share) / count * scores[action, run]
+        for action in range(count):
+            scores[action, run] = np.log((scores[action, run] + floor) / (1 + floor)) / rate[run]

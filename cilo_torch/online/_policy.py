@@ -133,7 +133,7 @@ class Policy(nn.Module):
         destination[f"{prefix}steps"] = torch.tensor(self.steps)
         destination[f"{prefix}generator"] = self._generator.get_state()
 
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *more: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *more: Any) -> None:
         version = state.pop(f"{prefix}format_version", None)
         if version is None:
             raise ValueError("the state is not that of a cilo_torch policy")

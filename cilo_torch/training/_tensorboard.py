@@ -1,5 +1,6 @@
 """What goes to TensorBoard besides a module's own logs."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +53,6 @@ def log_simulation(folder: Path, result: Simulation) -> None:
     curves = {"online/regret": result.regret_curve, "online/bound": result.bound_curve}
     logger.experiment.add_custom_scalars_multilinechart([*curves], "online", "regret and bound")
     for point, rounds in enumerate(result.rounds.tolist()):
-        means = {tag: curve[point].mean() for tag, curve in curves.items()}
-        logger.log_metrics({tag: mean for tag, mean in means.items() if mean.isfinite()}, rounds)
+        means = {tag: curve[point].mean().item() for tag, curve in curves.items()}
+        logger.log_metrics({tag: mean for tag, mean in means.items() if mean < math.inf}, rounds)
     logger.finalize("success")
