@@ -1,6 +1,7 @@
 """Checks of arguments, with messages that name the cause."""
 
 import math
+from collections.abc import Collection
 from numbers import Integral
 
 import numpy as np
@@ -23,6 +24,21 @@ def positive_number(name: str, value: float) -> float:
     if not 0 < value < math.inf:
         raise ValueError(f"{name} must be a positive number, got {value!r}")
     return float(value)
+
+
+def one_of(name: str, value: str, choices: Collection[str]) -> str:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {tuple(choices)}, got {value!r}")
+    return value
+
+
+def seed_or_drawn(seed: int | None) -> int:
+    """With no seed, `torch.manual_seed` decides."""
+    if seed is None:
+        return int(torch.randint(2**62, (), device="cpu"))
+    if whole_number("seed", seed, 0) >= 2**63:
+        raise ValueError(f"seed must be below 2**63, got {seed}")
+    return int(seed)
 
 
 def as_array(values: ArrayLike | Tensor) -> NDArray[np.float64]:

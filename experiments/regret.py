@@ -13,29 +13,41 @@ import torch
 
 from cilo_torch import data, predictors
 from cilo_torch.training import search
+from cilo_torch.training._methods import DEFAULT_METHODS, METHODS
 
 TASKS: dict[str, Callable[..., data.Task]] = {
     "hinge": data.hinge,
     "planted": data.planted,
     "degree-8": partial(data.polynomial, degree=8, noise=0),
+    "degree-6": partial(data.polynomial, degree=6, noise=0),
     "degree-4-noisy": partial(data.polynomial, degree=4, noise=0.5),
     "missing-features": data.missing_features,
 }
 
 
-def regrets(task: data.Task, seed: int, feature_unit: float, cost_unit: float) -> dict[str, float]:
+def regrets(task: data.Task, seed: int, options: argparse.Namespace) -> dict[str, float]:
     train, val, test = (
-        (features * feature_unit, costs * cost_unit)
+        (features * options.feature_unit, costs * options.cost_unit)
         for features, costs in (task.train, task.val, task.test)
     )
     predictor = predictors.Linear(train[0].shape[1], task.oracle.dim)
-    result = search(predictor, task.oracle, train, val, test=test, seed=seed, progress=False)
+    result = search(
+        predictor,
+        task.oracle,
+        train,
+        val,
+        test=test,
+        seed=seed,
+        methods=options.methods,
+        progress=False,
+    )
     return {method: winner.scores["test_regret"] for method, winner in result.winners.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=DEFAULT_METHODS)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--feature-unit", type=float, default=1.0, help="multiplies the features")
     parser.add_argument("--cost-unit", type=float, default=1.0, help="multiplies the costs")
@@ -45,9 +57,7 @@ def main() -> None:
         runs = defaultdict(list)
         for seed in range(options.seeds):
             task = TASKS[name](seed=seed)
-            for method, regret in regrets(
-                task, seed, options.feature_unit, options.cost_unit
-            ).items():
+            for method, regret in regrets(task, seed, options).items():
                 runs[method].append(100 * regret)
         cells = (
             f"{method} {fmean(values):.2f}% ({min(values):.2f} to {max(values):.2f})"

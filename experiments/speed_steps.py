@@ -32,19 +32,25 @@ def compare(side: int) -> None:
     task = data.polynomial(256, grid=(side, side))
     oracle, (features, costs) = task.oracle, task.train
     best, value = oracle(costs), oracle.value(costs).unsqueeze(1)
-    peer = pyepo.func.SPOPlus(shortestPathModel((side, side), solver="glop"), processes=1)
+    model = shortestPathModel((side, side), solver="glop")
+    peer = pyepo.func.SPOPlus(model, processes=1)
     spo, cilo = losses.SPOPlusLoss(oracle), losses.CILOLoss(oracle, fraction=0.5)
+    peer_young = pyepo.func.perturbedFenchelYoung(model, n_samples=10, processes=1)
+    young = losses.FenchelYoungLoss(oracle, samples=10)
     criteria: dict[str, Callable[[Tensor], Tensor]] = {
         "PyEPO SPO+": lambda predicted: peer(predicted, costs, best, value),
         "SPO+": lambda predicted: spo(predicted, costs, best),
         "CILO": lambda predicted: cilo(predicted, costs, best),
+        "PyEPO Fenchel-Young": lambda predicted: peer_young(predicted, best),
+        "Fenchel-Young": lambda predicted: young(predicted, costs, best),
         "torch MSE": lambda predicted: nn.functional.mse_loss(predicted, costs),
     }
     times = race({name: stepper(features, oracle.dim, loss) for name, loss in criteria.items()})
     print(f"{side}x{side}:", ", ".join(f"{name} {1e3 * t:.3f} ms" for name, t in times.items()))
     print(
         f"  SPO+ is {times['PyEPO SPO+'] / times['SPO+']:.0f} times faster than PyEPO's; "
-        f"a CILO step costs {times['CILO'] / times['SPO+']:.1f} SPO+ steps"
+        f"a CILO step costs {times['CILO'] / times['SPO+']:.1f} SPO+ steps; "
+        f"Fenchel-Young is {times['PyEPO Fenchel-Young'] / times['Fenchel-Young']:.0f} times faster"
     )
 
 

@@ -101,14 +101,27 @@ def test_a_new_table_is_scored_whole(features, capsys):
     assert float(printed) == pytest.approx(expected.item())
 
 
-@pytest.mark.parametrize("loss", ["MSELoss", "SPOPlusLoss", "CILOLoss", "SmoothedCILOLoss"])
+@pytest.mark.parametrize(
+    "loss",
+    [
+        "MSELoss",
+        "SPOPlusLoss",
+        "CILOLoss",
+        "SmoothedCILOLoss",
+        "FenchelYoungLoss",
+        "PerturbationGradientLoss --model.loss.difference central",
+        "DecisionLoss --model.loss.layer Perturbed --model.loss.layer.sigma 0.5",
+        "DecisionLoss --model.loss.layer ImplicitMLE",
+        "DecisionLoss --model.loss.layer Identity",
+    ],
+)
 def test_a_resumed_fit_ends_where_an_unbroken_one_does(features, loss):
     fit = (
         f"fit {TABLE} {PICK_TWO} --model.loss {loss} --model.predictor MLP "
         "--model.predictor.hidden 5 --data.batch_size 16 --trainer.max_epochs 4"
     )
     assert_resumes(fit, features)
-    assert Path(f"whole/tensorboard/fit-MLP-{loss}-1/config.yaml").exists()
+    assert Path(f"whole/tensorboard/fit-MLP-{loss.split()[0]}-1/config.yaml").exists()
 
 
 def test_a_users_own_predictor(capsys):

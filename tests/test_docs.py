@@ -39,6 +39,14 @@ def test_python_examples(page, capsys):
         regrets = re.findall(r"^tensor\(([\d.e-]+)", capsys.readouterr().out, re.MULTILINE)
         assert regrets
         assert max(map(float, regrets)) < 0.008  # SPO+ reaches about 0.011.
+    if page.name == "losses.md":
+        before, after = map(float, re.findall(r"([\d.]+)%", capsys.readouterr().out))
+        assert after < min(1, before / 10)
+
+
+def test_losses_page_commands():
+    run_commands(ROOT / "docs/losses.md")
+    assert "fenchel-young" in Path("runs/planted/results.json").read_text()
 
 
 def test_readme_commands(prices):

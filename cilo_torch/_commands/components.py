@@ -9,7 +9,7 @@ from jsonargparse import Namespace
 from lightning.pytorch.cli import LightningArgumentParser
 from torch import Tensor, nn
 
-from cilo_torch.losses import CILOLoss, Loss
+from cilo_torch.losses import CILOLoss, DecisionLoss, Loss
 from cilo_torch.losses._smoothed import ProximalLoss
 from cilo_torch.oracles import Oracle
 from cilo_torch.oracles._file import predicted_names, reorder_costs
@@ -40,8 +40,9 @@ def add_arguments(parser: LightningArgumentParser) -> None:
         (
             "loss",
             Loss,
-            {"oracle"},
-            f"For fit. CILOLoss with fraction {_DEFAULT_FRACTION} by default.",
+            {"oracle", "layer.init_args.oracle"},
+            f"For fit. CILOLoss with fraction {_DEFAULT_FRACTION} by default. DecisionLoss takes "
+            "a layer, as in --model.loss.layer Perturbed.",
         ),
     ):
         parser.add_subclass_arguments(
@@ -145,4 +146,6 @@ def _build(config: Namespace, **offered: Any) -> Any:
     kind = _class_of(config)
     accepted = inspect.signature(kind).parameters
     taken = {name: value for name, value in offered.items() if name in accepted}
+    if kind is DecisionLoss:
+        taken["layer"] = _build(config.init_args.layer, **offered)
     return kind(**arguments(config) | taken)

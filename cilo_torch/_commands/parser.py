@@ -28,7 +28,9 @@ class _Commands(Trainer):
         """Train by MSE, SPO+, CILO and s-CILO, and keep the best on validation regret.
 
         Args:
-            methods: The methods to compare. Least squares always runs.
+            methods: The methods to compare. Least squares always runs. There are also
+                fenchel-young, perturbation-gradient, perturbed, blackbox, implicit-mle, identity
+                and regularized.
         """
 
     def fit(self, ckpt_path: str | None = None) -> None:  # type: ignore[override]
@@ -125,7 +127,9 @@ class CiloCLI(LightningCLI):
             if isinstance(value, Path_fr):  # The saved config lies in another folder.
                 saved[key] = Path_fr(value.absolute)
         self.config_text = self._parser(self.subcommand).dump(saved, skip_validation=True)
-        built = self._parser(self.subcommand).instantiate(config)
+        ready = config.clone()
+        ready.model.loss = None  # The parser would build its layer, before there is an oracle.
+        built = self._parser(self.subcommand).instantiate(ready)
         self.settings: Namespace = config
         self.source: Source = built.data
         defaults = inspect.signature(Trainer).parameters

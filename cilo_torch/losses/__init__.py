@@ -2,7 +2,10 @@
 
 from cilo_torch.losses._base import Loss
 from cilo_torch.losses._cilo import CILOLoss
+from cilo_torch.losses._decision import DecisionLoss
+from cilo_torch.losses._fenchel_young import FenchelYoungLoss
 from cilo_torch.losses._mse import MSELoss
+from cilo_torch.losses._perturbation_gradient import PerturbationGradientLoss
 from cilo_torch.losses._prox import CollapseError, ProjectionWarning
 from cilo_torch.losses._smoothed import LogCILOLoss, SmoothedCILOLoss
 from cilo_torch.losses._spo_plus import SPOPlusLoss
@@ -10,9 +13,12 @@ from cilo_torch.losses._spo_plus import SPOPlusLoss
 __all__ = [
     "CILOLoss",
     "CollapseError",
+    "DecisionLoss",
+    "FenchelYoungLoss",
     "LogCILOLoss",
     "Loss",
     "MSELoss",
+    "PerturbationGradientLoss",
     "ProjectionWarning",
     "SPOPlusLoss",
     "SmoothedCILOLoss",

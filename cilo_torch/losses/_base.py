@@ -4,7 +4,9 @@ from typing import Literal, get_args
 
 from torch import Tensor, nn
 
+from cilo_torch._checks import one_of
 from cilo_torch.oracles import Oracle
+from cilo_torch.oracles._base import require_oracle
 
 Reduction = Literal["mean", "sum", "none"]
 
@@ -21,12 +23,7 @@ class Loss(nn.Module):
 
     def __init__(self, oracle: Oracle) -> None:
         super().__init__()
-        if not isinstance(oracle, Oracle):
-            raise TypeError(
-                f"oracle must come from cilo_torch.oracles, got {type(oracle).__name__}; "
-                "oracles.from_function wraps a solver of your own"
-            )
-        self.oracle = oracle
+        self.oracle = require_oracle(oracle)
         self.diagnostics: dict[str, float] = {}
 
 
@@ -40,9 +37,7 @@ class RowLoss(Loss):
             reduction: Whether to return the rows' mean, their sum, or each row's loss.
         """
         super().__init__(oracle)
-        if reduction not in get_args(Reduction):
-            raise ValueError(f"reduction must be one of {get_args(Reduction)}, got {reduction!r}")
-        self.reduction = reduction
+        self.reduction = one_of("reduction", reduction, get_args(Reduction))
 
     def _reduce(self, losses: Tensor) -> Tensor:
         if self.reduction == "none":

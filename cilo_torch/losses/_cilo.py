@@ -8,7 +8,7 @@ from torch import Tensor
 from cilo_torch.losses._base import Loss
 from cilo_torch.losses._budget import Budget, Target, inner
 from cilo_torch.oracles import Oracle
-from cilo_torch.oracles._autograd import untracked
+from cilo_torch.oracles._autograd import eager, untracked
 
 
 class CILOLoss(Loss):
@@ -49,6 +49,7 @@ class CILOLoss(Loss):
         self._cost_power = 0 if normalize else 1
         self.normalize, self.tol = normalize, tol
 
+    @eager
     def forward(
         self, predicted: Tensor, true: Tensor, true_decisions: Tensor | None = None
     ) -> Tensor:

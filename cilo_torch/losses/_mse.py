@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from cilo_torch.losses._base import RowLoss
+from cilo_torch.oracles._autograd import eager
 
 
 class MSELoss(RowLoss):
@@ -10,6 +11,7 @@ class MSELoss(RowLoss):
 
     _cost_power = 2
 
+    @eager
     def forward(
         self, predicted: Tensor, true: Tensor, true_decisions: Tensor | None = None
     ) -> Tensor:

@@ -21,6 +21,7 @@ from cilo_torch.losses._projection import Projection
 from cilo_torch.losses._prox import CollapseError, Memory, Prox, extremes
 from cilo_torch.losses._ties import tying_directions, tying_part
 from cilo_torch.oracles import Oracle
+from cilo_torch.oracles._autograd import eager
 
 # Automatic smoothing makes θ this many times as large as the set that it is projected from. A
 # network needs a shorter reach, over which its linearisation holds.
@@ -77,6 +78,7 @@ class ProximalLoss(Loss):
         self._ties: Tensor | None = None
         self._memory = Memory()
 
+    @eager
     def forward(
         self,
         predictor: nn.Module,

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from cilo_torch.losses._base import RowLoss, non_negative
+from cilo_torch.oracles._autograd import eager
 
 
 class SPOPlusLoss(RowLoss):
@@ -16,6 +17,7 @@ class SPOPlusLoss(RowLoss):
     tensor(3.)
     """
 
+    @eager
     def forward(
         self, predicted: Tensor, true: Tensor, true_decisions: Tensor | None = None
     ) -> Tensor:

@@ -7,8 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cilo_torch._checks import finite_array, whole_number
-from cilo_torch.online._policy import Values, seed_or_drawn
+from cilo_torch._checks import finite_array, seed_or_drawn, whole_number
+from cilo_torch.online._policy import Values
 
 
 class Adversary:

@@ -10,16 +10,11 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from cilo_torch._checks import whole_number
+from cilo_torch._checks import seed_or_drawn, whole_number
 
 FORMAT_VERSION = 1
 Values = Tensor | ArrayLike
 Shape = int | Sequence[int]
-
-
-def seed_or_drawn(seed: int | None) -> int:
-    """With no seed, `torch.manual_seed` decides."""
-    return int(torch.randint(2**62, ())) if seed is None else whole_number("seed", seed, 0)
 
 
 def as_tensor(values: Values) -> Tensor:

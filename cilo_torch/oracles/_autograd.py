@@ -1,10 +1,27 @@
-"""Where solvers meet autograd and `torch.func`."""
+"""Where solvers meet autograd, `torch.func` and `torch.compile`."""
 
+import sys
 from collections.abc import Callable
-from typing import Any
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def eager(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Keep `torch.compile` out of a function, since it cannot trace a solver."""
+    hidden = torch._disable_dynamo(function)
+
+    @wraps(function)
+    def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        # Hiding imports the compiler, which takes seconds, and until then nothing is compiled.
+        return (hidden if "torch._dynamo" in sys.modules else function)(*arguments, **keywords)
+
+    return call
 
 
 def untracked(function: Callable[..., Any], *tensors: Tensor) -> Any:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
 from cilo_torch._checks import finite_array, require_finite, whole_number
-from cilo_torch.oracles._autograd import OptimalValue, untracked
+from cilo_torch.oracles._autograd import OptimalValue, eager, untracked
 from cilo_torch.oracles._naming import Naming
 
 TIE_TOLERANCE = 1e-6
@@ -39,16 +39,19 @@ class Oracle(nn.Module):
         self._naming: Naming | None = None
         self._constants: dict[tuple[str, torch.device, torch.dtype], Tensor] = {}
 
+    @eager
     def forward(self, costs: Tensor) -> Tensor:
         """The best decisions, (..., dim) -> (..., dim), with no gradient."""
         decisions = self._minimize(self._lift(costs))
         return self._unlift(decisions, costs)
 
+    @eager
     def value(self, costs: Tensor) -> Tensor:
         """The best objective, (..., dim) -> (...). Its gradient is the decision."""
         lifted = self._lift(costs)
         return self._sign * OptimalValue.apply(lifted, self._minimize(lifted))
 
+    @eager
     def worst_tied(self, predicted: Tensor, true: Tensor, tol: float = TIE_TOLERANCE) -> Tensor:
         """Of the decisions that are best for `predicted`, the one that is worst for `true`.
 
@@ -58,6 +61,7 @@ class Oracle(nn.Module):
         decisions = self._minimize_worst(*self._lift_pair(predicted, true), tol)
         return self._unlift(decisions, predicted)
 
+    @eager
     def variables(self, costs: Tensor) -> dict[str, Tensor]:
         """The problem's own variables at the optimum, by name.
 
@@ -242,6 +246,15 @@ class Oracle(nn.Module):
             with torch.inference_mode(False):
                 self._constants[key] = torch.tensor(array, dtype=dtype, device=like.device)
         return self._constants[key]
+
+
+def require_oracle(oracle: object) -> Oracle:
+    if not isinstance(oracle, Oracle):
+        raise TypeError(
+            f"oracle must come from cilo_torch.oracles, got {type(oracle).__name__}; "
+            "oracles.from_function wraps a solver of your own"
+        )
+    return oracle
 
 
 def unit_rows(costs: Tensor) -> Tensor:

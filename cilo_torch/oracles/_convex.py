@@ -82,15 +82,26 @@ class ConvexProgram(ForeignOracle):
         import cvxpy as cp
 
         if self._compiled is None:
-            variables, constraints, known = self._parts
-            # New variables spare the user's values, and the stale ids that copies of theirs hold.
-            own = {id(old): cp.Variable(old.shape, **old.attributes) for old in variables}
-            constraints = [constraint.tree_copy(own) for constraint in constraints]
-            entries, known = flattened([*own.values()]), known.tree_copy(own)
+            entries, constraints, known = self._fresh_parts()
             linear, weight = cp.Parameter(entries.size), cp.Parameter(nonneg=not known.is_affine())
             problem = cp.Problem(cp.Minimize(linear @ entries + weight * known), constraints)
             self._compiled = problem, entries, known, linear, weight
         return self._compiled
+
+    def _constrain(self, w: Any) -> list[Any]:
+        """cvxpy constraints that tie the vector `w` to this oracle's variables."""
+        entries, constraints, known = self._fresh_parts()
+        value = w[-1] == known if known.is_affine() else w[-1] >= known
+        return [*constraints, w[:-2] == entries, w[-2] == 1, value]
+
+    def _fresh_parts(self) -> tuple[Any, list[Any], Any]:
+        """New variables spare the user's values, and the stale ids that copies of theirs hold."""
+        import cvxpy as cp
+
+        variables, constraints, known = self._parts
+        own = {id(old): cp.Variable(old.shape, **old.attributes) for old in variables}
+        constraints = [constraint.tree_copy(own) for constraint in constraints]
+        return flattened([*own.values()]), constraints, known.tree_copy(own)
 
     def _unbounded_entry(self, naming: Naming) -> str:
         for place, label in enumerate(naming.labels()):

@@ -47,8 +47,8 @@ def search(
 ) -> SearchResult:
     """Train copies of a predictor by each method, and compare them on validation regret.
 
-    SPO+ starts from least squares. CILO and s-CILO start from the better of the two, for several β
-    between the best possible training cost and that model's.
+    SPO+ starts from least squares. Every other method starts from the better of the two. CILO and
+    s-CILO try several β between the best possible training cost and that model's.
 
     Args:
         predictor: Any module from features to costs. It is left unchanged.
@@ -57,7 +57,9 @@ def search(
         val: The same, to select on.
         test: The same, only to report on.
         seed: Fixes the batches, and any dropout.
-        methods: Which to run. Least squares always runs, since the others start from it.
+        methods: Which to run. Least squares always runs, since the others start from it. Besides
+            the default ones there are "fenchel-young", "perturbation-gradient", "perturbed",
+            "blackbox", "implicit-mle", "identity" and "regularized".
         batch_size: The most rows in a batch.
         scale: Whether to scale features and costs inside the predictor. Turn it off for a
             predictor already trained on raw features.
@@ -177,6 +179,8 @@ class _Searcher:
         arguments = {name: value for name, value in settings.items() if name != "rate"}
         if "slack" in arguments:
             arguments["slack"] *= self.start_scores["train_mean_regret"]
+        for name in arguments.keys() & {"sigma", "strength"}:
+            arguments[name] *= costs.double().std(correction=0).item() or 1.0
         loss = METHODS[method].loss(self.oracle, **arguments)
         if isinstance(loss, ProximalLoss):
             data = data._in_batches_of(max(data.batch_size, _PROX_ROWS))

@@ -8,19 +8,41 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from cilo_torch import losses, oracles
+from cilo_torch import layers, losses, oracles
+
+
+def through(layer, **arguments):
+    return lambda oracle: losses.DecisionLoss(layer(oracle, **arguments))
+
 
 LOSSES = {
     "mse": losses.MSELoss,
     "spo+": losses.SPOPlusLoss,
     "cilo": partial(losses.CILOLoss, fraction=0.5, tol=0),
     "cilo-plain": partial(losses.CILOLoss, slack=0.1, normalize=False, tol=0),
+    "fenchel-young": partial(losses.FenchelYoungLoss, seed=0),
+    "multiplicative": partial(losses.FenchelYoungLoss, noise="multiplicative", seed=0),
+    **{
+        difference: partial(losses.PerturbationGradientLoss, h=0.5, difference=difference)
+        for difference in ("backward", "central", "forward")
+    },
+}
+# A layer's gradient is not that of its value.
+THROUGH_LAYERS = {
+    "perturbed": through(layers.Perturbed, seed=0),
+    "blackbox": through(layers.Blackbox),
 }
 
 
-@pytest.fixture(params=LOSSES)
-def loss(request, problem):
-    return LOSSES[request.param](problem.oracle)
+@pytest.fixture(params=LOSSES | THROUGH_LAYERS)
+def fresh(request, problem):
+    return partial((LOSSES | THROUGH_LAYERS)[request.param], problem.oracle)
+
+
+@pytest.fixture
+def loss(fresh):
+    """Each call has the same noise."""
+    return lambda *arguments: fresh()(*arguments)
 
 
 def gradient(loss, predicted, *targets):
@@ -29,10 +51,15 @@ def gradient(loss, predicted, *targets):
     return predicted.grad
 
 
-def test_gradient_matches_finite_differences(loss, problem):
-    predicted, true = problem.costs(5).requires_grad_(), problem.costs(5)
-    assert loss(predicted, true) > 0
-    assert torch.autograd.gradcheck(lambda costs: loss(costs, true), predicted)
+@pytest.mark.parametrize("name", LOSSES)
+def test_gradient_matches_finite_differences(name, problem):
+    predicted, true = problem.costs(12).requires_grad_(), problem.costs(12)
+
+    def loss(costs):
+        return LOSSES[name](problem.oracle)(costs, true)
+
+    assert gradient(loss, predicted.detach()).any()
+    assert torch.autograd.gradcheck(loss, predicted)
 
 
 def test_given_decisions_change_nothing(loss, problem):
@@ -72,11 +99,24 @@ def test_mixed_precision(loss, problem, true_dtype):
     assert value.item() == pytest.approx(loss(predicted.double(), true.double()).item(), rel=1e-4)
 
 
-def test_pickle_deepcopy_and_func_grad(loss, problem):
-    predicted, true = problem.costs(8), problem.costs(8)
+def test_pickle_deepcopy_and_func_grad(fresh, problem):
+    loss, predicted, true = fresh(), problem.costs(8), problem.costs(8)
+    loss(predicted, true)
+    clones = pickle.loads(pickle.dumps(loss)), copy.deepcopy(loss)
     expected = gradient(loss, predicted, true)
-    for clone in (pickle.loads(pickle.dumps(loss)), copy.deepcopy(loss)):
+    for clone in clones:
         assert_close(torch.func.grad(clone)(predicted, true), expected)
+
+
+@pytest.mark.parametrize("problem", ["known-costs"], indirect=True)
+def test_runs_inside_compiled_code(fresh, problem):
+    def squashed(loss):
+        return lambda predicted, true: 2 * loss(predicted.tanh(), true)
+
+    torch.compiler.reset()
+    plain, compiled = squashed(fresh()), torch.compile(squashed(fresh()), backend="aot_eager")
+    for predicted, true in problem.costs(32).view(2, 2, 8, -1):
+        assert_close(gradient(compiled, predicted, true), gradient(plain, predicted, true))
 
 
 @pytest.mark.parametrize("kind", [LOSSES["spo+"], partial(LOSSES["cilo"], normalize=False)])

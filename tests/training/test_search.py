@@ -106,3 +106,18 @@ def test_bad_input_is_refused_before_training(change, message):
     arguments = {"predictor": nn.Linear(5, 12), "train": task.train, "val": task.val} | change
     with pytest.raises(ValueError, match=message):
         search(oracle=task.oracle, **arguments)
+
+
+def test_every_rival_gets_six_candidates_whatever_the_units():
+    rivals = ["fenchel-young", "perturbation-gradient", "perturbed", "blackbox", "implicit-mle"]
+    rivals += ["identity", "regularized"]
+    task, regrets = data.polynomial(8, grid=(2, 3), test_rows=20), []
+    for unit in (1.0, 2.0**20):
+        train, val = ((x, c * unit) for x, c in (task.train, task.test))
+        result = search(nn.Linear(5, 7), task.oracle, train, val, methods=rivals, **QUICK)
+        assert [candidate.method for candidate in result.candidates[1:]] == [
+            method for method in rivals for _ in range(6)
+        ]
+        regrets.append([candidate.scores["val_regret"] for candidate in result.candidates])
+    assert len(set(regrets[0])) > 6
+    assert regrets[0] == pytest.approx(regrets[1])

@@ -1,0 +1,29 @@
+"""Passing the gradient straight through the solver."""
+
+import torch
+from torch import Tensor
+
+from cilo_torch.oracles import Oracle
+from cilo_torch.oracles._base import unit_rows
+from cilo_torch.oracles._layer import Layer
+
+
+class Identity(Layer):
+    """The exact decision, differentiated as if it were −c, or c for rewards (Sahoo et al., 2023).
+
+    Args:
+        oracle: The problem to decide.
+        normalize: Whether to differentiate −c/‖c‖ instead. That drops the part of the gradient
+            that would only rescale the costs, which changes no decision.
+    """
+
+    def __init__(self, oracle: Oracle, normalize: bool = False) -> None:
+        super().__init__(oracle)
+        self.normalize = normalize
+
+    def _decide(self, costs: Tensor) -> Tensor:
+        stand_in = costs
+        if self.normalize:
+            unit = unit_rows(costs)  # Its squares neither overflow nor vanish.
+            stand_in = unit / torch.linalg.vector_norm(unit, dim=-1, keepdim=True).clamp(min=0.5)
+        return self.oracle._minimize(costs) + (stand_in.detach() - stand_in)
