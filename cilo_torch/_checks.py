@@ -56,8 +56,11 @@ def finite_array(name: str, values: ArrayLike | Tensor) -> NDArray[np.float64]:
 
 
 def require_finite(name: str, values: Tensor) -> None:
-    # One sum is far cheaper than a test of each entry, and only overflow makes it a false alarm.
-    if math.isfinite(values.sum().item()):
+    if values.is_cpu and values.dtype in (torch.float32, torch.float64):
+        # torch would wake its threads, which then spin on the cores that a kernel is about to use.
+        if np.isfinite(values.numpy(force=True)).all():
+            return
+    elif math.isfinite(values.sum().item()):  # Only overflow makes this a false alarm.
         return
     faults = torch.atleast_2d(~values.isfinite()).nonzero()
     if len(faults):

@@ -41,6 +41,8 @@ def highs_loop(program: Program, hot: bool) -> NDArray[np.float64]:
 
 def compare(name: str, program: Program, rounds: int) -> None:
     oracle = LinearProgram(**program.arguments, maximize=program.maximize)
+    if oracle.dim > 1000:  # These take up to a second a row.
+        program = program._replace(costs=program.costs[: max(len(program.costs) // 10, 20)])
     costs = torch.from_numpy(program.costs)
 
     def ours(threads: int) -> None:

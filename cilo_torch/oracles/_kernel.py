@@ -1,7 +1,9 @@
 """Compiling CPU kernels and running them over rows."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any
 
 import numba
@@ -13,7 +15,7 @@ from torch import Tensor
 Floats = NDArray[np.floating]
 Indices = NDArray[np.int64]
 
-# Starting a thread takes about as long as this many simple steps of a kernel.
+# Waking a thread takes about as long as this many simple steps of a kernel.
 _WORK_PER_THREAD = 400_000
 
 
@@ -45,12 +47,16 @@ def over_rows(solve: Callable[[slice], object], rows: int, work_per_row: int) ->
     first, *others = (
         slice(rows * part // threads, rows * (part + 1) // threads) for part in range(threads)
     )
-    # A pool that outlived the call would have no threads in a forked worker.
-    with ThreadPoolExecutor(threads - 1) as pool:
-        pending = [pool.submit(solve, part) for part in others]
-        solve(first)
-        for future in pending:
-            future.result()
+    pending = [_pool(os.getpid()).submit(solve, part) for part in others]
+    solve(first)
+    for future in pending:
+        future.result()
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a forked worker inherits a pool but not its threads."""
+    return ThreadPoolExecutor(os.cpu_count(), "cilo_torch")
 
 
 def run_kernel(
