@@ -109,6 +109,7 @@ def test_a_new_table_is_scored_whole(features, capsys):
         "CILOLoss",
         "SmoothedCILOLoss",
         "FenchelYoungLoss",
+        "DecisionLoss --model.loss.layer Blackbox",
         "PerturbationGradientLoss --model.loss.difference central",
         "DecisionLoss --model.loss.layer Perturbed --model.loss.layer.sigma 0.5",
         "DecisionLoss --model.loss.layer ImplicitMLE",

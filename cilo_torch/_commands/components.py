@@ -7,6 +7,7 @@ from typing import Any
 
 from jsonargparse import Namespace
 from lightning.pytorch.cli import LightningArgumentParser
+from lightning.pytorch.utilities import rank_zero_only
 from torch import Tensor, nn
 
 from cilo_torch.losses import CILOLoss, DecisionLoss, Loss
@@ -117,7 +118,7 @@ def pair_costs(oracle: Oracle, table_names: list[str]) -> None:
             )
     shown = [f"{given} -> {name}" for given, name in pairs]
     shown = shown if len(shown) <= 6 else [*shown[:4], "...", shown[-1]]
-    print(f"Costs go to variables in order: {', '.join(shown)}")
+    rank_zero_only(print)(f"Costs go to variables in order: {', '.join(shown)}")
 
 
 def build_loss(config: Namespace | None, oracle: Oracle, start_regret: float) -> Loss:

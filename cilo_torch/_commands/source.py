@@ -34,12 +34,14 @@ class Source:
     Args:
         task: A built-in task. The planted one, if there is no path either.
         task_args: The task's arguments, such as {degree: 8, noise: 0}.
-        path: A CSV file.
+        path: A CSV, TSV, Parquet or NPZ file.
         features: The columns known before deciding, by name or pattern.
         costs: A column for each item, or the one cost column with group_by.
         group_by: Rows that agree on these columns are the items of one instance.
         item: With group_by, the column that says which item a row is.
         keys: Without group_by, the columns that identify a row in the decisions file.
+        categories: Feature columns to read as categories, though they look like numbers.
+        impute: Give a missing feature, or an unknown category, the training part's mean.
         drop_incomplete: Leave out, rather than refuse, instances that lack a value or a row.
         missing: More marks of a missing value.
         decimal: The decimal mark.
@@ -59,6 +61,8 @@ class Source:
     group_by: list[str] | str | None = None
     item: str | None = None
     keys: list[str] | str | None = None
+    categories: list[str] | str | None = None
+    impute: bool = False
     drop_incomplete: bool = False
     missing: list[str] | str | None = None
     decimal: Literal[".", ","] = "."
@@ -84,12 +88,17 @@ class Source:
             "features": table.feature_names,
             "costs": table.cost_names,
         }
+        splits = self._split(table)
+        means = splits["train"][0].flatten(0, -2).double().nanmean(0).nan_to_num().float()
         description = {
             "settings": settings,
             "item_names": table.item_names,
             "fingerprint": _fingerprint(table),
+            "categories": table.categories,
+            "feature_means": means,
         }
-        return Dataset(Path(self.path).stem, self._split(table), description)
+        splits = {name: (self._filled(x, description), c) for name, (x, c) in splits.items()}
+        return Dataset(Path(self.path).stem, splits, description)
 
     def for_evaluation(self, split: str, trained_on: dict[str, Any]) -> Split:
         """The held-out part of the data that a model was trained on, or all of any other table."""
@@ -98,12 +107,12 @@ class Source:
         table = self._read(trained_on, with_costs=True)
         if _fingerprint(table) != trained_on.get("fingerprint"):
             _log.warning("Scoring all %d instances of %s", len(table.keys), self.path)
-            return table.features, table.costs
+            return self._filled(table.features, trained_on), table.costs
         held_out = Source(**trained_on["settings"])._split(table).get(split)
         if held_out is None:
             raise ValueError(f"the model was trained on {self.path} with no {split} part held out")
         _log.warning("Scoring the %d instances held out of training", len(held_out[0]))
-        return held_out
+        return self._filled(held_out[0], trained_on), held_out[1]
 
     def for_prediction(
         self, trained_on: dict[str, Any]
@@ -113,7 +122,15 @@ class Source:
             features, _ = self._draw_task().splits["test"]
             return features, ["row"], [(str(row + 1),) for row in range(len(features))]
         table = self._read(trained_on, with_costs=False)
-        return table.features, table.key_names, table.keys
+        return self._filled(table.features, trained_on), table.key_names, table.keys
+
+    def _filled(self, features: Tensor, trained_on: dict[str, Any]) -> Tensor:
+        if not self.impute or not (gaps := features.isnan()).any():
+            return features
+        if "feature_means" not in trained_on:
+            raise ValueError("`impute` needs a checkpoint that the cilo command trained on a table")
+        _log.warning("Imputed features in %d instances", gaps.flatten(1).any(1).sum())
+        return torch.where(gaps, trained_on["feature_means"], features)
 
     def _draw_task(self) -> Dataset:
         name = self.task or "planted"
@@ -130,14 +147,23 @@ class Source:
             needed = "--data.features and --data.costs" if with_costs else "--data.features"
             raise ValueError(f"name the columns of {self.path} with {needed}")
         stored = trained_on.get("settings", {})
+        features = _pinned(self.features, stored.get("features"))
+        categories = self.categories
+        if stored.get("features"):  # By place, since the columns may be given under new names.
+            names, known = stored["features"], trained_on.get("categories", {})
+            given = [features] if isinstance(features, str) else features
+            pairs = zip(given, names, strict=False)
+            categories = {new: known[old] for new, old in pairs if old in known}  # type: ignore[assignment]
         return read_table(
             self.path,
-            _pinned(self.features, stored.get("features")),
+            features,
             _pinned(self.costs, stored.get("costs")) if with_costs else None,
             self.group_by,
             item=self.item,
             items=trained_on.get("item_names") if self.group_by else None,
             keys=self.keys,
+            categories=categories,
+            keep_missing=self.impute,
             drop_incomplete=self.drop_incomplete,
             missing=self.missing,
             decimal=self.decimal,

@@ -1,21 +1,24 @@
 """`cilo search` and `cilo fit`."""
 
 import logging
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from jsonargparse import Namespace
 from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar, TQDMProgressBar
 from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.plugins import TorchCheckpointIO
+from lightning.pytorch.utilities import rank_zero_only
 from torch import nn
 from tqdm.auto import tqdm
 
 from cilo_torch._commands import components
 from cilo_torch._commands.evaluate import rebuild
 from cilo_torch._commands.source import Source
-from cilo_torch._files import set_aside_earlier_run, unused_path
+from cilo_torch._files import replacing, set_aside_earlier_run, unused_path
 from cilo_torch.losses._smoothed import ProximalLoss
 from cilo_torch.training import (
     DecisionData,
@@ -31,6 +34,9 @@ from cilo_torch.training._search import run_search
 
 _EPOCHS = 50
 _RELATIVE_RATE = 0.05
+
+# Under DDP every process runs the command.
+say = rank_zero_only(print)
 
 
 class Run:
@@ -50,7 +56,7 @@ class Run:
         )
         self.folder = Path(self.options.pop("default_root_dir", Path("runs") / self.dataset.name))
         sizes = ", ".join(f"{len(split[0])} {name}" for name, split in splits.items())
-        print(f"{self.dataset.name}: {sizes} instances; {self.oracle}")
+        say(f"{self.dataset.name}: {sizes} instances; {self.oracle}")
 
     def search(self, methods: list[str]) -> None:
         for name in ("loss", "learning_rate", "start_from"):
@@ -71,11 +77,12 @@ class Run:
             self.oracle,
             self.data,
             methods,
+            self.folder,
             logs if logger else None,
             progress,
             self.options,
+            self.dataset.description,
         )
-        replace(result, _data_description=self.dataset.description).save(self.folder)
         print(result)
         self._say_where("best.ckpt and results.json")
 
@@ -95,7 +102,8 @@ class Run:
         trainer.fit(module, self.data, ckpt_path=ckpt_path, weights_only=True)
 
         best = self.folder / "best.ckpt"
-        if not trainer.checkpoint_callbacks or trainer.fast_dev_run or not best.exists():  # type: ignore[attr-defined]
+        saves = trainer.checkpoint_callbacks and not trainer.fast_dev_run  # type: ignore[attr-defined]
+        if not (saves and trainer.is_global_zero and best.exists()):
             return
         model = rebuild(_checkpoint.read(best), str(best), self.model, self.features)
         regret = score(model.predictor, self.oracle, self.data, "val")["val_regret"]
@@ -141,20 +149,26 @@ class Run:
         given = options.pop("callbacks", [])
         callbacks = given if isinstance(given, list) else [given]
         if options.get("enable_checkpointing") is not False:
+            checkpoint = partial(ModelCheckpoint, self.folder, enable_version_counter=False)
             callbacks += [
-                ModelCheckpoint(self.folder, name, monitor=monitor, enable_version_counter=False)
-                for name, monitor in (("best", "val/mean_regret"), ("last", None))
+                checkpoint("best", monitor="val/mean_regret"),
+                # Lightning restarts an epoch's batches, so only its end resumes exactly.
+                checkpoint("last", save_on_train_epoch_end=True),
             ]
         if options.get("enable_progress_bar") is not False and not any(
             isinstance(callback, ProgressBar) for callback in callbacks
         ):
             callbacks.append(_TrainingBar())
-        return Trainer(**options, default_root_dir=self.folder, callbacks=callbacks)
+        trainer = Trainer(**options, default_root_dir=self.folder, callbacks=callbacks)
+        if not options.get("plugins"):
+            trainer.strategy.checkpoint_io = _WholeFiles()
+        return trainer
 
     def _log_folder(self, name: str) -> Path:
         folder = unused_path(self.folder / "tensorboard", name)
-        folder.mkdir(parents=True)
-        (folder / "config.yaml").write_text(self.config_text, encoding="utf-8")
+        if rank_zero_only.rank == 0:  # type: ignore[attr-defined]
+            folder.mkdir(parents=True)
+            (folder / "config.yaml").write_text(self.config_text, encoding="utf-8")
         return folder
 
     def _say_where(self, files: str) -> None:
@@ -170,8 +184,18 @@ class _SetAside(Callback):
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         if not self.done and trainer.checkpoint_callbacks and not trainer.fast_dev_run:  # type: ignore[attr-defined]
-            set_aside_earlier_run(self.folder)
+            rank_zero_only(set_aside_earlier_run)(self.folder)
         self.done = True
+
+
+class _WholeFiles(TorchCheckpointIO):
+    """Lightning writes to the system's temporary folder, from where a move may be cut short."""
+
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None
+    ) -> None:
+        with replacing(path) as temporary:
+            torch.save(checkpoint, temporary)
 
 
 class _TrainingBar(TQDMProgressBar):

@@ -1,22 +1,23 @@
 """From a user's table to instances: one for each row, or one for each group of rows."""
 
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from cilo_torch.data._csv import Rows, read_rows
+from cilo_torch.data import _values
+from cilo_torch.data._arrays import Arrays
+from cilo_torch.data._groups import DROP_ADVICE, Key, gather
+from cilo_torch.data._header import choose
+from cilo_torch.data._sheets import Sheet, limit_bytes
 
 Names = str | Sequence[str] | None
-Key = tuple[str, ...]
-
-_DROP_ADVICE = "set `drop_incomplete` to leave such instances out"
+Categories = Names | Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,11 @@ class Table:
         costs: (instances, items). It has no columns if none were asked for.
         keys: What identifies each instance, as text.
         key_names: The columns of a key: `group_by`, `keys`, or else the row's number.
-        feature_names: The feature columns.
+        feature_names: The feature columns. A column of categories gives a feature for each.
         cost_names: The cost columns.
         item_names: A name for each item: its cost column, its `item` cell, or its place in a group.
         dropped: How many incomplete instances were left out.
+        categories: Each text column's categories, in the order of their features.
     """
 
     features: Tensor
@@ -42,6 +44,7 @@ class Table:
     cost_names: list[str]
     item_names: list[str]
     dropped: int
+    categories: dict[str, list[str]] = field(default_factory=dict)
 
 
 def read_table(
@@ -53,25 +56,30 @@ def read_table(
     item: str | None = None,
     items: Sequence[str] | None = None,
     keys: Names = None,
+    categories: Categories = None,
     drop_incomplete: bool = False,
+    keep_missing: bool = False,
     missing: Names = None,
     decimal: str = ".",
     encoding: str = "utf-8",
     dtype: torch.dtype = torch.float32,
 ) -> Table:
-    """Read a CSV file. Columns are chosen by name or by a pattern such as "cost_*", in any case.
+    """Read a table. Columns are chosen by name or by a pattern such as "cost_*", in any case.
 
     Args:
-        path: A file separated by commas, semicolons, tabs or bars.
-        features: The columns known before deciding.
+        path: A .parquet or .npz file, or text separated by commas, semicolons, tabs or bars.
+        features: The columns known before deciding. One of words becomes categories.
         costs: A column for each item, or the one cost column with `group_by`.
         group_by: Rows that agree on these columns are the items of one instance.
         item: With `group_by`, the column that says which item a row is. Numbers are sorted, and
             names keep their first order. Without it, a group's rows count in the file's order.
         items: The items that every group must have, in order. By default, what most groups have.
         keys: Without `group_by`, the columns that identify a row.
+        categories: More feature columns to read as categories, such as numbered ones. A mapping
+            also fixes which columns have which: pass an earlier table's, to get its features.
         drop_incomplete: Whether to leave out, rather than refuse, instances that lack a value or
             a row.
+        keep_missing: Whether a missing feature or an unknown category gives NaN, for you to impute.
         missing: Marks of a missing value, besides an empty cell, ?, NA, N/A, NaN and null.
         decimal: The decimal mark, "." or ",".
         encoding: The file's text encoding.
@@ -84,33 +92,51 @@ def read_table(
         raise ValueError("`keys` does not go with `group_by`, whose columns are the keys")
     if (item or items) and not group_by:
         raise ValueError("`item` and `items` need `group_by`")
-    rows = read_rows(
-        path,
-        {"features": _listed(features), "costs": _listed(costs)},
-        {"keys": _listed(group_by or keys), "item": _listed(item)},
-        decimal=decimal,
-        encoding=encoding,
-        missing=_listed(missing),
-    )
-    names = rows.names
-    for name in set(names["features"]) & set(names["costs"]):
-        raise ValueError(f"column {name!r} cannot be both a feature and a cost")
-    if group_by and (len(names["costs"]) > 1 or len(names["item"]) > 1):
-        raise ValueError("with `group_by` a row is one item, so `costs` and `item` name one column")
+    if decimal not in (".", ","):
+        raise ValueError(f"decimal must be '.' or ',', got {decimal!r}")
+    roles = [_listed(names) for names in (features, costs, group_by or keys, item)]
+    wanted = [name for names in roles for name in names]
+    with _open(path, wanted, decimal, encoding, _listed(missing)) as sheet:
+        choose(path, wanted, sheet.header)  # One error names every absent column.
+        inputs, targets, key_columns, labels = (choose(path, role, sheet.header) for role in roles)
+        for column in set(inputs) & set(targets):
+            raise ValueError(f"column {sheet.header[column]!r} cannot be both a feature and a cost")
+        if group_by and (len(targets) > 1 or len(labels) > 1):
+            raise ValueError(
+                "with `group_by` a row is one item, so `costs` and `item` name one column"
+            )
 
-    has_gap = np.isnan(rows.numbers.sum(1))
-    if has_gap.any() and not drop_incomplete:
-        row, column = np.argwhere(np.isnan(rows.numbers))[0]
-        raise ValueError(
-            f"{path}, line {rows.lines[row]}, column {rows.number_names[column]!r}: "
-            f"the value is missing; {_DROP_ADVICE}"
+        raw, texts = sheet.read(inputs + targets, key_columns + labels)
+        total = len(raw[0])
+        if not total:
+            raise ValueError(f"{path} has a header but no rows")
+        _values.refuse_totals(sheet, raw)
+        columns, found = _encode(
+            sheet,
+            dict(zip(inputs + targets, raw, strict=True)),
+            inputs,
+            categories,
+            keep_missing,
+            dtype,
         )
-    if group_by:
-        members, instance_keys, item_names, total = _groups(path, rows, items, drop_incomplete)
-    else:
-        total, item_names = len(rows.texts), names["costs"]
-        members = np.arange(total)
-        instance_keys = rows.texts if keys else [(str(row + 1),) for row in range(total)]
+        has_gap = np.zeros(total, bool)
+        for column in targets if keep_missing else inputs + targets:
+            has_gap |= np.isnan(columns[column][0])
+            if not drop_incomplete and has_gap.any():
+                advice = DROP_ADVICE + ", or `impute` to fill it in" * (column in inputs)
+                raise sheet.fault(int(has_gap.argmax()), column, f"the value is missing; {advice}")
+
+        row_keys = list(zip(*texts[: len(key_columns)], strict=True))
+        item_names = [sheet.header[column] for column in targets]
+        if group_by:
+            row_labels = list(texts[-1]) if labels else None
+            members, instance_keys, item_names, total = gather(
+                sheet, key_columns, row_keys, row_labels, items, drop_incomplete
+            )
+        else:
+            members = np.arange(total)
+            instance_keys = row_keys or [(str(row + 1),) for row in range(total)]
+
     kept = np.flatnonzero(~has_gap[members].any(tuple(range(1, members.ndim))))
     if not len(kept):
         raise ValueError(f"{path} has no complete instance")
@@ -118,62 +144,68 @@ def read_table(
         logging.getLogger("cilo_torch").warning(
             "Dropped %d incomplete of the %d instances in %s", dropped, total, path
         )
+    rows = members[kept]
 
-    numbers = torch.from_numpy(rows.numbers[members[kept]]).to(dtype)
-    width = len(names["features"])
+    def tensor(role: list[int]) -> Tensor:
+        parts = [torch.from_numpy(part[rows]).to(dtype) for c in role for part in columns[c]]
+        return torch.stack(parts, -1) if parts else torch.empty(len(rows), 0, dtype=dtype)
+
     return Table(
-        features=numbers[..., :width].contiguous(),
-        costs=numbers[..., width:].flatten(1).contiguous(),
+        features=tensor(inputs),
+        costs=tensor(targets).flatten(1),
         keys=[instance_keys[index] for index in kept],
-        key_names=names["keys"] or ["row"],
-        feature_names=names["features"],
-        cost_names=names["costs"],
+        key_names=[sheet.header[column] for column in key_columns] or ["row"],
+        feature_names=[sheet.header[column] for column in inputs],
+        cost_names=[sheet.header[column] for column in targets],
         item_names=item_names,
         dropped=dropped,
+        categories=found,
     )
 
 
-def _listed(names: Names) -> list[str]:
+def _listed(names: Categories) -> list[str]:
     return [names] if isinstance(names, str) else list(names or ())
 
 
-def _groups(
-    path: Path, rows: Rows, items: Sequence[str] | None, drop_incomplete: bool
-) -> tuple[NDArray[np.int64], list[Key], list[str], int]:
-    """Each whole group's rows in the items' order, its key, the items, and the number of groups."""
-    key_names = rows.names["keys"]
+def _open(
+    path: Path, wanted: list[str], decimal: str, encoding: str, missing: list[str]
+) -> AbstractContextManager[Sheet]:
+    if path.suffix.lower() in (".xls", ".xlsx", ".ods"):
+        raise ValueError(f"{path} is a workbook; save the sheet as CSV")
+    limit_bytes(path, path.stat().st_size)
+    if path.suffix.lower() == ".npz":
+        return nullcontext(Arrays(path, decimal, missing))
+    from cilo_torch.data._queried import open_queried  # Built-in tasks need no DuckDB.
 
-    def describe(key: Key) -> str:
-        return ", ".join(f"{name}={value}" for name, value in zip(key_names, key, strict=True))
+    return open_queried(path, wanted, decimal, encoding, missing)
 
-    groups: dict[Key, dict[str, int]] = defaultdict(dict)
-    for row, cells in enumerate(rows.texts):
-        key = cells[: len(key_names)]
-        for name in (name for name, cell in zip(key_names, key, strict=True) if not cell):
-            raise ValueError(f"{path}, line {rows.lines[row]}, column {name!r}: the key is empty")
-        label = cells[-1] if rows.names["item"] else str(len(groups[key]))
-        if groups[key].setdefault(label, row) != row:
-            raise ValueError(
-                f"{path}, line {rows.lines[row]}: the group {describe(key)} already has item "
-                f"{label!r}, on line {rows.lines[groups[key][label]]}"
+
+def _encode(
+    sheet: Sheet,
+    raw: dict[int, _values.Column],
+    features: list[int],
+    categories: Categories,
+    allow_unknown: bool,
+    dtype: torch.dtype,
+) -> tuple[dict[int, list[_values.Column]], dict[str, list[str]]]:
+    """Each column's numbers or indicators, and the categories behind the latter."""
+    fixed = categories if isinstance(categories, Mapping) else None
+    declared = {
+        column: None if fixed is None else fixed[name]
+        for name in _listed(categories)
+        for column in choose(sheet.path, [name], sheet.header)
+    }
+    for column in declared.keys() - features:
+        raise ValueError(f"`categories` names {sheet.header[column]!r}, which is not a feature")
+    columns, found = {}, {}
+    for column, numbers in raw.items():
+        may_be_text = fixed is None and column in features
+        if column in declared or (may_be_text and _values.is_text(sheet, column, numbers)):
+            found[sheet.header[column]], columns[column] = _values.indicators(
+                sheet, column, declared.get(column), column in declared, allow_unknown
             )
-
-    if items is None:
-        counts = Counter(frozenset(group) for group in groups.values())
-        usual = max(counts, key=lambda labels: (counts[labels], len(labels)))
-        items = list(next(group for group in groups.values() if group.keys() == usual))
-        if all(label.lstrip("-").replace(".", "", 1).isdecimal() for label in items):
-            items.sort(key=float)
-    wanted = set(items)
-    whole = {key: group for key, group in groups.items() if group.keys() == wanted}
-    if len(whole) < len(groups) and not drop_incomplete:
-        key, group = next((key, group) for key, group in groups.items() if key not in whole)
-        odd = min(wanted ^ group.keys())
-        detail = f" and {'lacks' if odd in wanted else 'has the unknown'} item {odd!r}"
-        raise ValueError(
-            f"{path}, line {rows.lines[min(group.values())]}: the group {describe(key)} has "
-            f"{len(group)} rows{detail if rows.names['item'] else ''}, where a whole one has "
-            f"{len(items)}; {_DROP_ADVICE}"
-        )
-    members = np.array([[group[label] for label in items] for group in whole.values()], np.int64)
-    return members.reshape(-1, len(items)), list(whole), list(items), len(groups)
+        else:
+            largest = torch.finfo(dtype).max
+            columns[column] = [_values.checked(sheet, column, numbers, largest, may_be_text)]
+    sheet.limit(len(numbers), sum(map(len, columns.values())))
+    return columns, found

@@ -5,6 +5,7 @@ from typing import Literal, get_args
 from torch import Tensor, nn
 
 from cilo_torch._checks import one_of
+from cilo_torch.losses._batch import Batch
 from cilo_torch.oracles import Oracle
 from cilo_torch.oracles._base import require_oracle
 
@@ -16,10 +17,13 @@ class Loss(nn.Module):
 
     Attributes:
         diagnostics: Numbers that describe the latest call, for logging.
+        distributed: Whether a call spans the rows of every `torch.distributed` process, which must
+            then all make it. DDP's mean of their gradients is that of the whole batch.
     """
 
     # The loss is in units of cost to this power. Training divides that out.
     _cost_power = 1
+    distributed = True
 
     def __init__(self, oracle: Oracle) -> None:
         super().__init__()
@@ -42,7 +46,11 @@ class RowLoss(Loss):
     def _reduce(self, losses: Tensor) -> Tensor:
         if self.reduction == "none":
             return losses
-        return losses.mean() if self.reduction == "mean" and losses.numel() else losses.sum()
+        batch = Batch(losses.numel(), losses.device, self.distributed)
+        if batch.processes == 1:
+            return losses.mean() if self.reduction == "mean" and batch.rows else losses.sum()
+        share = losses.sum() / (max(batch.rows, 1) if self.reduction == "mean" else 1)
+        return batch.with_gradient(batch.total(share), share)
 
 
 def non_negative(loss: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from cilo_torch.losses._batch import Batch
 from cilo_torch.oracles import Oracle
 
 _ROUNDING = 1e-14
@@ -51,19 +52,21 @@ class _Line(NamedTuple):
     excess: float
 
 
-def inner(first: Tensor, second: Tensor) -> float:
-    """⟨a, b⟩: the mean over rows of aᵢ·bᵢ."""
-    return torch.dot(first.reshape(-1), second.reshape(-1)).item() / len(first)
-
-
 class Budget:
     """The set {w : ⟨c, w⟩ ≤ β} for one batch."""
 
     def __init__(
-        self, oracle: Oracle, true: Tensor, best: Tensor, target: Target, chosen: Tensor | None
+        self,
+        oracle: Oracle,
+        batch: Batch,
+        true: Tensor,
+        best: Tensor,
+        target: Target,
+        chosen: Tensor | None,
     ) -> None:
         """`best` is w(c), and `chosen` the present policy, which a `fraction` refers to."""
         self.oracle, self.true, self.best = oracle, true.double(), best.double()
+        self.batch, inner = batch, batch.inner
         self.beta_min = inner(self.true, self.best)
         if target.beta is not None:
             self.beta = oracle._sign * float(target.beta)
@@ -79,7 +82,8 @@ class Budget:
             self.beta = self.beta_min + float(target.fraction) * regret
 
     def _refuse_unless_rounding(self, epsilon: float) -> None:
-        if self.beta_min - self.beta <= 8 * epsilon * inner(self.true.abs(), self.best.abs()):
+        size = self.batch.inner(self.true.abs(), self.best.abs())
+        if self.beta_min - self.beta <= 8 * epsilon * size:
             return
         sign = self.oracle._sign
         limit = "below β_min, the lowest mean cost" if sign > 0 else "above the highest mean reward"
@@ -98,6 +102,7 @@ class Budget:
         and one that meets it. The search stops within `allowed`, plus `tol` times the price of
         the constraint. A `guess` at the multiplier places the first two cuts around it.
         """
+        inner = self.batch.inner
         floor = inner(costs, chosen)
 
         def line(policy: Tensor) -> _Line:

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from cilo_torch.losses._base import Loss
-from cilo_torch.losses._budget import Budget, Target, inner
+from cilo_torch.losses._batch import Batch
+from cilo_torch.losses._budget import Budget, Target
 from cilo_torch.oracles import Oracle
 from cilo_torch.oracles._autograd import eager, untracked
 
@@ -56,30 +57,31 @@ class CILOLoss(Loss):
         """The loss on costs of shape (..., dim). Passing `oracle(true)` saves one solve."""
         predicted, true = self.oracle._lift_pair(predicted, true)
         best = self.oracle._best(true, true_decisions)
-        if predicted.numel() == 0:
+        batch = Batch(predicted.shape[:-1].numel(), predicted.device, self.distributed)
+        if not batch.rows:
             return predicted.sum()
         predicted, true, best = (
             rows.reshape(-1, rows.shape[-1]) for rows in (predicted, true, best)
         )
-        solve = partial(self._value_and_gradient, earlier_calls=int(true_decisions is None))
+        solve = partial(self._value_and_gradient, batch, earlier_calls=int(true_decisions is None))
         value, gradient = untracked(solve, predicted, true, best)
-        return value + ((predicted - predicted.detach()) * gradient).sum()
+        return batch.with_gradient(value, (predicted * gradient).sum())
 
     def _value_and_gradient(
-        self, predicted: Tensor, true: Tensor, best: Tensor, earlier_calls: int
+        self, batch: Batch, predicted: Tensor, true: Tensor, best: Tensor, earlier_calls: int
     ) -> tuple[Tensor, Tensor]:
-        costs = predicted.double()
+        costs, inner = predicted.double(), batch.inner
         chosen = self.oracle._minimize(costs)
-        budget = Budget(self.oracle, true, best, self._target, chosen)
+        budget = Budget(self.oracle, batch, true, best, self._target, chosen)
         solution = budget.minimize(costs, chosen, self.tol)
         gradient = solution.policy - chosen
         value = max(inner(costs, gradient), 0.0)
 
-        spread_gradient = budget.best.mean(0) - chosen
+        spread_gradient = batch.mean(budget.best) - chosen
         spread = inner(costs, spread_gradient)
         # Below this, the spread is the predictions' own rounding and they tie every decision.
         noise = 4 * torch.finfo(predicted.dtype).eps * inner(costs.abs(), spread_gradient.abs())
-        scale = 1 / len(costs)
+        scale = 1 / batch.rows
         if self.normalize and spread > noise:
             value /= spread
             gradient.sub_(spread_gradient, alpha=value)

@@ -6,7 +6,9 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
+from torch.nn.parallel import DistributedDataParallel
 
+from cilo_torch.losses._batch import Batch
 from cilo_torch.oracles import Oracle
 
 
@@ -49,11 +51,16 @@ class Linearization:
         point: λ, flat.
         costs: ĉ(λ), as rows.
         true: The lifted true costs, as rows.
+        batch: These rows, and other processes' if the loss is `spread` over them.
     """
 
     def __init__(
-        self, oracle: Oracle, predictor: nn.Module, features: Tensor, true: Tensor
+        self, oracle: Oracle, predictor: nn.Module, features: Tensor, true: Tensor, spread: bool
     ) -> None:
+        # Means over the batch already span the processes, so DDP has nothing to add.
+        predictor = (
+            predictor.module if isinstance(predictor, DistributedDataParallel) else predictor
+        )
         self.oracle, self.predictor = oracle, predictor
         self.features = features.clone() if features.is_inference() else features.detach()
         self._trained = trained_parameters(predictor)
@@ -65,6 +72,7 @@ class Linearization:
             raise ValueError("the prox needs at least one row")
         self.costs = lifted.reshape(-1, lifted.shape[-1]).double()
         self.true = true.reshape(self.costs.shape)
+        self.batch = Batch(len(self.costs), self.costs.device, spread)
         self.epsilon = torch.finfo(self._output.dtype).eps
         self._dummy = torch.zeros_like(self._output, requires_grad=True)
         pulled = self._backward(self._dummy, create_graph=True)
@@ -84,23 +92,24 @@ class Linearization:
     def pull_back(self, policy: Tensor) -> Tensor:
         """The mean of Φᵢᵀwᵢ."""
         rows = policy[:, : self.oracle.dim].to(self._output.dtype).reshape(self._output.shape)
-        return flatten(self._backward(rows)).mul_(self.oracle._sign / len(policy))
+        return self.batch.total(flatten(self._backward(rows))).mul_(
+            self.oracle._sign / self.batch.rows
+        )
 
     def is_linear(self) -> bool:
         """Whether ĉ(θ) = Φθ, judged at zero and at a random θ."""
-        if self.oracle._known_costs is not None or self._predict(0 * self.point).any():
+        norm = self.batch.norm
+        if self.oracle._known_costs is not None or norm(self._predict(0 * self.point)):
             return False
         trial = fixed_noise(self.point)
         expected = self.change(trial)
-        return bool(
-            (self._predict(trial) - expected).norm() <= 100 * self.epsilon * expected.norm()
-        )
+        return norm(self._predict(trial) - expected) <= 100 * self.epsilon * norm(expected)
 
     def error(self, move: Tensor) -> float:
         """How far the true predictions at λ + δ are from the linearised ones, relative to them."""
         expected = self.costs_after(move)[:, : self.oracle.dim]
-        difference = (self._predict(self.point + move) - expected).norm()
-        return (difference / expected.norm()).nan_to_num().item()
+        difference = self.batch.norm(self._predict(self.point + move) - expected)
+        return difference / (self.batch.norm(expected) or 1.0)
 
     def _backward(self, rows: Tensor, create_graph: bool = False) -> tuple[Tensor, ...]:
         return torch.autograd.grad(

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cilo_torch.losses._budget import Budget, inner
+from cilo_torch.losses._budget import Budget
 from cilo_torch.losses._linearization import Linearization, fixed_noise
 from cilo_torch.losses._projection import PREDICTED, Minimizer, Projection, project
 
@@ -47,6 +47,7 @@ def extremes(linear: Linearization, costs: Tensor) -> tuple[float, Tensor]:
     The range is 0 if the costs tie every decision up to their rounding.
     """
     difference = linear.oracle._minimize(-costs) - linear.oracle._minimize(costs)
+    inner = linear.batch.inner
     size = inner(costs, difference)
     noise = 4 * linear.epsilon * inner(costs.abs() + linear.costs.abs(), difference.abs())
     return size if size > noise else 0.0, linear.pull_back(difference)
@@ -74,7 +75,7 @@ class Prox:
         self.tol, self.max_steps, self.oracle_calls = tol, max_steps, 0
         self.true = linear.true.double() if budget is None else budget.true
 
-        noise = fixed_noise(linear.costs)
+        noise, inner = fixed_noise(linear.costs), linear.batch.inner
         pulled = linear.pull_back(noise)
         signature = torch.cat([pulled, origin, pulled.new_tensor([inner(self.true, noise)])])
         offset = abs(inner(linear.costs, noise) - pulled.dot(linear.point).item())
@@ -144,7 +145,7 @@ class Prox:
         return result
 
     def _atom(self, policy: Tensor) -> Tensor:
-        linear, shifted = self.linear, policy - self.origin
+        linear, inner, shifted = self.linear, self.linear.batch.inner, policy - self.origin
         pulled = linear.pull_back(shifted)
         # λ·a is the same number as ⟨ĉ(λ), w⟩, but rounded as the rest of the atom is.
         predicted = (

@@ -103,7 +103,7 @@ class ProximalLoss(Loss):
     def start_from(self, predictor: nn.Module, features: Tensor, true: Tensor) -> nn.Module:
         """A copy to train, which holds the λ whose θ¹ is the given, trained predictor."""
         with exact_autograd(true.device):
-            linear = Linearization(self.oracle, predictor, features, true)
+            linear = Linearization(self.oracle, predictor, features, true, self.distributed)
             self._check_predictor(linear.is_linear())
             _require_decisive(linear)
             if self._automatic:
@@ -118,7 +118,9 @@ class ProximalLoss(Loss):
             CollapseError: If that predictor would tie every decision.
         """
         with exact_autograd(true.device):
-            prox = self._prox(Linearization(self.oracle, predictor, features, true), None)
+            prox = self._prox(
+                Linearization(self.oracle, predictor, features, true, self.distributed), None
+            )
             first = prox.first()
             prox.refuse_collapse(first)
             return _moved(predictor, first.move)
@@ -148,10 +150,10 @@ class ProximalLoss(Loss):
         if not isinstance(predictor, nn.Module):
             raise TypeError(f"call {type(self).__name__} as loss(predictor, features, true)")
         with exact_autograd(true.device):
-            linear = Linearization(self.oracle, predictor, features, true)
+            linear = Linearization(self.oracle, predictor, features, true, self.distributed)
             rows = None if decisions is None else decisions.reshape(-1, decisions.shape[-1])
             best = self.oracle._best(linear.true, rows)
-            budget = Budget(self.oracle, linear.true, best, self._target, None)
+            budget = Budget(self.oracle, linear.batch, linear.true, best, self._target, None)
             prox = self._prox(linear, budget)
             first = prox.first()
             second = prox.second(first)
@@ -185,7 +187,7 @@ class ProximalLoss(Loss):
         else:
             self._smoothing = size / (_NONLINEAR_RATIO * gradient.dot(gradient).item())
         # Counted from a point of W, every policy lies in span(W − W), and so does every step.
-        self._origin = self.oracle._minimize(linear.true).double().mean(0)
+        self._origin = linear.batch.mean(self.oracle._minimize(linear.true).double())
 
     def _tying_part(self, linear: Linearization) -> Tensor:
         if self._ties is None:

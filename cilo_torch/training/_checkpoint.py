@@ -1,7 +1,7 @@
 """Checkpoints: plain data and tensors, from which a predictor and its oracle are rebuilt."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +27,17 @@ _ORACLES = {
 
 @dataclass(frozen=True)
 class DecisionModel:
-    """A trained predictor, from raw features to costs, and the oracle that decides on them."""
+    """A trained predictor, from raw features to costs, and the oracle that decides on them.
+
+    Attributes:
+        feature_names: The columns that the `cilo` command trained it on, if any.
+        categories: Their categories. `read_table` takes both, to give the same features again.
+    """
 
     predictor: nn.Module
     oracle: Oracle
+    feature_names: list[str] = field(default_factory=list)
+    categories: dict[str, list[str]] = field(default_factory=dict)
 
     @torch.no_grad()
     def decide(self, features: Tensor) -> Tensor:
@@ -81,11 +88,11 @@ def pack(predictor: nn.Module, oracle: Oracle, data: dict[str, Any]) -> dict[str
 
 
 def read(path: str | Path) -> dict[str, Any]:
-    return _read_whole(path)[_KEY]
+    return read_whole(path)[_KEY]
 
 
 def require_resumable(path: str | Path, module: nn.Module) -> None:
-    contents = _read_whole(path)
+    contents = read_whole(path)
     if "optimizer_states" not in contents:
         raise ValueError(
             f"{path} holds a model but no training state, so it cannot be resumed; "
@@ -99,7 +106,7 @@ def require_resumable(path: str | Path, module: nn.Module) -> None:
         raise ValueError(f"{path} is from another model; resume it with the config that made it")
 
 
-def _read_whole(path: str | Path) -> dict[str, Any]:
+def read_whole(path: str | Path) -> dict[str, Any]:
     with open(path, "rb") as file:
         try:
             contents = torch.load(file, map_location="cpu", weights_only=True)
@@ -147,7 +154,8 @@ def unpack(
         predictor.load_state_dict(weights, assign=True)
     except RuntimeError as error:
         raise ValueError(f"the weights in {path} do not fit the predictor: {error}") from None
-    return DecisionModel(predictor.eval(), oracle)
+    names = stored["data"].get("settings", {}).get("features") or []
+    return DecisionModel(predictor.eval(), oracle, names, stored["data"].get("categories", {}))
 
 
 def _describe_predictor(predictor: nn.Module) -> dict[str, Any]:

@@ -21,7 +21,8 @@ _EVALUATION_ROWS = 8192
 class DecisionData(LightningDataModule):
     """Serves batches of (features, true costs, true decisions).
 
-    The decisions are solved once, and the data moves to the trainer's device once.
+    The decisions are solved once, and the data moves to the trainer's device once. Several
+    processes share out each batch, with no row repeated, so their number changes no result.
 
     Args:
         oracle: The problem to decide.
@@ -54,16 +55,26 @@ class DecisionData(LightningDataModule):
             raise ValueError(f"an instance's features must have one shape, got {shapes}")
 
     def train_dataloader(self) -> "Batches":
-        return Batches(self._on_device("train"), self.batch_size, self._epoch_seed)
+        batches = self._shared_out(
+            Batches(self._on_device("train"), self.batch_size, self._epoch_seed)
+        )
+        if (rows := len(batches.tensors[0]) // len(batches)) < batches.processes:
+            raise ValueError(f"{batches.processes} processes cannot share a batch of {rows} rows")
+        return batches
 
     def val_dataloader(self) -> "Batches | list[Batches]":
-        return self._evaluation_batches("val") if "val" in self._splits else []
+        return self._shared_out(self._evaluation_batches("val")) if "val" in self._splits else []
 
     def test_dataloader(self) -> "Batches":
-        return self._evaluation_batches("test")
+        return self._shared_out(self._evaluation_batches("test"))
 
     def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Any:
         return batch
+
+    def _shared_out(self, batches: "Batches") -> "Batches":
+        if self.trainer is not None:
+            batches.rank, batches.processes = self.trainer.global_rank, self.trainer.world_size
+        return batches
 
     def _in_batches_of(self, batch_size: int) -> "DecisionData":
         resized = copy.copy(self)
@@ -96,6 +107,7 @@ class Batches:
         self, tensors: tuple[Tensor, ...], size: int, seed: Callable[[], int] | None = None
     ) -> None:
         self.tensors, self.size, self.seed = tensors, size, seed
+        self.rank, self.processes = 0, 1
 
     def __len__(self) -> int:
         return math.ceil(len(self.tensors[0]) / self.size)
@@ -103,14 +115,16 @@ class Batches:
     def __iter__(self) -> Iterator[tuple[Tensor, ...]]:
         # Equal sizes, because a last batch of a few rows would give CILO a wild β.
         if self.seed is None or len(self) == 1:
-            yield from zip(
-                *(tensor.tensor_split(len(self)) for tensor in self.tensors), strict=True
-            )
+            parts = (map(self._share, tensor.tensor_split(len(self))) for tensor in self.tensors)
+            yield from zip(*parts, strict=True)
             return
         first = self.tensors[0]
         order = torch.randperm(len(first), generator=torch.Generator().manual_seed(self.seed()))
-        for rows in order.to(first.device).tensor_split(len(self)):
+        for rows in map(self._share, order.to(first.device).tensor_split(len(self))):
             yield tuple(tensor.index_select(0, rows) for tensor in self.tensors)
+
+    def _share(self, rows: Tensor) -> Tensor:
+        return rows[self.rank :: self.processes]
 
 
 def _solved(name: str, split: Split, oracle: Oracle) -> tuple[Tensor, ...]:

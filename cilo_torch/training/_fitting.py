@@ -65,8 +65,11 @@ def fit(
         "enable_progress_bar": False,
         "enable_model_summary": False,
     }
+    trainer = Trainer(**settings)
+    if trainer.world_size > 1:
+        raise ValueError("a search runs in one process; set `devices` to 1, or use fit")
     try:
-        Trainer(**settings).fit(module.train(), data)
+        trainer.fit(module.train(), data)
     except DIVERGENCE:  # Only what came after the best weights is lost.
         if keeper.best is None:
             raise

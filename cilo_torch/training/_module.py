@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from lightning import LightningModule
 from torch import Tensor, nn
+from torch.utils.data import DistributedSampler
 
 from cilo_torch._checks import positive_number
 from cilo_torch.losses import Loss
@@ -50,16 +51,14 @@ class DecisionModule(LightningModule):
         self._data_description: dict[str, Any] = {}
         self._own_optimizer: torch.optim.Optimizer | None = None
         self._last_step = math.inf
+        self._random_state: dict[str, Tensor] = {}
+        self._rows_scored = 0
         # Adam's epsilon would swamp the gradients of a loss in tiny units.
         cost_scale = predictor.cost_scale.item() if isinstance(predictor, Scaled) else 1.0
         self._loss_unit = cost_scale**loss._cost_power
 
     def forward(self, features: Tensor) -> Tensor:
         return self._trained_predictor()(features)
-
-    def setup(self, stage: str) -> None:
-        if self.trainer.world_size > 1:
-            raise ValueError("training runs in one process; set the trainer's `devices` to 1")
 
     def configure_optimizers(self) -> Any:
         parameters = [p for p in self.predictor.parameters() if p.requires_grad]
@@ -72,6 +71,12 @@ class DecisionModule(LightningModule):
     def on_train_start(self) -> None:
         steps = self.trainer.estimated_stepping_batches
         self._last_step = steps if self.decay and steps > 0 else math.inf
+        # Lightning does not store the generators, on which dropout depends.
+        stored, self._random_state = self._random_state, {}
+        if "cpu" in stored:
+            torch.set_rng_state(stored["cpu"].cpu())
+        if "cuda" in stored and self.device.type == "cuda":
+            torch.cuda.set_rng_state(stored["cuda"].cpu(), self.device)
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         # A scheduler's stored state would hold the rate at zero in a run resumed for more epochs.
@@ -87,10 +92,10 @@ class DecisionModule(LightningModule):
         return loss / self._loss_unit
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        self._scores.update(self(batch[0]), *batch[1:])
+        self._score(batch, self.trainer.val_dataloaders)
 
     def test_step(self, batch: Batch, batch_idx: int) -> None:
-        self.validation_step(batch, batch_idx)
+        self._score(batch, self.trainer.test_dataloaders)
 
     def predict_step(self, batch: Batch | Tensor, batch_idx: int) -> Tensor:
         """The decisions for a batch, or for bare features."""
@@ -106,6 +111,21 @@ class DecisionModule(LightningModule):
         checkpoint.update(
             _checkpoint.pack(self._trained_predictor(), self.loss.oracle, self._data_description)
         )
+        checkpoint["random_state"] = {"cpu": torch.get_rng_state()}
+        if self.device.type == "cuda":
+            checkpoint["random_state"]["cuda"] = torch.cuda.get_rng_state(self.device)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        resuming = self._trainer is not None and self.trainer.state.fn == "fit"
+        self._random_state = checkpoint.get("random_state", {}) if resuming else {}
+
+    def _score(self, batch: Batch, loader: object) -> None:
+        real, sampler = len(batch[0]), getattr(loader, "sampler", None)
+        if isinstance(sampler, DistributedSampler):  # It ends on repeats, to even out the shares.
+            share = range(sampler.rank, len(sampler.dataset), sampler.num_replicas)  # type: ignore[arg-type]
+            real = max(len(share) - self._rows_scored, 0)
+        self._rows_scored += len(batch[0])
+        self._scores.update(*(part[:real] for part in (self(batch[0]), *batch[1:])))
 
     def _trained_predictor(self) -> nn.Module:
         """The predictor to validate, save and use."""
@@ -126,6 +146,8 @@ class DecisionModule(LightningModule):
             self._log_scores("train", self._train_scores)
 
     def _log_scores(self, stage: str, scores: _Scores) -> None:
-        for name, value in scores._summary().items():
-            self.log(f"{stage}/{name}", value, prog_bar=name == "regret")
+        for name, value in scores.compute().items():
+            # The processes agree already. Lightning warns unless it may average them.
+            self.log(f"{stage}/{name}", value, prog_bar=name == "regret", sync_dist=True)
         scores.reset()
+        self._rows_scored = 0

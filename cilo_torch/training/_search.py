@@ -18,6 +18,7 @@ from cilo_torch.oracles import Oracle
 from cilo_torch.training import _tensorboard
 from cilo_torch.training._data import DecisionData, Split
 from cilo_torch.training._fitting import DIVERGENCE, fit, quiet_lightning, score, weight_size
+from cilo_torch.training._journal import Journal, plain
 from cilo_torch.training._least_squares import fit_least_squares, has_closed_form
 from cilo_torch.training._methods import DEFAULT_METHODS, METHODS, Settings
 from cilo_torch.training._module import DecisionModule
@@ -64,6 +65,7 @@ def search(
         scale: Whether to scale features and costs inside the predictor. Turn it off for a
             predictor already trained on raw features.
         directory: Where to write best.ckpt, results.json and TensorBoard logs. Nowhere by default.
+            The same search, if it was interrupted there, continues.
         progress: Whether to show a progress bar and print the table.
         trainer: Arguments for Lightning's Trainer, such as `accelerator` or `max_epochs`.
     """
@@ -73,11 +75,10 @@ def search(
     if not isinstance(model, Scaled):
         model = Scaled.from_data(model, features, costs, rescale=scale)
     logs = None if directory is None else unused_path(Path(directory) / "tensorboard", "search")
-    result = run_search(model, oracle, data, methods, logs, progress, trainer or {})
+    folder = None if directory is None else Path(directory)
+    result = run_search(model, oracle, data, methods, folder, logs, progress, trainer or {}, {})
     for trained in result.predictors.values():
         trained.to(features.device)
-    if directory is not None:
-        result.save(directory)
     if progress:
         print(result)
     return result
@@ -88,9 +89,11 @@ def run_search(
     oracle: Oracle,
     data: DecisionData,
     methods: Sequence[str],
+    folder: Path | None,
     logs: Path | None,
     progress: bool,
     options: Mapping[str, Any],
+    description: dict[str, Any],
 ) -> SearchResult:
     if isinstance(methods, str) or not set(methods) <= set(METHODS):
         raise ValueError(f"methods must be a list of some of {list(METHODS)}, got {methods!r}")
@@ -101,7 +104,10 @@ def run_search(
         plans["mse"] = [{}]
 
     searcher = _Searcher(model, oracle, data, logs, options)
-    total = sum(map(len, plans.values()))
+    searcher.result._data_description.update(description)
+    journal = Journal(folder, model, oracle, data, [plans, plain(options)])
+    done = journal.restore(searcher.result, model)
+    number, total = 0, sum(map(len, plans.values()))
     with (
         quiet_lightning(),
         torch.random.fork_rng(),
@@ -110,12 +116,17 @@ def run_search(
         for method, plan in plans.items():
             bar.set_description(method)
             for settings in plan:
-                torch.manual_seed(data.seed)
-                searcher.try_candidate(method, settings)
+                if (number := number + 1) > done:
+                    torch.manual_seed(data.seed)
+                    searcher.try_candidate(method, settings)
+                    journal.save(searcher.result, number)
                 bar.update()
             searcher.finish(method)
     if logs is not None:
         _tensorboard.log_line_search(logs / "summary", searcher.result)
+    if folder is not None:
+        searcher.result.save(folder)
+    journal.discard()
     return searcher.result
 
 
@@ -167,7 +178,10 @@ class _Searcher:
         if "test" in self.data._splits:
             result.winners[method].scores.update(self._score(result.predictors[method], "test"))
         if method in ("mse", "spo+"):
-            self.start, self.start_scores = result.best, result.winners[result.best_method].scores
+            # A resumed search may already hold the winners of later methods.
+            so_far = [name for name in ("mse", method) if name in result.winners]
+            best = min(so_far, key=lambda name: result.winners[name].scores["val_mean_regret"])
+            self.start, self.start_scores = result.predictors[best], result.winners[best].scores
 
     def _fit(self, method: str, settings: Settings, logger: Any) -> nn.Module:
         predictor, data, steps = copy.deepcopy(self.start), self.data, self.steps

@@ -76,6 +76,7 @@ class SmoothedModule(DecisionModule):
         return KnownGradient.apply(value, -step, *linear.parameters)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
         self._extracted = None
 
     def _linear_step(self, solved: Solved) -> tuple[float, Tensor]:
@@ -106,7 +107,9 @@ class SmoothedModule(DecisionModule):
     def _trained_predictor(self) -> nn.Module:
         if self._extracted is None or self._extracted[0] != self.global_step:
             was_training = self.predictor.training
-            extracted = self.loss.extract(self.predictor.eval(), *self._whole_set())
+            alone = copy.copy(self.loss)  # Each process has the whole training set.
+            alone.distributed = False
+            extracted = alone.extract(self.predictor.eval(), *self._whole_set())
             self.predictor.train(was_training)
             self._extracted = (self.global_step, extracted)
         return self._extracted[1].to(next(self.predictor.parameters()).device)

@@ -191,7 +191,7 @@ def test_a_state_in_format_1_opens():
     ]
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.cuda
 def test_cuda(rule):
     table, policy = torch.rand(50, 4), rule[0](4, horizon=50, batch_shape=8).double()
     moved = online.simulate(copy.deepcopy(policy).cuda(), table)

@@ -137,7 +137,7 @@ def test_the_tensor_path_never_reads_its_costs(name):
     assert oracle._minimize(costs).is_meta
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.cuda
 @pytest.mark.parametrize("name", problems.NAMES)
 def test_cuda(name, maximize):
     problem = problems.make(name, maximize)

@@ -1,0 +1,91 @@
+"""From a column's cells to checked numbers, or to indicators of its categories."""
+
+import logging
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cilo_torch.data._sheets import MISSING_MARKS, Sheet
+
+MOST_CATEGORIES = 1000
+# Such as "$12", "12 kg", "EUR 1,5" and "2024-05-01". As categories they would be misread silently.
+_LIKE_A_NUMBER = re.compile(r"^\W*\d|\d[.,]\d|^[+-]?inf(inity)?$|^#", re.IGNORECASE)
+
+Column = NDArray[np.float64]
+
+
+def is_text(sheet: Sheet, column: int, numbers: Column) -> bool:
+    """Whether the column holds words and no number."""
+    if np.isfinite(numbers).any() or not np.isinf(numbers).any():
+        return False
+    return not any(map(_LIKE_A_NUMBER.search, set(_cells(sheet, column))))
+
+
+def checked(sheet: Sheet, column: int, numbers: Column, largest: float, is_feature: bool) -> Column:
+    """The numbers, with NaN where one is missing."""
+    for mark in sheet.missing[len(MISSING_MARKS) :]:
+        if re.fullmatch(r"-?\d+([.,]\d*)?", mark):
+            numbers = np.where(numbers == float(mark.replace(",", ".")), np.nan, numbers)
+    for row in np.flatnonzero(np.abs(numbers) > largest)[:1]:
+        cell = _cells(sheet, column)[row]
+        other_mark = "," if sheet.decimal == "." else "."
+        if np.isfinite(numbers[row]):
+            advice = "it is too large for the table's precision"
+        elif re.search(rf"\d[{other_mark}]\d", cell):
+            advice = f"if {other_mark!r} is the decimal mark, set `decimal` to it; "
+            advice += "remove thousands marks"
+        else:
+            advice = "if it marks a missing value, list it in `missing`"
+            advice += "; if the column holds labels, list it in `categories`" * is_feature
+        raise sheet.fault(row, column, f"{cell[:50]!r} is not a finite number; {advice}")
+    return numbers
+
+
+def indicators(
+    sheet: Sheet, column: int, known: Sequence[str] | None, declared: bool, allow_unknown: bool
+) -> tuple[list[str], list[Column]]:
+    """The column's categories and a column of 0 or 1 for each, with NaN where it is missing.
+
+    In a column that is `declared` to hold categories, "NA" and the like are categories too.
+    """
+    cells, name = _cells(sheet, column), sheet.header[column]
+    distinct = set(cells)
+    if known is None:
+        marks = ["", *sheet.missing[len(MISSING_MARKS) :]] if declared else sheet.missing
+        known = sorted(cell for cell in distinct if cell.lower() not in marks)
+        if not 0 < len(known) <= MOST_CATEGORIES:
+            raise ValueError(
+                f"{sheet.path}, column {name!r}: it has {len(known):,} categories, and a feature "
+                f"may have from 1 to {MOST_CATEGORIES:,}; is it a key?"
+            )
+        logging.getLogger("cilo_torch").warning(
+            "Column %r holds %d categories: %s", name, len(known), _some(known)
+        )
+    sheet.limit(len(cells), len(known))
+    code = {cell: index for index, cell in enumerate(known)}
+    unknown = {cell for cell in distinct - code.keys() if cell.lower() not in sheet.missing}
+    if unknown and not allow_unknown:
+        row = next(row for row, cell in enumerate(cells) if cell in unknown)
+        problem = f"{cells[row][:50]!r} is none of the known categories ({_some(known)})"
+        raise sheet.fault(row, column, f"{problem}; set `impute` to treat it as missing")
+    codes = np.array([code.get(cell, -1) for cell in cells])
+    return list(known), [np.where(codes < 0, np.nan, codes == n) for n in range(len(known))]
+
+
+def refuse_totals(sheet: Sheet, columns: Sequence[Column]) -> None:
+    """The last row may be labelled, or hold sums in a table too large for that to be chance."""
+    summed = [column for column in columns if np.isfinite(column[-1])]
+    sums = all(np.isclose(np.nansum(column[:-1]), column[-1], atol=0) for column in summed)
+    telling = (column[-1] != 0 and np.count_nonzero(column[:-1]) >= 4 for column in summed)
+    if sheet.ends_with_total or (sums and sum(telling) >= 2):
+        raise sheet.fault(len(columns[0]) - 1, None, "this is a row of totals; remove it")
+
+
+def _cells(sheet: Sheet, column: int) -> NDArray[np.object_]:
+    return sheet.read([], [column])[1][0]
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(name[:30] for name in names[:8]) + ", ..." * (len(names) > 8)

@@ -1,0 +1,41 @@
+"""Means over a batch whose rows may be spread over several processes."""
+
+import torch
+from torch import Tensor, distributed
+
+
+class Batch:
+    """Every process gets the same numbers from it, so all of them take the same branches.
+
+    Attributes:
+        processes: How many hold a part of the batch.
+        rows: How many rows they hold together.
+    """
+
+    def __init__(self, own_rows: int, device: torch.device, spread: bool) -> None:
+        together = spread and distributed.is_available() and distributed.is_initialized()
+        self.processes = distributed.get_world_size() if together else 1
+        self.rows = own_rows
+        if self.processes > 1:
+            self.rows = int(self.total(torch.tensor(own_rows, device=device)))
+
+    def total(self, own: Tensor) -> Tensor:
+        """The sum over processes, with no gradient if there are several."""
+        if self.processes > 1:
+            own = own.detach().clone()
+            distributed.all_reduce(own)
+        return own
+
+    def mean(self, rows: Tensor) -> Tensor:
+        return self.total(rows.sum(0)) / self.rows
+
+    def inner(self, first: Tensor, second: Tensor) -> float:
+        """⟨a, b⟩: the mean over rows of aᵢ·bᵢ."""
+        return self.total(torch.dot(first.reshape(-1), second.reshape(-1))).item() / self.rows
+
+    def norm(self, rows: Tensor) -> float:
+        return self.inner(rows, rows) ** 0.5
+
+    def with_gradient(self, value: Tensor, share: Tensor) -> Tensor:
+        """`value`, with the gradient of this process's `share` of it, for DDP to average."""
+        return value + self.processes * (share - share.detach())

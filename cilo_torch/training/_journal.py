@@ -1,0 +1,94 @@
+"""The finished candidates of a search that may be interrupted."""
+
+import copy
+import hashlib
+import logging
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cilo_torch._files import replacing
+from cilo_torch.oracles import Oracle
+from cilo_torch.training import _checkpoint
+from cilo_torch.training._data import DecisionData
+from cilo_torch.training._least_squares import has_closed_form
+from cilo_torch.training._result import Candidate, SearchResult
+from cilo_torch.training._scaling import Scaled
+
+
+class Journal:
+    """A checkpoint of the best model so far, which also holds the search's progress.
+
+    The file is named after all that decides the outcome, so no other search can take it up or
+    overwrite it. Without a folder, nothing is kept.
+    """
+
+    def __init__(
+        self, folder: Path | None, model: Scaled, oracle: Oracle, data: DecisionData, plan: object
+    ) -> None:
+        self.path = None
+        if folder is not None:
+            self.path = folder / f"unfinished-{_fingerprint(model, oracle, data, plan)}.ckpt"
+
+    def restore(self, result: SearchResult, model: Scaled) -> int:
+        """Fill in `result`, and return how many candidates need no training."""
+        if self.path is None or not self.path.exists():
+            return 0
+        stored = _checkpoint.read_whole(self.path)["search"]
+        result.candidates.extend(Candidate(**record) for record in stored["candidates"])
+        for method, (place, weights) in stored["winners"].items():
+            result.winners[method] = result.candidates[place]
+            result.predictors[method] = copy.deepcopy(model).eval()
+            result.predictors[method].load_state_dict(weights)
+        logging.getLogger("cilo_torch").warning(
+            "Continuing the search in %s, after %d candidates", self.path.parent, stored["done"]
+        )
+        return stored["done"]
+
+    def save(self, result: SearchResult, done: int) -> None:
+        if self.path is None or not result.winners:
+            return
+        contents = _checkpoint.pack(result.best, result.oracle, result._data_description)
+        contents["search"] = {
+            "done": done,
+            "candidates": [asdict(candidate) for candidate in result.candidates],
+            "winners": {
+                method: (result.candidates.index(winner), result.predictors[method].state_dict())
+                for method, winner in result.winners.items()
+            },
+        }
+        with replacing(self.path) as temporary:
+            torch.save(contents, temporary)
+
+    def discard(self) -> None:
+        if self.path is not None:
+            self.path.unlink(missing_ok=True)
+
+
+def plain(options: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """Trainer options as they read in any process: an object's repr holds its address."""
+    simple = str | int | float | None
+    return sorted(
+        (name, value if isinstance(value, simple) else type(value).__name__)
+        for name, value in options.items()
+    )
+
+
+def _fingerprint(model: Scaled, oracle: Oracle, data: DecisionData, plan: object) -> str:
+    digest = hashlib.sha256(repr((model, oracle, data.batch_size, data.seed, plan)).encode())
+    tensors = [tensor for split in data._splits.values() for tensor in split]
+    # The splits hold the best decisions. With the worst ones, they tell oracles apart.
+    tensors += [oracle(-data._splits["train"][1][:16]), *model.buffers()]
+    if not has_closed_form(model):
+        tensors += model.parameters()
+    for tensor in tensors:
+        digest.update(_bytes(tensor))
+    return digest.hexdigest()[:12]
+
+
+def _bytes(tensor: Tensor) -> memoryview:
+    return tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data

@@ -1,0 +1,59 @@
+"""Categories and gaps, from the table that is trained on to the one that is decided on."""
+
+import csv
+from pathlib import Path
+
+import duckdb
+import pytest
+import torch
+
+from cilo_torch.cli import main
+from cilo_torch.data import read_table
+from cilo_torch.training import load
+
+FIT = (
+    "fit --data.path t.csv --data.features [sky,wind] --data.costs cost* --data.split ordered "
+    "--model.oracle Simplex --model.loss MSELoss --trainer.max_epochs 1 --trainer.default_root_dir o"
+)
+
+
+@pytest.fixture(autouse=True)
+def _table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    # The last six rows are held out, and far windier.
+    rows = [
+        f"{'sun' if n % 2 else 'rain'};{n % 5 + 100 * (n >= 14)};{n % 2};0.5" for n in range(20)
+    ]
+    rows[0] = "rain;;0;0.5"
+    Path("t.csv").write_text("\n".join(["sky;wind;cost_bus;cost_bike", *rows]))
+
+
+def decisions(path):
+    main(["predict", "--ckpt_path", "o/best.ckpt", "--data.path", path])
+    with open("decisions.csv", newline="") as file:
+        return [row[1:3] for row in csv.reader(file)][1:]
+
+
+def test_a_gap_is_filled_only_on_request_and_from_the_training_part(capsys):
+    with pytest.raises(SystemExit):
+        main(FIT.split())
+    assert "line 2, column 'wind': the value is missing" in capsys.readouterr().err
+    main([*FIT.split(), "--data.impute", "true"])
+    mean = sum(n % 5 for n in range(1, 14)) / 13
+    assert load("o/best.ckpt").predictor.shift.tolist() == pytest.approx([0.5, 0.5, mean])
+    Path("new.csv").write_text("sky,wind\nsun,\nfog,1\n")
+    assert decisions("new.csv")[0] == ["0", "1"]
+
+
+def test_a_checkpoint_keeps_its_categories(capsys):
+    main([*FIT.split(), "--data.drop_incomplete", "true"])
+    duckdb.sql("SELECT 3 AS Wind, 'sun' AS Sky").write_parquet("sunny.parquet")
+    assert decisions("sunny.parquet") == [["0", "1"]]
+    model = load("o/best.ckpt")
+    table = read_table("sunny.parquet", model.feature_names, categories=model.categories)
+    assert model.decide(table.features).equal(torch.tensor([[0.0, 1.0]]))
+
+    Path("new.csv").write_text("sky,wind\nrain,1\nfog,1\n")
+    with pytest.raises(SystemExit):
+        decisions("new.csv")
+    assert "new.csv, line 3, column 'sky': 'fog'" in capsys.readouterr().err
