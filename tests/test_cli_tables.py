@@ -13,7 +13,8 @@ from cilo_torch.training import load
 
 FIT = (
     "fit --data.path t.csv --data.features [sky,wind] --data.costs cost* --data.split ordered "
-    "--model.oracle Simplex --model.loss MSELoss --trainer.max_epochs 1 --trainer.default_root_dir o"
+    "--model.oracle Simplex --model.loss MSELoss "
+    "--trainer.max_epochs 1 --trainer.default_root_dir o"
 )
 
 

@@ -1,6 +1,9 @@
 """Finding columns by name or pattern."""
 
 import csv
+import logging
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from itertools import islice
@@ -14,7 +17,7 @@ def matches(pattern: str, header: Sequence[str]) -> list[int]:
     """Columns with exactly this name, else with it in any case or spacing, else that match it."""
     if pattern in header:
         return [index for index, name in enumerate(header) if name == pattern]
-    wanted, names = _fold(pattern), list(enumerate(map(_fold, header)))
+    wanted, names = fold(pattern), list(enumerate(map(fold, header)))
     return (
         [index for index, name in names if name == wanted]
         or [index for index, name in names if name and fnmatchcase(name, wanted)]
@@ -29,7 +32,8 @@ def choose(path: Path, patterns: Sequence[str], header: Sequence[str]) -> list[i
         raise ValueError(
             f"{path} has no column {absent}; its columns are {', '.join(header)[:1000]}"
         )
-    chosen = list(dict.fromkeys(index for columns in found.values() for index in columns))
+    ordered = (_by_number(path, columns, header) for columns in found.values())
+    chosen = list(dict.fromkeys(index for columns in ordered for index in columns))
     for index in chosen:
         if header.count(header[index]) > 1:
             raise ValueError(f"{path} has several columns named {header[index]!r}")
@@ -62,5 +66,20 @@ def find_header(
     return best
 
 
-def _fold(name: str) -> str:
-    return " ".join(name.split()).casefold()
+def _by_number(path: Path, columns: list[int], header: Sequence[str]) -> list[int]:
+    """Sort names that differ only in one number, since a pivot table puts c10 before c2."""
+    pieces = [re.split(r"(\d+)", fold(header[index])) for index in columns]
+    if len({tuple(parts[::2]) for parts in pieces}) > 1 or len(pieces[0]) != 3:
+        return columns
+    numbers = {index: int(parts[1]) for index, parts in zip(columns, pieces, strict=True)}
+    ordered = sorted(columns, key=numbers.__getitem__)
+    if ordered != columns:
+        logging.getLogger("cilo_torch").warning(
+            "Taking %s to %s in the order of their numbers, which is not that of %s",
+            *(header[ordered[0]], header[ordered[-1]], path),
+        )
+    return ordered
+
+
+def fold(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()

@@ -97,7 +97,6 @@ def read_table(
     roles = [_listed(names) for names in (features, costs, group_by or keys, item)]
     wanted = [name for names in roles for name in names]
     with _open(path, wanted, decimal, encoding, _listed(missing)) as sheet:
-        choose(path, wanted, sheet.header)  # One error names every absent column.
         inputs, targets, key_columns, labels = (choose(path, role, sheet.header) for role in roles)
         for column in set(inputs) & set(targets):
             raise ValueError(f"column {sheet.header[column]!r} cannot be both a feature and a cost")

@@ -2,11 +2,13 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cilo_torch.data._header import fold
 from cilo_torch.data._sheets import MISSING_MARKS, Sheet
 
 MOST_CATEGORIES = 1000
@@ -48,13 +50,18 @@ def indicators(
 ) -> tuple[list[str], list[Column]]:
     """The column's categories and a column of 0 or 1 for each, with NaN where it is missing.
 
-    In a column that is `declared` to hold categories, "NA" and the like are categories too.
+    In a column that is `declared` to hold categories, case counts and "NA" is a category too.
     """
     cells, name = _cells(sheet, column), sheet.header[column]
-    distinct = set(cells)
+    distinct = Counter(cells)
     if known is None:
         marks = ["", *sheet.missing[len(MISSING_MARKS) :]] if declared else sheet.missing
-        known = sorted(cell for cell in distinct if cell.lower() not in marks)
+        spellings = {
+            cell if declared else fold(cell): cell
+            for cell, _ in reversed(distinct.most_common())
+            if cell.lower() not in marks
+        }
+        known = [spellings[key] for key in sorted(spellings)]
         if not 0 < len(known) <= MOST_CATEGORIES:
             raise ValueError(
                 f"{sheet.path}, column {name!r}: it has {len(known):,} categories, and a feature "
@@ -64,8 +71,10 @@ def indicators(
             "Column %r holds %d categories: %s", name, len(known), _some(known)
         )
     sheet.limit(len(cells), len(known))
-    code = {cell: index for index, cell in enumerate(known)}
-    unknown = {cell for cell in distinct - code.keys() if cell.lower() not in sheet.missing}
+    code = {fold(cell): index for index, cell in enumerate(known)}
+    code = {cell: code[fold(cell)] for cell in distinct if fold(cell) in code}
+    code |= {cell: index for index, cell in enumerate(known)}
+    unknown = {cell for cell in distinct.keys() - code.keys() if cell.lower() not in sheet.missing}
     if unknown and not allow_unknown:
         row = next(row for row, cell in enumerate(cells) if cell in unknown)
         problem = f"{cells[row][:50]!r} is none of the known categories ({_some(known)})"

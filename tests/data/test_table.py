@@ -111,8 +111,13 @@ def test_a_repeated_item_is_refused(read):
 SKIES = "sky,wind,cost a\nsun,1,2\n rain ,2,3\nsun,3,4\n"
 
 
+def test_numbered_columns_go_by_number(read):
+    assert read("cost 1,cost 10,wind,cost 2\n1,10,0,2\n").costs.tolist() == [[1, 2, 10]]
+    assert read("cost z,cost a,wind\n1,2,0\n").cost_names == ["cost z", "cost a"]
+
+
 def test_words_become_categories_that_a_later_table_keeps(read):
-    table = read(SKIES, features=["sky", "wind"])
+    table = read(SKIES.replace("sun,3", "SUN,3"), features=["sky", "wind"])
     assert table.categories == {"sky": ["rain", "sun"]}
     assert table.features.tolist() == [[0, 1, 1], [1, 0, 2], [0, 1, 3]]
     later = {"features": ["sky", "wind"], "categories": table.categories}
