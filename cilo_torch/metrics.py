@@ -8,6 +8,7 @@ from torchmetrics import Metric
 
 from cilo_torch.oracles import Oracle
 from cilo_torch.oracles._base import TIE_TOLERANCE
+from cilo_torch.oracles._function import ForeignOracle
 
 __all__ = ["DecisionCost", "Regret"]
 
@@ -32,6 +33,11 @@ class _DecisionMetric(Metric):
         chosen = oracle._minimize_worst(predicted, true, self.tol)
         paid = (true * chosen).sum(-1)
         lowest = (true * oracle._best(true, true_decisions)).sum(-1)
+        if isinstance(oracle, ForeignOracle) and (lowest - paid).sum() > 0.01 * lowest.abs().sum():
+            raise ValueError(
+                "decisions for the predicted costs beat the solver's own for the true costs, so it "
+                f"does not optimise; check that maximize={oracle.maximize} is right"
+            )
         regret = (paid - lowest).clamp(min=0)
         rows = torch.stack([regret, lowest.abs(), oracle._sign * paid, torch.ones_like(paid)], -1)
         self.totals += rows.reshape(-1, 4).sum(0).to(self.totals.device)

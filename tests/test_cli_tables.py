@@ -29,8 +29,8 @@ def _table(tmp_path, monkeypatch):
     Path("t.csv").write_text("\n".join(["sky;wind;cost_bus;cost_bike", *rows]))
 
 
-def decisions(path):
-    main(["predict", "--ckpt_path", "o/best.ckpt", "--data.path", path])
+def decisions(path, *more):
+    main(["predict", "--ckpt_path", "o/best.ckpt", "--data.path", path, *more])
     with open("decisions.csv", newline="") as file:
         return [row[1:3] for row in csv.reader(file)][1:]
 
@@ -58,3 +58,38 @@ def test_a_checkpoint_keeps_its_categories(capsys):
     with pytest.raises(SystemExit):
         decisions("new.csv")
     assert "new.csv, line 3, column 'sky': 'fog'" in capsys.readouterr().err
+
+
+RIDES = "Minimize\n 0 Bike + 0 Bus\nSubject To\n Bike + Bus = {}\nEnd\n"
+
+
+def test_costs_find_their_variables_and_predict_takes_another_problem():
+    for seats in (1, 3):
+        Path(f"{seats}.lp").write_text(RIDES.format(seats))
+    problem = ["--model.oracle", "from_file", "--model.oracle.path"]
+    main([*FIT.split(), "--data.drop_incomplete", "true", *problem, "1.lp"])
+    Path("new.csv").write_text("sky,wind\nsun,1\nrain,2\n")
+    assert decisions("new.csv") == [["1", "0"], ["0", "1"]]
+    assert decisions("new.csv", *problem, "3.lp") == [["3", "0"], ["0", "3"]]
+    assert decisions("new.csv", "--data.features", "[WIND,Sky]") == [["1", "0"], ["0", "1"]]
+
+
+def test_a_checkpoint_is_not_carried_on_with_other_columns_or_data(capsys):
+    fit = [*FIT.split(), "--data.drop_incomplete", "true"]
+    main(fit)
+    main([*fit, "--data.features", "[wind,sky]", "--model.start_from", "o/best.ckpt"])
+    assert load("o/best.ckpt").feature_names == ["sky", "wind"]
+    Path("u.csv").write_text(Path("t.csv").read_text().replace("0.5", "0.6"))
+    for change in (["--data.path", "u.csv"], ["--model.loss", "SPOPlusLoss"]):
+        with pytest.raises(SystemExit):
+            main([*fit, *change, "--ckpt_path", "o/last.ckpt"])
+        assert "was trained with another" in capsys.readouterr().err
+
+
+def test_one_changed_bit_in_a_checkpoint_is_noticed():
+    main([*FIT.split(), "--data.drop_incomplete", "true"])
+    stored = bytearray(Path("o/best.ckpt").read_bytes())
+    stored[stored.index(load("o/best.ckpt").predictor.feature_scale.numpy().tobytes())] ^= 1
+    Path("flipped.ckpt").write_bytes(stored)
+    with pytest.raises(ValueError, match="damaged"):
+        load("flipped.ckpt")

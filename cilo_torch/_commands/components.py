@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import re
 from pydoc import locate
 from typing import Any
 
@@ -10,6 +11,7 @@ from lightning.pytorch.cli import LightningArgumentParser
 from lightning.pytorch.utilities import rank_zero_only
 from torch import Tensor, nn
 
+from cilo_torch.data._header import fold
 from cilo_torch.losses import CILOLoss, DecisionLoss, Loss
 from cilo_torch.losses._smoothed import ProximalLoss
 from cilo_torch.oracles import Oracle
@@ -106,12 +108,13 @@ def pair_costs(oracle: Oracle, table_names: list[str]) -> None:
     names = predicted_names(oracle)
     if names is None or not table_names:
         return
-    if sorted(names) == sorted(table_names):
-        reorder_costs(oracle, [names.index(name) for name in table_names])
-        return
+    owners = _owners(table_names, names)
     pairs = list(zip(table_names, names, strict=True))
-    for given, name in pairs:
-        if given != name and given in names and not given.isdigit():
+    if None not in owners and len(set(owners)) == len(names):
+        reorder_costs(oracle, [owner for owner in owners if owner is not None])
+        return
+    for place, (given, name) in enumerate(pairs):
+        if owners[place] not in (None, place) and not given.isdigit():
             raise ValueError(
                 f"by their order the costs of {given} would go to the variable {name}; name every "
                 "cost after its variable, or list `predicted` in the costs' order"
@@ -119,6 +122,18 @@ def pair_costs(oracle: Oracle, table_names: list[str]) -> None:
     shown = [f"{given} -> {name}" for given, name in pairs]
     shown = shown if len(shown) <= 6 else [*shown[:4], "...", shown[-1]]
     rank_zero_only(print)(f"Costs go to variables in order: {', '.join(shown)}")
+
+
+def _owners(columns: list[str], variables: list[str]) -> list[int | None]:
+    """For each column, the variable of its name, in any case, or less the words that all share."""
+    words = [re.findall(r"[^\W_]+", fold(name)) for name in columns]
+    shared = set.intersection(*map(set, words))
+    exact = {name: place for place, name in enumerate(variables)}
+    loose = {tuple(re.findall(r"[^\W_]+", fold(name))): place for name, place in exact.items()}
+    return [
+        exact.get(name, loose.get(tuple(own), loose.get(tuple(w for w in own if w not in shared))))
+        for name, own in zip(columns, words, strict=True)
+    ]
 
 
 def build_loss(config: Namespace | None, oracle: Oracle, start_regret: float) -> Loss:

@@ -11,16 +11,23 @@ from cilo_torch._commands import components
 from cilo_torch._commands.decisions import write_decisions
 from cilo_torch._commands.source import Source
 from cilo_torch.losses import MSELoss
+from cilo_torch.oracles import Oracle
 from cilo_torch.training import DecisionData, DecisionModel, DecisionModule, _checkpoint
 
 
-def rebuild(stored: dict[str, Any], path: str, model: Namespace, features: Tensor) -> DecisionModel:
-    """The checkpoint's model. The config supplies only what is the user's own code."""
-    predictor = oracle = None
+def rebuild(
+    stored: dict[str, Any],
+    path: str,
+    model: Namespace,
+    features: Tensor,
+    oracle: Oracle | None = None,
+) -> DecisionModel:
+    """The checkpoint's model, with the config's oracle if it has one, and the user's own class."""
+    predictor = None
     dim = stored["oracle"]["dim"]
     if stored["predictor"]["arguments"] is None and model.predictor is not None:
         predictor, _ = components.build_predictor(model.predictor, features, dim)
-    if stored["oracle"]["arguments"] is None and model.oracle is not None:
+    if oracle is None and model.oracle is not None:
         oracle = components.build_oracle(model.oracle, dim, None)
         components.pair_costs(oracle, stored["data"].get("item_names") or [])
     return _checkpoint.unpack(stored, path, predictor, oracle)
@@ -44,6 +51,8 @@ class Trained:
         for name, used in (("checkpoint", self.path), ("table", self.source.path)):
             if used is not None and output.resolve() == Path(used).resolve():
                 raise ValueError(f"--output {output} would overwrite the {name}")
+        if output.suffix.lower() in (".parquet", ".npz", ".xlsx", ".tsv", ".json"):
+            raise ValueError(f"decisions are written as CSV, so name {output} .csv")
         features, key_names, keys = self.source.for_prediction(self.stored["data"])
         model = rebuild(self.stored, self.path, self.model, features)
         item_names = self.stored["data"].get("item_names")

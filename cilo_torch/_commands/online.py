@@ -148,7 +148,7 @@ class Online:
             elif not settings:
                 raise ValueError(f"{path} does not say what it was trained on; give --data.path")
             own = Source(**settings | given | {"seed": settings.get("seed", source.seed)})
-            features, costs = own.for_evaluation("test", stored["data"])
+            features, costs = own.for_evaluation("test", stored["data"], whole=True)
             trained = rebuild(stored, path, model, features)
             problems.append((costs, trained.oracle.maximize))
             if not torch.equal(costs, problems[0][0]) or problems[-1][1] != problems[0][1]:

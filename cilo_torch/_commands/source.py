@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from cilo_torch.data import Table, read_table
+from cilo_torch.data._header import fold
 from cilo_torch.data._tasks import TASKS, Split
 from cilo_torch.oracles import Oracle
 
@@ -79,10 +80,11 @@ class Source:
         if self.path is None and (self.features or self.costs):
             raise ValueError("the config names columns; give their file with --data.path")
 
-    def for_training(self) -> Dataset:
+    def for_training(self, started_on: dict[str, Any]) -> Dataset:
+        """A model to start from fixes the order of the columns, and their categories."""
         if self.path is None:
             return self._draw_task()
-        table = self._read({}, with_costs=True)
+        table = self._read(started_on, with_costs=True)
         settings = asdict(self) | {
             "path": str(Path(self.path).resolve()),
             "features": table.feature_names,
@@ -100,12 +102,12 @@ class Source:
         splits = {name: (self._filled(x, description), c) for name, (x, c) in splits.items()}
         return Dataset(Path(self.path).stem, splits, description)
 
-    def for_evaluation(self, split: str, trained_on: dict[str, Any]) -> Split:
-        """The held-out part of the data that a model was trained on, or all of any other table."""
+    def for_evaluation(self, split: str, trained_on: dict[str, Any], whole: bool = False) -> Split:
+        """The held-out part of a model's own data, or all of any other table or a `whole` one."""
         if self.path is None:
             return self._draw_task().splits[split]
         table = self._read(trained_on, with_costs=True)
-        if _fingerprint(table) != trained_on.get("fingerprint"):
+        if whole or _fingerprint(table) != trained_on.get("fingerprint"):
             _log.warning("Scoring all %d instances of %s", len(table.keys), self.path)
             return self._filled(table.features, trained_on), table.costs
         held_out = Source(**trained_on["settings"])._split(table).get(split)
@@ -161,7 +163,7 @@ class Source:
             self.group_by,
             item=self.item,
             items=trained_on.get("item_names") if self.group_by else None,
-            keys=self.keys,
+            keys=None if with_costs and trained_on else self.keys,  # Only decisions carry keys.
             categories=categories,
             keep_missing=self.impute,
             drop_incomplete=self.drop_incomplete,
@@ -193,8 +195,14 @@ class Source:
 def _pinned(given: Any, trained: list[str] | None) -> Any:
     """The columns trained on, in their order, unless `given` plainly names other ones."""
     names = [given] if isinstance(given, str) else given or []
-    has_pattern = any(set("*?[") & set(name) for name in names)
-    return trained if trained and (has_pattern or set(names) == set(trained)) else given
+    # An array's name stands for its columns, as a pattern does.
+    arrays = {fold(name).split("[")[0] for name in trained or [] if "[" in name}
+    has_pattern = any(set("*?[") & set(name) or fold(name) in arrays for name in names)
+    if not trained or has_pattern or set(map(fold, names)) == set(map(fold, trained)):
+        return trained or given
+    if len(names) != len(trained):
+        raise ValueError(f"the model takes the columns {trained}, which {names} cannot stand for")
+    return given
 
 
 def _fingerprint(table: Table) -> str:

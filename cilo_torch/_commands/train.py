@@ -1,6 +1,7 @@
 """`cilo search` and `cilo fit`."""
 
 import logging
+import math
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -44,7 +45,8 @@ class Run:
         self, model: Namespace, source: Source, options: dict[str, Any], config_text: str
     ) -> None:
         self.model, self.options, self.config_text = model, dict(options), config_text
-        self.dataset = source.for_training()
+        self.start = None if model.start_from is None else _checkpoint.read(model.start_from)
+        self.dataset = source.for_training(self.start["data"] if self.start else {})
         splits = self.dataset.splits
         self.features, self.costs = splits["train"]
         self.oracle = components.build_oracle(
@@ -91,7 +93,7 @@ class Run:
         module = self._module(predictor)
         module._data_description = self.dataset.description
         if ckpt_path is not None:
-            _checkpoint.require_resumable(ckpt_path, module)
+            _checkpoint.require_resumable(ckpt_path, module, self.dataset.description)
 
         inner = predictor.predictor if isinstance(predictor, Scaled) else predictor
         names = {"predictor": type(inner).__name__, "loss": type(module.loss).__name__}
@@ -105,13 +107,18 @@ class Run:
         saves = trainer.checkpoint_callbacks and not trainer.fast_dev_run  # type: ignore[attr-defined]
         if not (saves and trainer.is_global_zero and best.exists()):
             return
-        model = rebuild(_checkpoint.read(best), str(best), self.model, self.features)
-        regret = score(model.predictor, self.oracle, self.data, "val")["val_regret"]
+        model = rebuild(_checkpoint.read(best), str(best), self.model, self.features, self.oracle)
+        scores = score(model.predictor, self.oracle, self.data, "val")
+        regret = scores["val_regret"]
         if isinstance(trainer.logger, TensorBoardLogger):
             settings = {"learning_rate": module.learning_rate, "batch_size": self.data.batch_size}
             arguments = components.arguments(self.model.loss) if self.model.loss else {}
             _tensorboard.log_settings(trainer.logger, names | settings | arguments, regret)
-        print(f"Lowest validation regret: {regret:.3%}")
+        # Where every best objective is zero, regret has nothing to be a percentage of.
+        shown = (
+            f"{regret:.3%}" if math.isfinite(regret) else f"{scores['val_mean_regret']:.4g} a row"
+        )
+        print(f"Lowest validation regret: {shown}")
         self._say_where("best.ckpt and last.ckpt")
 
     def _module(self, predictor: nn.Module) -> DecisionModule:
@@ -129,8 +136,9 @@ class Run:
         return components.build_scaled_predictor(self.model.predictor, self.features, self.costs)
 
     def _starting_predictor(self) -> nn.Module:
-        if (path := self.model.start_from) is not None:
-            predictor = rebuild(_checkpoint.read(path), path, self.model, self.features).predictor
+        if self.start is not None:
+            path = self.model.start_from
+            predictor = rebuild(self.start, path, self.model, self.features, self.oracle).predictor
             if isinstance(predictor, Scaled):
                 predictor.check_output(self.features, self.costs)
             return predictor

@@ -29,8 +29,9 @@ def choose(path: Path, patterns: Sequence[str], header: Sequence[str]) -> list[i
     """The columns that the patterns name, in the patterns' order."""
     found = {pattern: matches(pattern, header) for pattern in patterns}
     if absent := ", ".join(repr(pattern) for pattern, columns in found.items() if not columns):
+        hint = " (list several as [a,b])" if any("," in name for name in patterns) else ""
         raise ValueError(
-            f"{path} has no column {absent}; its columns are {', '.join(header)[:1000]}"
+            f"{path} has no column {absent}{hint}; its columns are {', '.join(header)[:1000]}"
         )
     ordered = (_by_number(path, columns, header) for columns in found.values())
     chosen = list(dict.fromkeys(index for columns in ordered for index in columns))

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from cilo_torch.data._header import find_header
 from cilo_torch.data._sheets import Cells, Sheet
 
-_TOTAL_LABELS = ("total", "totals", "grand total", "sum")
+_TOTAL_LABEL = r"((grand |sub-?)?totals?|sum|average|mean)( \d+)?:?"
 
 
 @contextmanager
@@ -128,7 +128,7 @@ class _Text(_Queried):
         checks = [
             " AND ".join(f"{self.text(column)} = ''" for column in range(spare + 1)),
             f"c{self.width - 1} IS NULL OR {self.text(spare)} != ''",
-            f"rtrim(lower({self.text(0)}), ':') IN {_TOTAL_LABELS}",
+            f"regexp_full_match(lower({self.text(0)}), '{_TOTAL_LABEL}')",
         ]
         try:
             blank, ragged, total, *columns = self.select(

@@ -109,7 +109,7 @@ def read_table(
         total = len(raw[0])
         if not total:
             raise ValueError(f"{path} has a header but no rows")
-        _values.refuse_totals(sheet, raw)
+        _values.refuse_totals(sheet, raw[len(inputs) :] or raw)
         columns, found = _encode(
             sheet,
             dict(zip(inputs + targets, raw, strict=True)),

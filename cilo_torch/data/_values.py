@@ -84,12 +84,22 @@ def indicators(
 
 
 def refuse_totals(sheet: Sheet, columns: Sequence[Column]) -> None:
-    """The last row may be labelled, or hold sums in a table too large for that to be chance."""
-    summed = [column for column in columns if np.isfinite(column[-1])]
-    sums = all(np.isclose(np.nansum(column[:-1]), column[-1], atol=0) for column in summed)
-    telling = (column[-1] != 0 and np.count_nonzero(column[:-1]) >= 4 for column in summed)
-    if sheet.ends_with_total or (sums and sum(telling) >= 2):
-        raise sheet.fault(len(columns[0]) - 1, None, "this is a row of totals; remove it")
+    """A last row may be labelled. Any row may hold sums, where that is too exact to be chance."""
+    rows = len(columns[0])
+    totals = np.ones(rows, bool)
+    # Totals are often rounded, but one column alone must match closely.
+    closeness, fewest = (1e-3, 4) if len(columns) > 1 else (1e-6, 20)
+    for column in (np.where(np.isfinite(column), column, 0) for column in columns):
+        if not totals.any():
+            break
+        above, filled = np.cumsum(column) - column, np.cumsum(column != 0) - 1
+        sums = np.isclose(above, column, closeness, 0) & (filled >= fewest)
+        sums[0] = np.isclose(column[1:].sum(), column[0], closeness, 0) and filled[-1] >= fewest
+        # In a column of both signs, some row equals the sum above it by chance.
+        totals &= sums & (np.abs(column) >= np.abs(column).max() / 2) & (column != 0)
+    totals[-1] |= sheet.ends_with_total
+    if totals.any():
+        raise sheet.fault(int(totals.argmax()), None, "this is a row of totals; remove it")
 
 
 def _cells(sheet: Sheet, column: int) -> NDArray[np.object_]:

@@ -62,6 +62,8 @@ class Linearization:
             predictor.module if isinstance(predictor, DistributedDataParallel) else predictor
         )
         self.oracle, self.predictor = oracle, predictor
+        if not isinstance(features, Tensor):
+            raise TypeError(f"features must be a tensor, got {type(features).__name__}")
         self.features = features.clone() if features.is_inference() else features.detach()
         self._trained = trained_parameters(predictor)
         self.parameters = list(self._trained.values())

@@ -76,8 +76,8 @@ class Oracle(nn.Module):
         """A copy whose objective is (Mc + d)·w, where only c is predicted.
 
         Args:
-            cost_map: M, of shape (variables, dim). The identity by default.
-            known_costs: d, one for each variable. Zero by default.
+            cost_map: M, of shape (variables, dim). By default the present map, or the identity.
+            known_costs: d, one for each variable. They add to any that it already has.
 
         >>> from cilo_torch.oracles import Box
         >>> trade = Box([0, 0], [1, 1]).with_objective(cost_map=[[1], [-1]], known_costs=[1, 1])
@@ -85,7 +85,10 @@ class Oracle(nn.Module):
         tensor([-2.,  0.])
         """
         oracle = copy.deepcopy(self)
-        oracle._set_objective(cost_map, known_costs)
+        oracle._set_objective(self._cost_map if cost_map is None else cost_map, known_costs)
+        if self._known_costs is not None:
+            added = 0 if oracle._known_costs is None else oracle._known_costs
+            oracle._set_objective(oracle._cost_map, self._known_costs + added)
         return oracle
 
     def extra_repr(self) -> str:

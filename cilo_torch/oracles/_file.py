@@ -1,5 +1,6 @@
 """Linear programs from MPS and LP files."""
 
+import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -13,6 +14,9 @@ from cilo_torch.oracles._base import Oracle
 from cilo_torch.oracles._linear_program import LinearProgram
 from cilo_torch.oracles._lp.polytope import Polytope
 from cilo_torch.oracles._naming import Naming
+
+# Two ways for an MPS file to maximise that HiGHS misses. PuLP writes the second.
+_MAXIMIZE = re.compile(r"^(OBJSENSE\s+|\*SENSE:)MAX", re.IGNORECASE | re.MULTILINE)
 
 
 def from_file(path: str | Path, predicted: str | Sequence[str] | None = None) -> LinearProgram:
@@ -86,6 +90,7 @@ def _read(path: Path) -> tuple[Any, bool]:
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     highs, complaints = highspy.Highs(), []
     highs.setOptionValue("log_to_console", False)
+    highs.setOptionValue("small_matrix_value", 1e-12)
     highs.cbLogging.subscribe(lambda event: complaints.append(event.message.strip()))
     # HiGHS takes a byte-order mark for part of the first word, and then misreads the sense.
     with TemporaryDirectory() as folder:
@@ -93,13 +98,15 @@ def _read(path: Path) -> tuple[Any, bool]:
         clean.write_text(text, encoding="utf-8")
         status = highs.readModel(str(clean))
     program = highs.getLp()
-    if status == highspy.HighsStatus.kError or not program.num_col_:
-        causes = [line for line in complaints if line.startswith(("ERROR", "WARNING"))]
+    causes = [line for line in complaints if line.startswith(("ERROR", "WARNING"))]
+    # What HiGHS ignores, such as an entry in an unknown row, would change the problem.
+    ignored = any("ignored" in line for line in causes)
+    if status == highspy.HighsStatus.kError or not program.num_col_ or ignored:
         cause = "; ".join(causes).replace(str(clean), path.name) or "it names no variables"
         raise ValueError(f"cannot read {path} as {path.suffix[1:].upper()}: {cause}")
     if highs.getModel().hessian_.dim_:
         raise ValueError(f"{path} has a quadratic objective; write it with from_cvxpy instead")
-    return program, program.sense_ == highspy.ObjSense.kMaximize
+    return program, program.sense_ == highspy.ObjSense.kMaximize or bool(_MAXIMIZE.search(text))
 
 
 def _matching(patterns: str | Sequence[str], names: list[str], path: Path) -> list[int]:

@@ -46,7 +46,10 @@ class ForeignOracle(Oracle):
         decisions = np.empty_like(rows)
         for index, row in enumerate(np.ldexp(rows, 1 - exponents)):
             answer = self._solve_row(row)
-            decision = as_array(answer)
+            try:
+                decision = as_array(answer)
+            except (TypeError, ValueError):
+                raise ValueError(f"solve must return the decision alone, got {answer!r}") from None
             if decision.shape != row.shape or not np.isfinite(decision).all():
                 raise ValueError(
                     f"solve must return {len(row)} finite numbers, but for row {index} it "

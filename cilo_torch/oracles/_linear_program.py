@@ -92,11 +92,18 @@ class LinearProgram(Oracle):
         # Users' costs are mostly positive, and their rewards too.
         known = np.zeros(count) if epigraph_costs is None else epigraph_costs
         self._simplex = choose_simplex(self._polytope, np.where(named, self._sign, 0.0), known)
+        movable = self._polytope.lower < self._polytope.upper
+        self._movable = None if movable.all() else movable
         self._on_device: dict[torch.device, TensorSimplex] = {}
         self.solved_rows = self.highs_rows = 0
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_on_device": {}}
+
+    def _variable_costs(self, lifted: Tensor) -> Tensor:
+        # A fixed variable's cost changes no decision, so it must not set the scale of a row.
+        costs = super()._variable_costs(lifted)
+        return costs if self._movable is None else costs * self._constant("_movable", costs)
 
     def _solve_cpu(self, costs: Tensor) -> Tensor:
         return self._solve_on(None, costs, Highs.solve_in_turn)

@@ -1,6 +1,7 @@
 """Checkpoints: plain data and tensors, from which a predictor and its oracle are rebuilt."""
 
 import copy
+import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -91,7 +92,7 @@ def read(path: str | Path) -> dict[str, Any]:
     return read_whole(path)[_KEY]
 
 
-def require_resumable(path: str | Path, module: nn.Module) -> None:
+def require_resumable(path: str | Path, module: Any, data: dict[str, Any]) -> None:
     contents = read_whole(path)
     if "optimizer_states" not in contents:
         raise ValueError(
@@ -104,11 +105,30 @@ def require_resumable(path: str | Path, module: nn.Module) -> None:
     )
     if stored != present:
         raise ValueError(f"{path} is from another model; resume it with the config that made it")
+    loss = type(module.loss).__name__
+    was = _origin(contents[_KEY]["data"]) | {"loss": contents.get("loss", loss)}
+    for name, value in (_origin(data) | {"loss": loss}).items():
+        if contents[_KEY]["data"] and was[name] != value:
+            raise ValueError(
+                f"{path} was trained with another {name}; resume it with the config that made it, "
+                "or train it further with --model.start_from"
+            )
+
+
+def _origin(data: dict[str, Any]) -> dict[str, Any]:
+    """What decides the training and validation rows."""
+    names = ("task", "task_args", "split", "val_fraction", "test_fraction", "seed")
+    settings = data.get("settings", {})
+    return {"table": data.get("fingerprint")} | {name: settings.get(name) for name in names}
 
 
 def read_whole(path: str | Path) -> dict[str, Any]:
     with open(path, "rb") as file:
         try:
+            with zipfile.ZipFile(file) as archive:  # torch does not read the checksums.
+                if archive.testzip() is not None:
+                    raise zipfile.BadZipFile
+            file.seek(0)
             contents = torch.load(file, map_location="cpu", weights_only=True)
         except Exception as error:  # Damaged files fail in the unpickler in many ways.
             raise ValueError(

@@ -111,6 +111,7 @@ class DecisionModule(LightningModule):
         checkpoint.update(
             _checkpoint.pack(self._trained_predictor(), self.loss.oracle, self._data_description)
         )
+        checkpoint["loss"] = type(self.loss).__name__
         checkpoint["random_state"] = {"cpu": torch.get_rng_state()}
         if self.device.type == "cuda":
             checkpoint["random_state"]["cuda"] = torch.cuda.get_rng_state(self.device)

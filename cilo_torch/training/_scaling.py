@@ -61,7 +61,7 @@ class Scaled(nn.Module):
         return cls(predictor, shift, scale, cost_scale, flatten).to(dtype)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.predictor(self.inputs(features)) * self.cost_scale
+        return self.predictor(self.inputs(torch.as_tensor(features))) * self.cost_scale
 
     @torch.no_grad()
     def check_output(self, features: Tensor, costs: Tensor) -> None:

@@ -70,6 +70,11 @@ def test_files_as_people_save_them(read, text, options):
         (CLEAN.replace(",", ";").replace(".", ","), "line 2, column 'wind'.*`decimal`"),
         (CLEAN + "Total,-2.5,7.25,9\n", "line 4: this is a row of totals"),
         (CLEAN + "a,1,1,1\nb,1,1,1\n,-0.5,9.25,11\n", "line 6: this is a row of totals"),
+        (CLEAN + "a,1,1,1\nb,1,1,1\nAll,0,9.25,11\nc,1,1,1\n", "line 6: this is a row of totals"),
+        (
+            CLEAN.replace("b\n", "b\nAll,0,9.25,11\na,1,1,1\nb,1,1,1\n"),
+            "line 2: this is a row of totals",
+        ),
         ('wind,cost a,note\n1,2,"open\n3,4,x\n', "line 2: a quote opens"),
         (CLEAN.replace("id", "clé").encode("cp1252"), "`encoding`"),
     ],

@@ -27,6 +27,7 @@ _WORK_PER_SOLVE = 100_000
 # Hot starts begin with a credit of part of a cold start's pivots, so small problems never try them.
 _TRIAL_SHARE, _LEAST_SAVING = 4, 50
 _LEAST_MARGIN = 1e-8
+_LARGEST_COST = 1e6
 
 
 class Highs:
@@ -70,7 +71,10 @@ class Highs:
         if not hot:
             self._solver.clearSolver()
         # HiGHS's tolerances are absolute.
-        self._solver.changeColsCost(len(costs), self._columns, costs / (np.abs(costs).max() or 1.0))
+        size = np.abs(costs).max() or 1.0
+        if not self._is_linear and costs.any():  # Integer programs often hold a huge penalty.
+            size = max(np.abs(costs[costs != 0]).min(), size / _LARGEST_COST)
+        self._solver.changeColsCost(len(costs), self._columns, costs / size)
         if self._is_linear:
             self._solver.run()
         else:
