@@ -27,6 +27,10 @@ class _DecisionMetric(Metric):
 
     def update(self, predicted: Tensor, true: Tensor, true_decisions: Tensor | None = None) -> None:
         """Add rows of costs, (..., dim). Passing `oracle(true)` saves one solve."""
+        self._add(predicted, true, true_decisions)
+
+    def _add(self, predicted: Tensor, true: Tensor, true_decisions: Tensor | None) -> Tensor:
+        """Returns each row's regret."""
         oracle = self.oracle
         predicted, true = oracle._lift_pair(predicted, true)
         true = true.double()
@@ -41,6 +45,7 @@ class _DecisionMetric(Metric):
         regret = (paid - lowest).clamp(min=0)
         rows = torch.stack([regret, lowest.abs(), oracle._sign * paid, torch.ones_like(paid)], -1)
         self.totals += rows.reshape(-1, 4).sum(0).to(self.totals.device)
+        return regret
 
     def _summary(self) -> dict[str, Tensor]:
         regret, size, cost, rows = self.totals
@@ -95,8 +100,13 @@ class DecisionCost(_DecisionMetric):
 class _Scores(_DecisionMetric):
     """All the figures from one solve, for training."""
 
+    latest_regrets: Tensor
+
     def __init__(self, oracle: Oracle) -> None:
         super().__init__(oracle, TIE_TOLERANCE)
+
+    def update(self, predicted: Tensor, true: Tensor, true_decisions: Tensor | None = None) -> None:
+        self.latest_regrets = self._add(predicted, true, true_decisions)
 
     def compute(self) -> dict[str, Tensor]:
         return self._summary()

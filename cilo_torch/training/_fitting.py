@@ -1,22 +1,23 @@
-"""Fitting one candidate, and keeping its best weights."""
+"""Fitting one candidate, and averaging its best weights."""
 
 import copy
 import logging
-import math
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.fabric.utilities.warnings import PossibleUserWarning
-from torch import nn
+from torch import Tensor, nn
 
 from cilo_torch._checks import NotFiniteError
 from cilo_torch.losses import CollapseError
 from cilo_torch.metrics import _Scores
 from cilo_torch.oracles import Oracle
+from cilo_torch.training._averaging import Scored, average, rivals
 from cilo_torch.training._data import DecisionData
 from cilo_torch.training._module import DecisionModule
 
@@ -42,7 +43,7 @@ def weight_size(predictor: nn.Module) -> float:
 def fit(
     module: DecisionModule, data: DecisionData, steps: int, options: Mapping[str, Any]
 ) -> nn.Module:
-    """Train, and return the predictor as it stood at its lowest validation regret."""
+    """Train, and return the mean of the states that came close to the lowest validation regret."""
     if options.get("max_epochs") is not None:
         steps = options["max_epochs"] * len(data.train_dataloader())
     steps = options["max_steps"] if options.get("max_steps", -1) >= 0 else steps
@@ -71,9 +72,12 @@ def fit(
     try:
         trainer.fit(module.train(), data)
     except DIVERGENCE:  # Only what came after the best weights is lost.
-        if keeper.best is None:
+        if not keeper.kept:
             raise
-    return (keeper.best or module._trained_predictor()).eval()
+    if not keeper.kept:
+        return module._trained_predictor().eval()
+    mean, _ = average(keeper.kept, partial(validate, oracle=module.loss.oracle, data=data))
+    return mean.predictor
 
 
 @torch.no_grad()
@@ -82,6 +86,16 @@ def score(predictor: nn.Module, oracle: Oracle, data: DecisionData, split: str) 
     for features, *targets in data._evaluation_batches(split):
         scores.update(predictor.to(features.device)(features), *targets)
     return {f"{split}_{name}": value.item() for name, value in scores._summary().items()}
+
+
+@torch.no_grad()
+def validate(predictor: nn.Module, oracle: Oracle, data: DecisionData) -> Scored:
+    scores = _Scores(oracle)
+    regrets = [
+        scores._add(predictor.to(features.device).eval()(features), true, decisions)
+        for features, true, decisions in data._evaluation_batches("val")
+    ]
+    return Scored(predictor, torch.cat(regrets).cpu())
 
 
 @contextmanager
@@ -103,13 +117,18 @@ def quiet_lightning() -> Iterator[None]:
 
 class _KeepBest(Callback):
     def __init__(self) -> None:
-        self.best: nn.Module | None = None
-        self.regret = math.inf
+        self.kept: list[Scored] = []
+        self.regrets: list[Tensor] = []
+
+    def on_validation_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any, **__: Any) -> None:
+        self.regrets.append(pl_module._scores.latest_regrets)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         assert isinstance(pl_module, DecisionModule)
-        regret = trainer.callback_metrics["val/mean_regret"].item()
-        # Of equals, the later has had more training.
-        if regret <= self.regret and not trainer.sanity_checking:
+        regrets, self.regrets = torch.cat(self.regrets).cpu(), []
+        if not trainer.sanity_checking:
             with torch.inference_mode(False):
-                self.regret, self.best = regret, copy.deepcopy(pl_module._trained_predictor())
+                state = copy.deepcopy(pl_module._trained_predictor()).cpu().eval()
+            state.zero_grad()
+            self.kept.append(Scored(state, regrets))
+            self.kept = [self.kept[place] for place in sorted(rivals(self.kept))]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from cilo_torch._files import replacing
 from cilo_torch.oracles import Oracle
@@ -19,9 +19,11 @@ from cilo_torch.training._least_squares import has_closed_form
 from cilo_torch.training._result import Candidate, SearchResult
 from cilo_torch.training._scaling import Scaled
 
+Trained = dict[str, list[nn.Module]]
+
 
 class Journal:
-    """A checkpoint of the best model so far, which also holds the search's progress.
+    """A checkpoint of the best finished method, which also holds the search's progress.
 
     The file is named after all that decides the outcome, so no other search can take it up or
     overwrite it. Without a folder, nothing is kept.
@@ -34,31 +36,46 @@ class Journal:
         if folder is not None:
             self.path = folder / f"unfinished-{_fingerprint(model, oracle, data, plan)}.ckpt"
 
-    def restore(self, result: SearchResult, model: Scaled) -> int:
-        """Fill in `result`, and return how many candidates need no training."""
+    def restore(self, result: SearchResult, trained: Trained, model: Scaled) -> int:
+        """Fill in `result` and `trained`, and return how many candidates need no training."""
         if self.path is None or not self.path.exists():
             return 0
+
+        def rebuilt(weights: dict[str, Tensor]) -> nn.Module:
+            predictor = copy.deepcopy(model).eval()
+            predictor.load_state_dict(weights)
+            return predictor
+
         stored = _checkpoint.read_whole(self.path)["search"]
         result.candidates.extend(Candidate(**record) for record in stored["candidates"])
-        for method, (place, weights) in stored["winners"].items():
-            result.winners[method] = result.candidates[place]
-            result.predictors[method] = copy.deepcopy(model).eval()
-            result.predictors[method].load_state_dict(weights)
+        for method, (record, weights) in stored["winners"].items():
+            result.winners[method], result.predictors[method] = (
+                Candidate(**record),
+                rebuilt(weights),
+            )
+        trained.update(
+            {method: [*map(rebuilt, each)] for method, each in stored["trained"].items()}
+        )
         logging.getLogger("cilo_torch").warning(
             "Continuing the search in %s, after %d candidates", self.path.parent, stored["done"]
         )
         return stored["done"]
 
-    def save(self, result: SearchResult, done: int) -> None:
-        if self.path is None or not result.winners:
+    def save(self, result: SearchResult, trained: Trained, done: int) -> None:
+        if self.path is None or not result.candidates:
             return
-        contents = _checkpoint.pack(result.best, result.oracle, result._data_description)
+        best = result.best if result.winners else trained["mse"][-1]
+        contents = _checkpoint.pack(best, result.oracle, result._data_description)
         contents["search"] = {
             "done": done,
             "candidates": [asdict(candidate) for candidate in result.candidates],
             "winners": {
-                method: (result.candidates.index(winner), result.predictors[method].state_dict())
+                method: (asdict(winner), result.predictors[method].state_dict())
                 for method, winner in result.winners.items()
+            },
+            "trained": {
+                method: [predictor.state_dict() for predictor in each]
+                for method, each in trained.items()
             },
         }
         with replacing(self.path) as temporary:

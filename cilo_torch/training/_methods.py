@@ -39,9 +39,12 @@ METHODS = {
     "cilo": Method(
         losses.CILOLoss,
         [
-            {"slack": 0.3, "rate": 0.01},
-            *({"slack": slack, "rate": 0.03} for slack in (0.45, 0.6, 0.75, 0.9)),
-            {"fraction": 0.9, "rate": 0.03},
+            {"slack": 0.6, "rate": 0.03},
+            {"slack": 0.6, "rate": 0.1},
+            {"slack": 0.75, "rate": 0.01},
+            {"fraction": 0.8, "rate": 0.03},
+            {"fraction": 0.9, "rate": 0.1},
+            {"fraction": 0.97, "rate": 0.1},
         ],
     ),
     "s-cilo": Method(

@@ -57,6 +57,13 @@ class DecisionModule(LightningModule):
         cost_scale = predictor.cost_scale.item() if isinstance(predictor, Scaled) else 1.0
         self._loss_unit = cost_scale**loss._cost_power
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Lightning sets this name twice for each hook, and torch's checks cost a tenth of a step.
+        if name == "_current_fx_name":
+            self.__dict__[name] = value
+        else:
+            super().__setattr__(name, value)
+
     def forward(self, features: Tensor) -> Tensor:
         return self._trained_predictor()(features)
 

@@ -23,12 +23,17 @@ class Candidate:
         settings: Its hyper-parameters. `beta` is over the whole training set.
         scores: `regret`, `mean_regret` and `cost` on each split, as in "val_regret". Only each
             method's winner is scored on test data.
+        averaged: How many candidates a winner is the mean of. It has the best one's name and
+            settings.
+        with_start: Whether that mean includes the model that they started from.
     """
 
     method: str
     name: str
     settings: dict[str, float]
     scores: dict[str, float]
+    averaged: int = 1
+    with_start: bool = False
 
 
 @dataclass(frozen=True)
@@ -82,13 +87,20 @@ class SearchResult:
         lines = [
             f"  {'method':<{width}}"
             + "".join(f"{split + ' regret':>14}" for split in splits)
-            + "  candidate"
+            + "  model"
         ]
         for method, winner in self.winners.items():
             mark = "*" if method == self.best_method else " "
             cells = "".join(format(winner.scores[f"{split}_{key}"], style) for split in splits)
-            lines.append(f"{mark} {method:<{width}}{cells}  {winner.name}")
+            lines.append(f"{mark} {method:<{width}}{cells}  {_origin(winner)}")
         return "\n".join([*lines, "* lowest validation regret"])
+
+
+def _origin(winner: Candidate) -> str:
+    if not winner.averaged:
+        return "its start, which no candidate matched"
+    others = winner.averaged - 1 + winner.with_start
+    return f"{winner.name}, averaged with {others} more" if others else winner.name
 
 
 def _record(candidate: Candidate) -> dict[str, Any]:

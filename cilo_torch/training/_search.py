@@ -4,6 +4,7 @@ import copy
 import logging
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,16 @@ from cilo_torch.losses import ProjectionWarning
 from cilo_torch.losses._smoothed import ProximalLoss
 from cilo_torch.oracles import Oracle
 from cilo_torch.training import _tensorboard
+from cilo_torch.training._averaging import Scored, average, comes_close
 from cilo_torch.training._data import DecisionData, Split
-from cilo_torch.training._fitting import DIVERGENCE, fit, quiet_lightning, score, weight_size
+from cilo_torch.training._fitting import (
+    DIVERGENCE,
+    fit,
+    quiet_lightning,
+    score,
+    validate,
+    weight_size,
+)
 from cilo_torch.training._journal import Journal, plain
 from cilo_torch.training._least_squares import fit_least_squares, has_closed_form
 from cilo_torch.training._methods import DEFAULT_METHODS, METHODS, Settings
@@ -49,7 +58,8 @@ def search(
     """Train copies of a predictor by each method, and compare them on validation regret.
 
     SPO+ starts from least squares. Every other method starts from the better of the two. CILO and
-    s-CILO try several β between the best possible training cost and that model's.
+    s-CILO try several β between the best possible training cost and that model's. Each
+    method gives the mean of those of its models that validation cannot tell from its best.
 
     Args:
         predictor: Any module from features to costs. It is left unchanged.
@@ -106,7 +116,7 @@ def run_search(
     searcher = _Searcher(model, oracle, data, logs, options)
     searcher.result._data_description.update(description)
     journal = Journal(folder, model, oracle, data, [plans, plain(options)])
-    done = journal.restore(searcher.result, model)
+    done = journal.restore(searcher.result, searcher.trained, model)
     number, total = 0, sum(map(len, plans.values()))
     with (
         quiet_lightning(),
@@ -119,7 +129,7 @@ def run_search(
                 if (number := number + 1) > done:
                     torch.manual_seed(data.seed)
                     searcher.try_candidate(method, settings)
-                    journal.save(searcher.result, number)
+                    journal.save(searcher.result, searcher.trained, number)
                 bar.update()
             searcher.finish(method)
     if logs is not None:
@@ -141,6 +151,7 @@ class _Searcher:
     ) -> None:
         self.oracle, self.data, self.logs, self.options = oracle, data, logs, options
         self.result = SearchResult(oracle, {}, {}, [])
+        self.trained: dict[str, list[nn.Module]] = {}  # Until their method has a winner.
         self.start: nn.Module = model
         self.start_scores: dict[str, float] = {}
         self.failure: Exception | None = None
@@ -159,29 +170,44 @@ class _Searcher:
         scores = self._score(predictor, "train") | self._score(predictor, "val")
         candidate = Candidate(method, name, settings | self._beta(settings, scores), scores)
         self.result.candidates.append(candidate)
-        winner = self.result.winners.get(method)
-        if winner is None or scores["val_mean_regret"] < winner.scores["val_mean_regret"]:
-            predictor.zero_grad()
-            self.result.winners[method], self.result.predictors[method] = candidate, predictor
+        self.trained.setdefault(method, []).append(predictor)
         if logger:
             described = {"method": method, "batch_size": self.data.batch_size, **candidate.settings}
             _tensorboard.log_settings(logger, described, scores["val_regret"])
 
     def finish(self, method: str) -> None:
         result = self.result
-        if method not in result.winners:
+        if method in self.trained:
+            self._choose_winner(method, self.trained.pop(method))
+        elif method not in result.winners:
             message = f"every {method} candidate failed: {self.failure}"
             if not result.winners:
                 raise ValueError(message) from self.failure
             logging.getLogger("cilo_torch").warning("Leaving out a method, since %s", message)
             return
-        if "test" in self.data._splits:
-            result.winners[method].scores.update(self._score(result.predictors[method], "test"))
+        if method == "spo+":
+            found, before = map(self._validate, (result.predictors[method], self.start))
+            if comes_close(before, found):  # Least squares fits less of the noise.
+                return
         if method in ("mse", "spo+"):
-            # A resumed search may already hold the winners of later methods.
-            so_far = [name for name in ("mse", method) if name in result.winners]
-            best = min(so_far, key=lambda name: result.winners[name].scores["val_mean_regret"])
-            self.start, self.start_scores = result.predictors[best], result.winners[best].scores
+            self.start, self.start_scores = result.predictors[method], result.winners[method].scores
+
+    def _choose_winner(self, method: str, trained: list[nn.Module]) -> None:
+        tried = [candidate for candidate in self.result.candidates if candidate.method == method]
+        start = [] if method == "mse" else [copy.deepcopy(self.start)]
+        mean, places = average([*map(self._validate, start + trained)], self._validate)
+        members = [tried[place - len(start)] for place in places if place >= len(start)]
+        lead = min(members or tried, key=lambda candidate: candidate.scores["val_mean_regret"])
+        scores = {}
+        for split in self.data._splits:
+            scores |= self._score(mean.predictor, split)
+        self.result.predictors[method] = mean.predictor
+        self.result.winners[method] = replace(
+            lead, scores=scores, averaged=len(members), with_start=len(members) < len(places)
+        )
+
+    def _validate(self, predictor: nn.Module) -> Scored:
+        return validate(predictor, self.oracle, self.data)
 
     def _fit(self, method: str, settings: Settings, logger: Any) -> nn.Module:
         predictor, data, steps = copy.deepcopy(self.start), self.data, self.steps

@@ -28,9 +28,9 @@ def log_line_search(folder: Path, result: SearchResult) -> None:
     axes = figure.subplots()
     for index, (method, winner) in enumerate(result.winners.items()):
         colour = f"C{index}"
+        regret = 100 * winner.scores["val_regret"]
+        axes.axhline(regret, color=colour, linestyle=":", label=f"{method}, final validation")
         if "beta" not in winner.settings:
-            regret = 100 * winner.scores["val_regret"]
-            axes.axhline(regret, color=colour, linestyle=":", label=f"{method}, validation")
             continue
         tried = [candidate for candidate in result.candidates if candidate.method == method]
         tried.sort(key=lambda candidate: candidate.settings["beta"])

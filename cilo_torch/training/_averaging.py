@@ -1,0 +1,61 @@
+"""Averaging the models that validation cannot tell from the best.
+
+The single lowest validation regret is partly luck. The mean of all that come close keeps what they
+agree on.
+"""
+
+import copy
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+_STANDARD_ERRORS = 1.5
+
+
+class Scored(NamedTuple):
+    predictor: nn.Module
+    regrets: Tensor  # One for each validation row.
+
+
+def rivals(models: list[Scored]) -> list[int]:
+    """The places of the models that come close to the best, with the best first."""
+    # Of equals, the later has had more training.
+    order = sorted(range(len(models))[::-1], key=lambda n: models[n].regrets.mean().item())
+    return [n for n in order if comes_close(models[n], models[order[0]])]
+
+
+def comes_close(model: Scored, best: Scored) -> bool:
+    excess = model.regrets - best.regrets
+    error = excess.std(correction=min(len(excess) - 1, 1)) / math.sqrt(len(excess))
+    return bool(excess.mean() <= _STANDARD_ERRORS * error)
+
+
+def average(
+    models: list[Scored], validate: Callable[[nn.Module], Scored]
+) -> tuple[Scored, list[int]]:
+    """The rivals' mean and their places, or the best alone where weights do not mix."""
+    places = rivals(models)
+    best = models[places[0]]
+    if len(places) > 1:
+        mean = validate(_mean([models[n].predictor for n in places]))
+        if comes_close(mean, best):
+            return mean, places
+    return best, places[:1]
+
+
+@torch.no_grad()
+def _mean(predictors: list[nn.Module]) -> nn.Module:
+    mean = copy.deepcopy(predictors[0])
+    for count, other in enumerate(predictors[1:], 2):
+        for own, theirs in zip(_tensors(mean), _tensors(other), strict=True):
+            own.lerp_(theirs.to(own.device), 1 / count)  # What all share stays exactly as it is.
+    return mean
+
+
+def _tensors(predictor: nn.Module) -> list[Tensor]:
+    # An attention mask may hold infinities, which have no mean.
+    buffers = (b for b in predictor.buffers() if b.is_floating_point() and b.isfinite().all())
+    return [*(p for p in predictor.parameters() if p.requires_grad), *buffers]
