@@ -1,36 +1,46 @@
-"""Mean test regret of each method in `search`, with its default settings.
+"""The regret study: each method's test regret under `search`, with its default settings.
 
-Run `python experiments/regret.py --help`.
+Every finished run is kept in the output folder, so repeating the command continues the study.
 """
 
 import argparse
-from collections import defaultdict
-from collections.abc import Callable
+import json
+import logging
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from statistics import fmean
+from multiprocessing import get_context
+from pathlib import Path
 
+import numpy as np
 import torch
+from matplotlib.figure import Figure
+from scipy import stats
+from study_tasks import ELECTRICITY, PUBLISHED, SYNTHETIC, build, path_name
 
-from cilo_torch import data, predictors
+from cilo_torch._files import replacing
 from cilo_torch.training import search
-from cilo_torch.training._methods import DEFAULT_METHODS, METHODS
+from cilo_torch.training._methods import METHODS
 
-TASKS: dict[str, Callable[..., data.Task]] = {
-    "hinge": data.hinge,
-    "planted": data.planted,
-    "degree-8": partial(data.polynomial, degree=8, noise=0),
-    "degree-6": partial(data.polynomial, degree=6, noise=0),
-    "degree-4-noisy": partial(data.polynomial, degree=4, noise=0.5),
-    "missing-features": data.missing_features,
-}
+COMPARED = ["mse", "spo+", "fenchel-young", "perturbation-gradient", "cilo", "s-cilo"]
+
+# By task and method, the test regret in percent for each seed.
+Results = dict[str, dict[str, np.ndarray]]
 
 
-def regrets(task: data.Task, seed: int, options: argparse.Namespace) -> dict[str, float]:
+def run(options: argparse.Namespace, job: tuple[str, int]) -> dict[str, float]:
+    name, seed = job
+    settings = options.steps, options.feature_unit, options.cost_unit
+    path = options.output / "runs" / "_".join(map(str, (*job, *settings, *options.methods)))
+    if path.exists():
+        return json.loads(path.read_text())
+    logging.getLogger("cilo_torch").setLevel(logging.ERROR)
+    torch.set_num_threads(1)
+    torch.manual_seed(seed)
+    task, predictor = build(name, seed, options.prices)
     train, val, test = (
         (features * options.feature_unit, costs * options.cost_unit)
         for features, costs in (task.train, task.val, task.test)
     )
-    predictor = predictors.Linear(train[0].shape[1], task.oracle.dim)
     result = search(
         predictor,
         task.oracle,
@@ -40,30 +50,109 @@ def regrets(task: data.Task, seed: int, options: argparse.Namespace) -> dict[str
         seed=seed,
         methods=options.methods,
         progress=False,
+        trainer={"accelerator": "cpu", "max_steps": options.steps},
     )
-    return {method: winner.scores["test_regret"] for method, winner in result.winners.items()}
+    regrets = {name: 100 * winner.scores["test_regret"] for name, winner in result.winners.items()}
+    with replacing(path) as temporary:
+        temporary.write_text(json.dumps(regrets))
+    return regrets
+
+
+def interval(values: np.ndarray) -> tuple[float, float]:
+    """The mean, and half the width of its 95% confidence interval."""
+    return values.mean(), stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
+
+
+def comparison(results: Results) -> list[str]:
+    methods = list(next(iter(results.values())))
+    rivals = [name for name in ("spo+", "perturbation-gradient") if {name, "cilo"} <= set(methods)]
+    lines = [["Task", *methods, *(f"cilo − {rival}" for rival in rivals)]]
+    for task, regrets in results.items():
+        gaps = ("{:+.2f} ± {:.2f}".format(*interval(regrets["cilo"] - regrets[r])) for r in rivals)
+        lines.append([task, *(f"{regrets[name].mean():.2f}" for name in methods), *gaps])
+    return [" | ".join(cells) for cells in lines]
+
+
+def reproduction(results: Results) -> list[str]:
+    lines = ["Task | Our MSE | Published | Our SPO+ | Published"]
+    for cell, (mse, spo) in PUBLISHED.items():
+        if ours := results.get(path_name(*cell)):
+            figures = np.median(ours["mse"]), mse, np.median(ours["spo+"]), spo
+            lines.append(" | ".join([path_name(*cell), *(f"{value:.2f}" for value in figures)]))
+    return lines
+
+
+def draw(results: Results) -> Figure:
+    figure = Figure(figsize=(7.5, 1.3 + 0.5 * len(results)), layout="constrained")
+    axes = figure.subplots()
+    methods = [name for name in next(iter(results.values())) if name != "spo+"]
+    for place, method in enumerate(methods):
+        ratios = [regrets[method].mean() / regrets["spo+"].mean() for regrets in results.values()]
+        heights = np.arange(len(results)) + 0.13 * (place - (len(methods) - 1) / 2)
+        axes.plot(ratios, heights, "o" if "cilo" in method else "x", label=method)
+    axes.axvline(1, color="0.5", linewidth=0.8)
+    for boundary in range(1, len(results)):
+        axes.axhline(boundary - 0.5, color="0.9", linewidth=0.8)
+    axes.set(xscale="log", xlabel="test regret as a multiple of SPO+'s (left is better)")
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.set_yticks(range(len(results)), list(results))
+    axes.invert_yaxis()
+    figure.legend(loc="outside upper center", ncols=len(methods), columnspacing=1)
+    return figure
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    add = parser.add_argument
+    add(
+        "--tasks", nargs="+", choices=[*SYNTHETIC, *ELECTRICITY], metavar="TASK", help="%(choices)s"
+    )
+    add("--methods", nargs="+", choices=METHODS, default=COMPARED)
+    add("--seeds", type=int, default=10)
+    add("--steps", type=int, default=-1, help="for each candidate, in place of the default")
+    add("--prices", type=Path, help="the electricity prices; without them their tasks are left out")
+    add("--feature-unit", type=float, default=1.0, help="multiplies the features")
+    add("--cost-unit", type=float, default=1.0, help="multiplies the costs")
+    add("--output", type=Path, default=Path("runs/regret"))
+    add("--processes", type=int, default=2)
+    add("--quick", action="store_true", help="two tasks, two seeds and 20 steps")
+    add("--published", action="store_true", help="MSE and SPO+ against the paper, on 50 seeds")
+    known, _ = parser.parse_known_args()
+    parser.set_defaults(tasks=[*SYNTHETIC, *(ELECTRICITY if known.prices else [])])
+    if known.published:
+        tasks = [path_name(*cell) for cell in PUBLISHED]
+        parser.set_defaults(tasks=tasks, methods=["mse", "spo+"], seeds=50)
+    if known.quick:
+        parser.set_defaults(tasks=["hinge", "degree-8"], seeds=2, steps=20)
+    options = parser.parse_args()
+    if options.prices is None and ELECTRICITY.keys() & set(options.tasks):
+        parser.error("the electricity tasks need --prices")
+    return options
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=DEFAULT_METHODS)
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--feature-unit", type=float, default=1.0, help="multiplies the features")
-    parser.add_argument("--cost-unit", type=float, default=1.0, help="multiplies the costs")
-    options = parser.parse_args()
-    torch.set_num_threads(1)
-    for name in options.tasks:
-        runs = defaultdict(list)
-        for seed in range(options.seeds):
-            task = TASKS[name](seed=seed)
-            for method, regret in regrets(task, seed, options).items():
-                runs[method].append(100 * regret)
-        cells = (
-            f"{method} {fmean(values):.2f}% ({min(values):.2f} to {max(values):.2f})"
-            for method, values in runs.items()
-        )
-        print(f"{name}:", ", ".join(cells), flush=True)
+    options, results = parse(), {}
+    seeds = range(options.seeds)
+    with ProcessPoolExecutor(options.processes, get_context("spawn")) as pool:
+        jobs = [(task, seed) for task in options.tasks for seed in seeds]
+        finished = pool.map(partial(run, options), jobs)
+        for task in options.tasks:
+            runs = [next(finished) for _ in seeds]
+            # A method whose candidates all collapsed has no figure for that seed.
+            results[task] = {
+                method: np.array([regrets.get(method, np.nan) for regrets in runs])
+                for method in dict.fromkeys(["mse", *options.methods])
+            }
+            print(comparison({task: results[task]})[1], flush=True)
+
+    header, *rows = reproduction(results) if options.published else comparison(results)
+    rule = " | ".join(["---"] * len(header.split("|")))
+    table = "".join(f"| {line} |\n" for line in (header, rule, *rows))
+    name = "published" if options.published else "regret"
+    (options.output / f"{name}.md").write_text(table, encoding="utf-8")
+    if "spo+" in options.methods:
+        draw(results).savefig(options.output / f"{name}.png", dpi=130)
+    print(f"\n{table}\nWrote the results to {options.output}")
 
 
 if __name__ == "__main__":

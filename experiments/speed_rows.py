@@ -45,7 +45,7 @@ def measure(command: str, folder: str) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", nargs="+", type=int, default=[10_000, 100_000, 1_000_000])
-    parser.add_argument("--commands", nargs="+", choices=COMMANDS, default=list(COMMANDS))
+    parser.add_argument("--commands", nargs="+", choices=COMMANDS, default=["fit", "predict"])
     options = parser.parse_args()
     print("| Rows |", " | ".join(options.commands), "|")
     for rows in options.rows:

@@ -1,17 +1,33 @@
-"""A training step (forward, backward, Adam) against PyEPO's with OR-Tools GLOP.
+"""A training step (forward, backward, Adam) against PyEPO's, with each back end that is installed.
 
-One thread and 256 rows. Both sides are given the true decisions. Needs the `peers` extra.
+Both sides are given the true decisions. The `peers` extra brings OR-Tools. Install gurobipy and mpax
+for the others.
 """
 
+import argparse
+import os
 from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
 
 import pyepo
 import torch
-from pyepo.model.ort import shortestPathModel
 from timing import race
 from torch import Tensor, nn
 
 from cilo_torch import data, losses
+
+# Each back end's package, and its part of `pyepo.model`.
+BACK_ENDS = {"GLOP": ("ortools", "ort"), "Gurobi": ("gurobipy", "grb"), "MPAX": ("mpax", "mpax")}
+
+
+def peer_models(side: int, names: list[str]) -> dict[str, Any]:
+    return {
+        name: import_module(f"pyepo.model.{part}").shortestPathModel((side, side))
+        for name, (package, part) in BACK_ENDS.items()
+        if name in names and find_spec(package)
+    }
 
 
 def stepper(features: Tensor, dim: int, loss: Callable[[Tensor], Tensor]) -> Callable[[], None]:
@@ -28,33 +44,53 @@ def stepper(features: Tensor, dim: int, loss: Callable[[Tensor], Tensor]) -> Cal
     return step
 
 
-def compare(side: int) -> None:
-    task = data.polynomial(256, grid=(side, side))
+def compare(side: int, rows: int, options: argparse.Namespace) -> None:
+    task = data.polynomial(rows, grid=(side, side), test_rows=1)
     oracle, (features, costs) = task.oracle, task.train
     best, value = oracle(costs), oracle.value(costs).unsqueeze(1)
-    model = shortestPathModel((side, side), solver="glop")
-    peer = pyepo.func.SPOPlus(model, processes=1)
-    spo, cilo = losses.SPOPlusLoss(oracle), losses.CILOLoss(oracle, fraction=0.5)
-    peer_young = pyepo.func.perturbedFenchelYoung(model, n_samples=10, processes=1)
-    young = losses.FenchelYoungLoss(oracle, samples=10)
-    criteria: dict[str, Callable[[Tensor], Tensor]] = {
-        "PyEPO SPO+": lambda predicted: peer(predicted, costs, best, value),
-        "SPO+": lambda predicted: spo(predicted, costs, best),
-        "CILO": lambda predicted: cilo(predicted, costs, best),
-        "PyEPO Fenchel-Young": lambda predicted: peer_young(predicted, best),
-        "Fenchel-Young": lambda predicted: young(predicted, costs, best),
+
+    def ours(loss: losses.Loss) -> Callable[[Tensor], Tensor]:
+        return lambda predicted: loss(predicted, costs, best)
+
+    def theirs(model: Any) -> Callable[[Tensor], Tensor]:
+        if options.loss == "spo+":
+            spo = pyepo.func.SPOPlus(model, processes=options.threads)
+            return lambda predicted: spo(predicted, costs, best, value)
+        young = pyepo.func.perturbedFenchelYoung(model, n_samples=10, processes=options.threads)
+        return lambda predicted: young(predicted, best)
+
+    own = losses.SPOPlusLoss if options.loss == "spo+" else losses.FenchelYoungLoss
+    peers = {name: theirs(model) for name, model in peer_models(side, options.back_ends).items()}
+    criteria = peers | {
+        "ours": ours(own(oracle)),
+        "CILO": ours(losses.CILOLoss(oracle, fraction=0.5)),
         "torch MSE": lambda predicted: nn.functional.mse_loss(predicted, costs),
     }
-    times = race({name: stepper(features, oracle.dim, loss) for name, loss in criteria.items()})
-    print(f"{side}x{side}:", ", ".join(f"{name} {1e3 * t:.3f} ms" for name, t in times.items()))
-    print(
-        f"  SPO+ is {times['PyEPO SPO+'] / times['SPO+']:.0f} times faster than PyEPO's; "
-        f"a CILO step costs {times['CILO'] / times['SPO+']:.1f} SPO+ steps; "
-        f"Fenchel-Young is {times['PyEPO Fenchel-Young'] / times['Fenchel-Young']:.0f} times faster"
-    )
+    steps = {name: stepper(features, oracle.dim, loss) for name, loss in criteria.items()}
+    times = race(steps, options.rounds)
+    cells = [f"{name} {1e3 * times[name]:.2f} ms" for name in ("torch MSE", "ours", "CILO")]
+    cells += [
+        f"{name} {1e3 * times[name]:.0f} ms ({times[name] / times['ours']:.0f}×)" for name in peers
+    ]
+    print(f"| {side}×{side} | {rows} |", " | ".join(cells), "|", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--loss", choices=["spo+", "fenchel-young"], default="spo+")
+    parser.add_argument("--back-ends", nargs="+", choices=BACK_ENDS, default=list(BACK_ENDS))
+    parser.add_argument("--sides", nargs="+", type=int, default=[5, 12])
+    parser.add_argument("--rows", nargs="+", type=int, default=[256])
+    parser.add_argument("--threads", type=int, default=1, help="and as many processes for PyEPO")
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    torch.set_num_threads(options.threads)
+    if hasattr(os, "sched_setaffinity"):  # JAX and Gurobi would take every core.
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
+    for side in options.sides:
+        for rows in options.rows:
+            compare(side, rows, options)
 
 
 if __name__ == "__main__":
-    torch.set_num_threads(1)
-    for side in (5, 12):
-        compare(side)
+    main()

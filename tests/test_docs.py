@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import cilo_torch
 from cilo_torch.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -72,3 +73,10 @@ def test_command_line_page():
 def test_links(page):
     for target in re.findall(r"\]\(([^)#]+)[^)]*\)", page.read_text(encoding="utf-8")):
         assert (page.parent / target).exists()
+
+
+def test_the_reference_lists_every_public_name():
+    sections = (ROOT / "docs/api.md").read_text(encoding="utf-8").split("\n## ")[1:]
+    listed = {text.split()[0]: set(re.findall(r"`(\w+)", text)) for text in sections}
+    for module in cilo_torch.__all__:
+        assert set(getattr(cilo_torch, module).__all__) <= listed[module]

@@ -23,7 +23,7 @@ class Scored(NamedTuple):
 def rivals(models: list[Scored]) -> list[int]:
     """The places of the models that come close to the best, with the best first."""
     # Of equals, the later has had more training.
-    order = sorted(range(len(models))[::-1], key=lambda n: models[n].regrets.mean().item())
+    order = sorted(range(len(models)), key=lambda n: (models[n].regrets.mean().item(), -n))
     return [n for n in order if comes_close(models[n], models[order[0]])]
 
 

@@ -1,0 +1,47 @@
+"""The speed study: every benchmark in turn, each in a process of its own.
+
+Every finished benchmark is kept in the output folder, so repeating the command continues the study.
+"""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+
+FULL = [
+    "speed_steps.py",
+    "speed_steps.py --rows 32 2048 --rounds 3",
+    "speed_steps.py --threads 2",
+    "speed_steps.py --loss fenchel-young --sides 5",
+    "speed_fit.py",
+    "speed_prox.py",
+    "speed_lp.py",
+    "speed_online.py",
+    "speed_rows.py",
+]
+QUICK = [
+    "speed_steps.py --sides 5 --back-ends GLOP --rounds 1",
+    "speed_lp.py --families grid_flow --sizes 5 --rounds 1",
+]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--quick", action="store_true", help="one step and one linear program")
+    parser.add_argument("--output", type=Path, default=Path("runs/speed"))
+    options = parser.parse_args()
+    options.output.mkdir(parents=True, exist_ok=True)
+    sections = []
+    for command in QUICK if options.quick else FULL:
+        script, *arguments = command.split()
+        kept = options.output / f"{'_'.join(command.split())}.txt"
+        if not kept.exists():
+            line = [sys.executable, str(Path(__file__).with_name(script)), *arguments]
+            kept.write_bytes(subprocess.run(line, check=True, stdout=subprocess.PIPE).stdout)
+        sections.append(f"## {command}\n\n```\n{kept.read_text(encoding='utf-8')}```\n")
+        print(sections[-1], flush=True)
+    (options.output / "speed.md").write_text("\n".join(sections), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
