@@ -1,7 +1,7 @@
 """A training step (forward, backward, Adam) against PyEPO's, with each back end that is installed.
 
-Both sides are given the true decisions. The `peers` extra brings OR-Tools. Install gurobipy and mpax
-for the others.
+Both sides are given the true decisions. The `peers` extra brings OR-Tools. Install gurobipy and
+mpax for the others.
 """
 
 import argparse

@@ -61,6 +61,7 @@ def test_a_seed_fixes_the_result_and_nothing_of_the_callers_changes():
     assert torch.equal(torch.get_rng_state(), random_state)
 
 
+@pytest.mark.parametrize("problem", ["known-costs", "lp"], indirect=True)
 def test_reported_regret_is_the_predictors_own(problem):
     x, c = torch.randn(40, 3).numpy(), problem.costs(40).numpy()
     model = predictors.Linear(3, problem.oracle.dim)
