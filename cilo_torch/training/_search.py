@@ -198,7 +198,7 @@ class _Searcher:
         mean, places = average([*map(self._validate, start + trained)], self._validate)
         members = [tried[place - len(start)] for place in places if place >= len(start)]
         lead = min(members or tried, key=lambda candidate: candidate.scores["val_mean_regret"])
-        scores = {}
+        scores: dict[str, float] = {}
         for split in self.data._splits:
             scores |= self._score(mean.predictor, split)
         self.result.predictors[method] = mean.predictor

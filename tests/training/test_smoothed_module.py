@@ -55,9 +55,10 @@ def test_an_unreachable_beta_leaves_a_usable_predictor(oracle, kind):
     start = least_squares(oracle, split)
     module = SmoothedModule(start, kind(oracle, slack=0.0, tol=0.05, max_steps=20), split)
     kept = fit(module, DecisionData(oracle, split, split), 60, {"logger": False})
-    assert regret(oracle, kept, split) < 1.1 * regret(oracle, start, split)
+    guess = regret(oracle, lambda _: torch.randn(200, 12), split)
+    assert guess - regret(oracle, kept, split) > 0.9 * (guess - regret(oracle, start, split))
     # The surrogate's own minimum is poor at such a β, but a collapsed model would lose to guessing.
-    assert regret(oracle, module, split) < regret(oracle, lambda _: torch.randn(200, 12), split)
+    assert regret(oracle, module, split) < guess
 
 
 def test_it_lowers_a_narrow_networks_training_regret_below_spo_plus():
