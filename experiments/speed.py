@@ -9,10 +9,10 @@ import sys
 from pathlib import Path
 
 FULL = [
-    "speed_steps.py",
-    "speed_steps.py --rows 32 2048 --rounds 3",
-    "speed_steps.py --threads 2",
-    "speed_steps.py --loss fenchel-young --sides 5",
+    "speed_steps.py --back-ends GLOP Gurobi --rows 32 256 2048",
+    "speed_steps.py --back-ends GLOP Gurobi --threads 2",
+    "speed_steps.py --back-ends MPAX --rounds 1",
+    "speed_steps.py --back-ends GLOP Gurobi --loss fenchel-young --sides 5",
     "speed_fit.py",
     "speed_prox.py",
     "speed_lp.py",

@@ -54,5 +54,6 @@ class RowLoss(Loss):
 
 
 def non_negative(loss: Tensor) -> Tensor:
-    """Remove a negative value left by rounding, and keep the gradient."""
-    return loss - loss.detach().clamp(max=0)
+    """Remove, in place, a negative value left by rounding, and keep the gradient."""
+    loss.detach().relu_()
+    return loss
