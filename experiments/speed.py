@@ -16,6 +16,7 @@ FULL = [
     "speed_fit.py",
     "speed_prox.py",
     "speed_lp.py",
+    "speed_lp.py --cvxpylayers --families grid_flow --sizes 5 10 --rows 100",
     "speed_online.py",
     "speed_rows.py",
 ]

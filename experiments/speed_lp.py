@@ -1,15 +1,17 @@
 """LinearProgram, certificate included, against the faster of hot and cold highspy loops.
 
 Each side has one thread, as HiGHS's simplex is serial. The last column is our own gain from a
-second thread.
+second thread. `--cvxpylayers` times its forward pass on the same programs instead.
 """
 
 import argparse
 from functools import partial
 
+import cvxpy as cp
 import highspy
 import numpy as np
 import torch
+from cvxpylayers.torch import CvxpyLayer
 from numpy.typing import NDArray
 from programs import FAMILIES, Program
 from timing import race
@@ -66,6 +68,32 @@ def compare(name: str, program: Program, rounds: int) -> None:
     )
 
 
+def compare_cvxpylayers(name: str, program: Program, rounds: int) -> None:
+    oracle = LinearProgram(**program.arguments, maximize=program.maximize)
+    polytope = Polytope.from_scipy(**_DEFAULTS | program.arguments)
+    decision, price = cp.Variable(oracle.dim), cp.Parameter(oracle.dim)
+    activity = cp.hstack([decision, polytope.matrix @ decision])
+    lower, upper = (
+        np.r_[polytope.lower, polytope.row_lower],
+        np.r_[polytope.upper, polytope.row_upper],
+    )
+    fixed = lower == upper
+    below, above = ~fixed & np.isfinite(lower), ~fixed & np.isfinite(upper)
+    constraints = [
+        activity[fixed] == lower[fixed],
+        activity[below] >= lower[below],
+        activity[above] <= upper[above],
+    ]
+    goal = (cp.Maximize if program.maximize else cp.Minimize)(price @ decision)
+    layer = CvxpyLayer(cp.Problem(goal, [c for c in constraints if c.size]), [price], [decision])
+    costs = torch.from_numpy(program.costs)
+    theirs = partial(layer, costs, solver_args={"n_jobs_forward": 1})
+    torch.set_num_threads(1)
+    error = ((theirs()[0] * costs).sum(1) / oracle.value(costs) - 1).abs().max()
+    times = race({"ours": partial(oracle, costs), "theirs": theirs}, rounds)
+    print(f"| {name} | {oracle.dim} | {times['theirs'] / times['ours']:.0f} | {error:.0e} |")
+
+
 def main() -> None:
     families = {family.__name__: family for family in FAMILIES}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
@@ -73,11 +101,18 @@ def main() -> None:
     parser.add_argument("--sizes", nargs="+", type=int, help="in place of each family's own")
     parser.add_argument("--rows", type=int, default=1000)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--cvxpylayers", action="store_true")
     options = parser.parse_args()
-    print("| Family | Variables | µs a row | HiGHS µs | Times faster | To HiGHS | Two threads |")
+    if options.cvxpylayers:
+        print("| Family | Variables | Times faster | Its worst relative error |")
+    else:
+        print(
+            "| Family | Variables | µs a row | HiGHS µs | Times faster | To HiGHS | Two threads |"
+        )
+    run = compare_cvxpylayers if options.cvxpylayers else compare
     for name in options.families:
         for size in options.sizes or FAMILIES[families[name]]:
-            compare(name, families[name](size, options.rows), options.rounds)
+            run(name, families[name](size, options.rows), options.rounds)
 
 
 if __name__ == "__main__":
