@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from cilo_torch import data, losses, metrics
 from cilo_torch.training._methods import METHODS, Settings
 
-STEPS, BATCH = 400, 128
+BATCH = 128
 
 
 def regret(task: data.Task, model: nn.Module, split: tuple[Tensor, Tensor]) -> float:
@@ -22,7 +22,7 @@ def regret(task: data.Task, model: nn.Module, split: tuple[Tensor, Tensor]) -> f
         return metrics.Regret(task.oracle)(model(split[0]), split[1]).item()
 
 
-def train(task: data.Task, method: str, settings: Settings) -> nn.Module:
+def train(task: data.Task, method: str, settings: Settings, steps: int) -> nn.Module:
     features, costs = task.train
     best, model = task.oracle(costs), nn.Linear(features.shape[1], task.oracle.dim)
     arguments = {name: value for name, value in settings.items() if name != "rate"}
@@ -30,23 +30,23 @@ def train(task: data.Task, method: str, settings: Settings) -> nn.Module:
         arguments = {"fraction": next(iter(arguments.values()))}
     loss: losses.Loss = METHODS[method].loss(task.oracle, **arguments)
     optimizer = torch.optim.Adam(model.parameters(), settings["rate"])
-    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, STEPS)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, steps)
     kept = []
-    for step in range(1, STEPS + 1):
+    for step in range(1, steps + 1):
         rows = torch.randperm(len(costs))[:BATCH]
         optimizer.zero_grad()
         loss(model(features[rows]), costs[rows], best[rows]).backward()
         optimizer.step()
         schedule.step()
-        if step % 20 == 0:
+        if step % 20 == 0 or step == steps:
             kept.append(copy.deepcopy(model))
     return min(kept, key=lambda model: regret(task, model, task.val))
 
 
-def tuned_regret(method: str, seed: int) -> float:
+def tuned_regret(method: str, seed: int, steps: int) -> float:
     task = data.polynomial(degree=6, noise=0, seed=seed)
     torch.manual_seed(seed)
-    models = [train(task, method, settings) for settings in METHODS[method].plan]
+    models = [train(task, method, settings, steps) for settings in METHODS[method].plan]
     return regret(task, min(models, key=lambda model: regret(task, model, task.val)), task.test)
 
 
@@ -56,10 +56,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--methods", nargs="+", choices=methods, default=methods)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--steps", type=int, default=400)
     options = parser.parse_args()
     torch.set_num_threads(1)
     for method in options.methods:
-        regrets = [tuned_regret(method, seed) for seed in range(options.seeds)]
+        regrets = [tuned_regret(method, seed, options.steps) for seed in range(options.seeds)]
         print(f"{method}: {fmean(regrets):.2%}", [f"{value:.2%}" for value in regrets], flush=True)
 
 
