@@ -24,7 +24,7 @@ ORACLES: dict[str, Callable[[], oracles.Oracle]] = {
     ),
     "Assignment, 10": lambda: oracles.Assignment(10),
     "Knapsack, 30": lambda: oracles.Knapsack(range(1, 31), 100, maximize=True),
-    "LinearProgram, 40": lambda: oracles.LinearProgram(**grid_flow(5, 1).arguments),
+    "LinearProgram, 40": lambda: oracles.LinearProgram(**grid_flow(5, 4).arguments),
 }
 LOSSES: dict[str, Callable[[oracles.Oracle], losses.Loss]] = {
     "MSE": losses.MSELoss,

@@ -6,6 +6,7 @@ second thread. `--cvxpylayers` times its forward pass on the same programs inste
 
 import argparse
 from functools import partial
+from pathlib import Path
 
 import cvxpy as cp
 import highspy
@@ -14,6 +15,7 @@ import torch
 from cvxpylayers.torch import CvxpyLayer
 from numpy.typing import NDArray
 from programs import FAMILIES, Program
+from speed_figure import Ratios, draw_ratios
 from timing import race
 
 from cilo_torch.oracles import LinearProgram
@@ -41,7 +43,7 @@ def highs_loop(program: Program, hot: bool) -> NDArray[np.float64]:
     return np.array(decisions)
 
 
-def compare(name: str, program: Program, rounds: int) -> None:
+def compare(name: str, program: Program, rounds: int) -> float:
     oracle = LinearProgram(**program.arguments, maximize=program.maximize)
     if oracle.dim > 1000:  # These take up to a second a row.
         program = program._replace(costs=program.costs[: max(len(program.costs) // 10, 20)])
@@ -66,9 +68,10 @@ def compare(name: str, program: Program, rounds: int) -> None:
         f"| {one / times['two']:.2f} |",
         flush=True,
     )
+    return peer / one
 
 
-def compare_cvxpylayers(name: str, program: Program, rounds: int) -> None:
+def compare_cvxpylayers(name: str, program: Program, rounds: int) -> float:
     oracle = LinearProgram(**program.arguments, maximize=program.maximize)
     polytope = Polytope.from_scipy(**_DEFAULTS | program.arguments)
     decision, price = cp.Variable(oracle.dim), cp.Parameter(oracle.dim)
@@ -91,7 +94,9 @@ def compare_cvxpylayers(name: str, program: Program, rounds: int) -> None:
     torch.set_num_threads(1)
     error = ((theirs()[0] * costs).sum(1) / oracle.value(costs) - 1).abs().max()
     times = race({"ours": partial(oracle, costs), "theirs": theirs}, rounds)
-    print(f"| {name} | {oracle.dim} | {times['theirs'] / times['ours']:.0f} | {error:.0e} |")
+    ratio = times["theirs"] / times["ours"]
+    print(f"| {name} | {oracle.dim} | {ratio:.0f} | {error:.0e} |")
+    return ratio
 
 
 def main() -> None:
@@ -102,6 +107,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=1000)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--cvxpylayers", action="store_true")
+    parser.add_argument("--figure", type=Path, help="where to draw the ratios")
     options = parser.parse_args()
     if options.cvxpylayers:
         print("| Family | Variables | Times faster | Its worst relative error |")
@@ -110,9 +116,14 @@ def main() -> None:
             "| Family | Variables | µs a row | HiGHS µs | Times faster | To HiGHS | Two threads |"
         )
     run = compare_cvxpylayers if options.cvxpylayers else compare
+    ratios: Ratios = {name: {} for name in options.families}
     for name in options.families:
         for size in options.sizes or FAMILIES[families[name]]:
-            run(name, families[name](size, options.rows), options.rounds)
+            program = families[name](size, options.rows)
+            ratios[name][program.costs.shape[1]] = run(name, program, options.rounds)
+    if options.figure:
+        peer = "cvxpylayers" if options.cvxpylayers else "HiGHS"
+        draw_ratios(ratios, "variables", peer, options.figure)
 
 
 if __name__ == "__main__":

@@ -9,10 +9,12 @@ import os
 from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import pyepo
 import torch
+from speed_figure import Ratios, draw_ratios
 from timing import race
 from torch import Tensor, nn
 
@@ -44,7 +46,7 @@ def stepper(features: Tensor, dim: int, loss: Callable[[Tensor], Tensor]) -> Cal
     return step
 
 
-def compare(side: int, rows: int, options: argparse.Namespace) -> None:
+def compare(side: int, rows: int, options: argparse.Namespace) -> dict[str, float]:
     task = data.polynomial(rows, grid=(side, side), test_rows=1)
     oracle, (features, costs) = task.oracle, task.train
     best, value = oracle(costs), oracle.value(costs).unsqueeze(1)
@@ -69,10 +71,10 @@ def compare(side: int, rows: int, options: argparse.Namespace) -> None:
     steps = {name: stepper(features, oracle.dim, loss) for name, loss in criteria.items()}
     times = race(steps, options.rounds)
     cells = [f"{name} {1e3 * times[name]:.2f} ms" for name in ("torch MSE", "ours", "CILO")]
-    cells += [
-        f"{name} {1e3 * times[name]:.0f} ms ({times[name] / times['ours']:.0f}×)" for name in peers
-    ]
+    ratios = {name: times[name] / times["ours"] for name in peers}
+    cells += [f"{name} {1e3 * times[name]:.0f} ms ({ratios[name]:.0f}×)" for name in peers]
     print(f"| {side}×{side} | {rows} |", " | ".join(cells), "|", flush=True)
+    return ratios
 
 
 def main() -> None:
@@ -83,13 +85,18 @@ def main() -> None:
     parser.add_argument("--rows", nargs="+", type=int, default=[256])
     parser.add_argument("--threads", type=int, default=1, help="and as many processes for PyEPO")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--figure", type=Path, help="where to draw the ratios")
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
     if hasattr(os, "sched_setaffinity"):  # JAX and Gurobi would take every core.
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
+    ratios: Ratios = {}
     for side in options.sides:
         for rows in options.rows:
-            compare(side, rows, options)
+            for peer, ratio in compare(side, rows, options).items():
+                ratios.setdefault(f"{side}×{side}, {peer}", {})[rows] = ratio
+    if options.figure:
+        draw_ratios(ratios, "rows in a batch", "PyEPO", options.figure)
 
 
 if __name__ == "__main__":
