@@ -1,10 +1,14 @@
-"""A whole Lightning fit against the same steps in a plain torch loop, on one thread."""
+"""A whole Lightning fit against the same steps in a plain torch loop and in PyEPO, on one thread."""
 
 from functools import partial
+from typing import Any
 
+import pyepo
 import torch
 from lightning import Trainer
+from speed_steps import peer_models
 from timing import race
+from torch.utils.data import DataLoader
 
 from cilo_torch import data, losses
 from cilo_torch.training import DecisionData, DecisionModule
@@ -30,13 +34,35 @@ def lightning(task: data.Task, batch_size: int) -> None:
     trainer.fit(module, DecisionData(task.oracle, task.train, batch_size=batch_size))
 
 
-if __name__ == "__main__":
+def peer(task: data.Task, batch_size: int, problem: Any) -> None:
+    rows = pyepo.data.dataset.optDataset(problem, *(part.numpy() for part in task.train))
+    loss, model = pyepo.func.SPOPlus(problem, processes=1), torch.nn.Linear(5, task.oracle.dim)
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
+    for _ in range(EPOCHS):
+        for features, *targets in DataLoader(rows, batch_size, shuffle=True):
+            optimizer.zero_grad()
+            loss(model(features), *targets).backward()
+            optimizer.step()
+
+
+def main() -> None:
     torch.set_num_threads(1)
     task = data.polynomial(16_384, test_rows=1)
     for size in (256, 1024):
-        with quiet_lightning():
-            times = race({fit.__name__: partial(fit, task, size) for fit in (plain, lightning)}, 5)
+        times = race({fit.__name__: partial(fit, task, size) for fit in (plain, lightning)}, 5)
         loop, whole = times.values()
+        print(f"Batches of {size}: {loop:.2f} s plain, {whole / loop:.2f} times that in Lightning")
+
+    task = data.polynomial(4096, test_rows=1)
+    problems = peer_models(5, ["GLOP", "Gurobi"])
+    fits = {name: partial(peer, task, 256, problem) for name, problem in problems.items()}
+    times = race({"ours": partial(lightning, task, 256), **fits}, 3)
+    for name in fits:
         print(
-            f"Batches of {size}: {loop:.2f} s plain, and {whole / loop:.2f} times that in Lightning"
+            f"PyEPO with {name}: {times[name]:.1f} s, {times[name] / times['ours']:.0f} times ours"
         )
+
+
+if __name__ == "__main__":
+    with quiet_lightning():
+        main()
