@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 from scipy import stats
-from study_tasks import ELECTRICITY, PUBLISHED, SYNTHETIC, build, path_name
+from study_tasks import ELECTRICITY, PUBLISHED, STEPS, SYNTHETIC, build, path_name
 
 from cilo_torch._files import replacing
 from cilo_torch.training import search
@@ -29,7 +29,8 @@ Results = dict[str, dict[str, np.ndarray]]
 
 def run(options: argparse.Namespace, job: tuple[str, int]) -> dict[str, float]:
     name, seed = job
-    settings = options.steps, options.feature_unit, options.cost_unit
+    steps = options.steps if options.steps > 0 else STEPS.get(name, -1)
+    settings = steps, options.feature_unit, options.cost_unit
     path = options.output / "runs" / "_".join(map(str, (*job, *settings, *options.methods)))
     if path.exists():
         return json.loads(path.read_text())
@@ -50,7 +51,7 @@ def run(options: argparse.Namespace, job: tuple[str, int]) -> dict[str, float]:
         seed=seed,
         methods=options.methods,
         progress=False,
-        trainer={"accelerator": "cpu", "max_steps": options.steps},
+        trainer={"accelerator": "cpu", "max_steps": steps},
     )
     regrets = {name: 100 * winner.scores["test_regret"] for name, winner in result.winners.items()}
     with replacing(path) as temporary:
@@ -82,12 +83,19 @@ def reproduction(results: Results) -> list[str]:
     return lines
 
 
+def floored(regrets: np.ndarray) -> float:
+    """The mean, or 0.1% if that is more: a ratio of two regrets near zero says nothing."""
+    return max(regrets.mean(), 0.1)
+
+
 def draw(results: Results) -> Figure:
-    figure = Figure(figsize=(7.5, 1.3 + 0.5 * len(results)), layout="constrained")
+    figure = Figure(figsize=(7.5, 1.3 + 0.4 * len(results)), layout="constrained")
     axes = figure.subplots()
     methods = [name for name in next(iter(results.values())) if name != "spo+"]
     for place, method in enumerate(methods):
-        ratios = [regrets[method].mean() / regrets["spo+"].mean() for regrets in results.values()]
+        ratios = [
+            floored(regrets[method]) / floored(regrets["spo+"]) for regrets in results.values()
+        ]
         heights = np.arange(len(results)) + 0.13 * (place - (len(methods) - 1) / 2)
         axes.plot(ratios, heights, "o" if "cilo" in method else "x", label=method)
     axes.axvline(1, color="0.5", linewidth=0.8)

@@ -1,4 +1,4 @@
-"""A whole Lightning fit against the same steps in a plain torch loop and in PyEPO, on one thread."""
+"""A whole Lightning fit against a plain torch loop and against PyEPO, on one thread."""
 
 from functools import partial
 from typing import Any
