@@ -118,7 +118,7 @@ def parse() -> argparse.Namespace:
     add("--methods", nargs="+", choices=METHODS, default=COMPARED)
     add("--seeds", type=int, default=10)
     add("--steps", type=int, default=-1, help="for each candidate, in place of the default")
-    add("--prices", type=Path, help="the electricity prices; without them their tasks are left out")
+    add("--prices", type=Path, help="OpenML data set 1168 as CSV, for the electricity tasks")
     add("--feature-unit", type=float, default=1.0, help="multiplies the features")
     add("--cost-unit", type=float, default=1.0, help="multiplies the costs")
     add("--output", type=Path, default=Path("runs/regret"))

@@ -1,5 +1,6 @@
 """A whole Lightning fit against a plain torch loop and against PyEPO, on one thread."""
 
+import argparse
 from functools import partial
 from typing import Any
 
@@ -46,6 +47,7 @@ def peer(task: data.Task, batch_size: int, problem: Any) -> None:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     torch.set_num_threads(1)
     task = data.polynomial(16_384, test_rows=1)
     for size in (256, 1024):

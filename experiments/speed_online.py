@@ -1,5 +1,6 @@
 """EXP3 against river's, in rounds a second on one thread."""
 
+import argparse
 from typing import Any
 
 import torch
@@ -31,6 +32,7 @@ def simulated(table: torch.Tensor, runs: int) -> None:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     torch.set_num_threads(1)
     torch.manual_seed(0)
     table = (torch.rand(ROUNDS, ACTIONS) < torch.linspace(0.7, 0.3, ACTIONS)).float()

@@ -3,6 +3,7 @@
 One thread, and 240 parameters on the 5×5 grid.
 """
 
+import argparse
 import multiprocessing
 import resource
 import time
@@ -77,6 +78,7 @@ def cvxpy_step(rows: int, solver: str) -> tuple[float, float]:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     peer = np.inf
     for solver in (cp.SCS, cp.CLARABEL, cp.OSQP):
         seconds, distance = cvxpy_step(1000, solver)
