@@ -1,5 +1,7 @@
 """Scaling that lives inside the predictor."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -8,7 +10,8 @@ class Scaled(nn.Module):
     """Lets a predictor work near unit size while the whole maps raw features to raw costs.
 
     Costs are scaled and never centred: an offset would make a linear predictor affine in its
-    parameters.
+    parameters. Casting the module to a lower precision casts the inner predictor alone. The
+    statistics keep their precision, and the predicted costs have at least that of float32.
     """
 
     shift: Tensor
@@ -61,12 +64,14 @@ class Scaled(nn.Module):
         return cls(predictor, shift, scale, cost_scale, flatten).to(dtype)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.predictor(self.inputs(torch.as_tensor(features))) * self.cost_scale
+        costs = self.predictor(self.inputs(torch.as_tensor(features)))
+        # Raw costs can overflow half precision.
+        return costs.to(torch.promote_types(costs.dtype, torch.float32)) * self.cost_scale
 
     @torch.no_grad()
     def check_output(self, features: Tensor, costs: Tensor) -> None:
         """Refuse a predictor whose sizes do not fit the data, before any training."""
-        was_training = self.training
+        modes = {module: module.training for module in self.modules()}
         shape = tuple(features.shape[1:])
         try:
             predicted = self.eval()(features[:2])
@@ -75,15 +80,16 @@ class Scaled(nn.Module):
                 f"the predictor fails on features of shape {shape}: {error}"
             ) from error
         finally:
-            self.train(was_training)
+            for module, was_training in modes.items():
+                module.training = was_training
         if predicted.shape != costs[:2].shape:
             raise ValueError(
                 f"the predictor maps an instance's features {shape} to "
                 f"{tuple(predicted.shape[1:])}, but its costs have shape {tuple(costs.shape[1:])}"
             )
 
-    def inputs(self, features: Tensor) -> Tensor:
-        """What the inner predictor sees."""
+    def inputs(self, features: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+        """What the inner predictor sees, by default in its own precision."""
         if len(self.shift) > 1 and features.shape[-1:] != self.shift.shape:
             raise ValueError(
                 f"the predictor was trained on {len(self.shift)} features, "
@@ -92,8 +98,23 @@ class Scaled(nn.Module):
         # Integers may be indices for an embedding, but never for a linear map.
         if not features.is_floating_point() and self._looks_up_indices():
             return features
-        scaled = ((features - self.shift) / self.feature_scale).to(self.shift.dtype)
+        scaled = ((features - self.shift) / self.feature_scale).to(dtype or self.input_dtype)
         return scaled.flatten(-2) if self.flatten else scaled
+
+    @property
+    def input_dtype(self) -> torch.dtype:
+        """The inner predictor's precision."""
+        weights = (p for p in self.predictor.parameters() if p.is_floating_point())
+        return next(weights, self.shift).dtype
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "Scaled":
+        # Every cast goes through this method, also a parent module's, and torch has no public hook.
+        statistics = dict(self.named_buffers(recurse=False))
+        super()._apply(fn, recurse)
+        for name, before in statistics.items():
+            if (after := getattr(self, name)).itemsize < before.itemsize:
+                setattr(self, name, before.to(after.device))
+        return self
 
     def _looks_up_indices(self) -> bool:
         return any(isinstance(module, nn.Embedding | nn.EmbeddingBag) for module in self.modules())
