@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import re
 from pydoc import locate
 from typing import Any
 
@@ -11,16 +10,22 @@ from lightning.pytorch.cli import LightningArgumentParser
 from lightning.pytorch.utilities import rank_zero_only
 from torch import Tensor, nn
 
-from cilo_torch.data._header import fold
+from cilo_torch._commands.matching import match
 from cilo_torch.losses import CILOLoss, DecisionLoss, Loss
 from cilo_torch.losses._smoothed import ProximalLoss
 from cilo_torch.oracles import Oracle
-from cilo_torch.oracles._file import predicted_names, reorder_costs
+from cilo_torch.oracles._cost_map import (
+    choose_costs,
+    drop_helper_costs,
+    predicted_names,
+    stored_names,
+)
 from cilo_torch.predictors import Linear, SharedLinear, _Predictor
 from cilo_torch.training._scaling import Scaled
 
 _DEFAULT_FRACTION = 0.9
 _DEFAULT_SLACK = 0.7
+_PAIRS_SHOWN = 24
 
 
 def add_arguments(parser: LightningArgumentParser) -> None:
@@ -98,42 +103,37 @@ def build_oracle(config: Namespace | None, dim: int, default: Oracle | None) -> 
             "say which problem to decide, as in --model.oracle TopK --model.oracle.k 3 "
             "--model.oracle.maximize false"
         )
+    drop_helper_costs(oracle, dim)
     if oracle.dim != dim:
-        raise ValueError(f"the oracle takes {oracle.dim} costs, but an instance has {dim}")
+        message = f"the oracle takes {oracle.dim} costs, but an instance has {dim}"
+        if names := predicted_names(oracle):
+            message += (
+                f". Its costs are those of {', '.join(names)[:300]}; for a file, "
+                "--model.oracle.predicted says which variables' costs the table holds"
+            )
+        raise ValueError(message)
     return oracle
 
 
-def pair_costs(oracle: Oracle, table_names: list[str]) -> None:
-    """Give each of a table's costs to the variable of its name, or else say how they pair up."""
+def pair_costs(oracle: Oracle, columns: list[str], stored: dict[str, Any] | None = None) -> None:
+    """Give each of a table's costs to its variable, and print the match.
+
+    Where the oracle replaces a `stored` one that has the same variables, the match stays.
+    """
     names = predicted_names(oracle)
-    if names is None or not table_names:
+    if names is None or oracle._naming is None or not columns:
         return
-    owners = _owners(table_names, names)
-    pairs = list(zip(table_names, names, strict=True))
-    if None not in owners and len(set(owners)) == len(names):
-        reorder_costs(oracle, [owner for owner in owners if owner is not None])
-        return
-    for place, (given, name) in enumerate(pairs):
-        if owners[place] not in (None, place) and not given.isdigit():
-            raise ValueError(
-                f"by their order the costs of {given} would go to the variable {name}; name every "
-                "cost after its variable, or list `predicted` in the costs' order"
-            )
-    shown = [f"{given} -> {name}" for given, name in pairs]
-    shown = shown if len(shown) <= 6 else [*shown[:4], "...", shown[-1]]
-    rank_zero_only(print)(f"Costs go to variables in order: {', '.join(shown)}")
-
-
-def _owners(columns: list[str], variables: list[str]) -> list[int | None]:
-    """For each column, the variable of its name, in any case, or less the words that all share."""
-    words = [re.findall(r"[^\W_]+", fold(name)) for name in columns]
-    shared = set.intersection(*map(set, words))
-    exact = {name: place for place, name in enumerate(variables)}
-    loose = {tuple(re.findall(r"[^\W_]+", fold(name))): place for name, place in exact.items()}
-    return [
-        exact.get(name, loose.get(tuple(own), loose.get(tuple(w for w in own if w not in shared))))
-        for name, own in zip(columns, words, strict=True)
-    ]
+    earlier = stored and stored_names(stored)
+    if earlier and sorted(earlier) == sorted(names):
+        places = {name: place for place, name in enumerate(names)}
+        order, basis = [places[name] for name in earlier], "as in training"
+    else:
+        order, basis = match(columns, names, oracle._naming.in_file_order)
+    choose_costs(oracle, order)
+    pairs = [f"{column} -> {names[place]}" for column, place in zip(columns, order, strict=True)]
+    if len(pairs) > _PAIRS_SHOWN:
+        pairs[_PAIRS_SHOWN - 2 : -1] = ["..."]
+    rank_zero_only(print)(f"Costs go to variables {basis}: {', '.join(pairs)}")
 
 
 def build_loss(config: Namespace | None, oracle: Oracle, start_regret: float) -> Loss:

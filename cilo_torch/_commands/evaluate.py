@@ -29,7 +29,7 @@ def rebuild(
         predictor, _ = components.build_predictor(model.predictor, features, dim)
     if oracle is None and model.oracle is not None:
         oracle = components.build_oracle(model.oracle, dim, None)
-        components.pair_costs(oracle, stored["data"].get("item_names") or [])
+        components.pair_costs(oracle, stored["data"].get("item_names") or [], stored["oracle"])
     return _checkpoint.unpack(stored, path, predictor, oracle)
 
 

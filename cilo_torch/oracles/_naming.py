@@ -1,6 +1,6 @@
-"""The user's own names for a problem's variables."""
+"""The user's own names for a problem's variables and constraints."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -21,17 +21,24 @@ class Naming:
     Attributes:
         shapes: Each array's shape.
         places: For all the arrays' entries in turn, row-major, their places among the variables.
+        constraints: A file's name for each row of the polytope, as it was stated.
+        helper_costs: By place, a file's costs for variables that only carry a constant or a range.
+        in_file_order: Whether the order of the costs is a file's, and not one that the user chose.
     """
 
     shapes: dict[str, tuple[int, ...]]
     places: Indices
+    constraints: list[str] = field(default_factory=list)
+    helper_costs: dict[int, float] = field(default_factory=dict)
+    in_file_order: bool = False
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
-        return cls(stored["shapes"], stored["places"].numpy())
+        return cls(stored["shapes"], stored["places"].numpy(), stored.get("constraints", []))
 
     def stored(self) -> dict[str, Any]:
-        return {"shapes": self.shapes, "places": torch.tensor(self.places)}
+        places = torch.tensor(self.places)
+        return {"shapes": self.shapes, "places": places, "constraints": self.constraints}
 
     def covers(self, count: int) -> NDArray[np.bool_]:
         return np.isin(np.arange(count), self.places)

@@ -1,0 +1,1 @@
+"""LP and MPS files, restated in names and a layout that HiGHS cannot misread."""
