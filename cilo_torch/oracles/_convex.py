@@ -99,9 +99,11 @@ class ConvexProgram(ForeignOracle):
         import cvxpy as cp
 
         variables, constraints, known = self._parts
-        own = {id(old): cp.Variable(old.shape, **old.attributes) for old in variables}
+        # A FiniteSet brings variables besides the user's.
+        used = [*variables, *(old for constraint in constraints for old in constraint.variables())]
+        own = {id(old): cp.Variable(old.shape, **old.attributes) for old in used}
         constraints = [constraint.tree_copy(own) for constraint in constraints]
-        return flattened([*own.values()]), constraints, known.tree_copy(own)
+        return flattened([own[id(old)] for old in variables]), constraints, known.tree_copy(own)
 
     def _unbounded_entry(self, naming: Naming) -> str:
         for place, label in enumerate(naming.labels()):

@@ -9,6 +9,8 @@ from scipy import sparse
 
 from cilo_torch.oracles._base import Oracle
 from cilo_torch.oracles._convex import ConvexProgram, flattened
+from cilo_torch.oracles._cost_map import require_small_map
+from cilo_torch.oracles._cvxpy_rewriting import rewritten
 from cilo_torch.oracles._linear_program import LinearProgram
 from cilo_torch.oracles._lp.polytope import Polytope
 from cilo_torch.oracles._naming import ABSENT, Naming
@@ -40,12 +42,11 @@ def from_cvxpy(problem: "cvxpy.Problem", cost: "cvxpy.Parameter") -> Oracle:
 
     _check(problem, cost)
     maximize, sign = (True, -1) if isinstance(problem.objective, cp.Maximize) else (False, 1)
-    variables = problem.variables()
-    fixed = {id(p): cp.Constant(p.value) for p in problem.parameters() if p is not cost}
-    constraints = [constraint.tree_copy(fixed) for constraint in problem.constraints]
+    require_small_map(sum(variable.size for variable in problem.variables()), cost.size)
+    variables, expression, constraints = rewritten(problem, cost)
 
     def minimized(costs: Any) -> Any:
-        return sign * problem.objective.expr.tree_copy({**fixed, id(cost): costs})
+        return sign * expression.tree_copy({id(cost): costs})
 
     # The compiled objective is linear in its parameters. The probe's part of that map shows which
     # column holds each entry of the user's variables.
@@ -56,10 +57,11 @@ def from_cvxpy(problem: "cvxpy.Problem", cost: "cvxpy.Parameter") -> Oracle:
     objective = minimized(cp.reshape(costs, cost.shape, order="C")) + probe @ flattened(variables)
     probed = cp.Problem(cp.Minimize(objective), constraints)
     if not probed.is_dpp():
-        raise ValueError(f"{_NOT_AFFINE}, and the problem convex by cvxpy's rules (DCP)")
+        raise ValueError(f"{_NOT_AFFINE}, and convex by cvxpy's rules (DCP)")
     is_linear = probed.is_lp()
     data = _compile(probed, is_linear)
     compiled = data["param_prob"]
+    require_small_map(compiled.q.shape[0], cost.size)
 
     def part(matrix: Any, parameter: Any) -> sparse.csc_array:
         start = compiled.param_id_to_col[parameter.id]
@@ -79,7 +81,7 @@ def from_cvxpy(problem: "cvxpy.Problem", cost: "cvxpy.Parameter") -> Oracle:
     if is_linear:
         return _linear_program(data, cost_map, known, naming, maximize)
     # A symmetric variable's entries share columns, so they share those columns' costs.
-    shares = np.array([(place != ABSENT) / (places == place).sum() for place in places])
+    shares = (places != ABSENT) / np.bincount(places - ABSENT)[places - ABSENT]
     parts = variables, constraints, minimized(cp.Constant(np.zeros(cost.shape)))
     oracle = ConvexProgram(*parts, replace(naming, places=np.arange(len(places))), maximize)
     has_known = known.any() or not parts[2].is_affine()
@@ -98,6 +100,11 @@ def _check(problem: Any, cost: Any) -> None:
             f"give a cvxpy Problem and Parameter, got {type(problem).__name__} and "
             f"{type(cost).__name__}"
         )
+    for variable in problem.variables():
+        if any(parameter is cost for parameter in variable.parameters()):
+            raise ValueError(
+                f"the feasible set must be fixed, but the cost is in the bounds of {variable}"
+            )
     if not any(parameter is cost for parameter in problem.objective.parameters()):
         raise ValueError(f"the cost {cost.name()} is not in the objective")
     for constraint in problem.constraints:
@@ -120,7 +127,10 @@ def _compile(problem: Any, is_linear: bool) -> dict[str, Any]:
     try:
         return problem.get_problem_data(solver, solver_opts={"use_quad_obj": False})[0]
     except cp.SolverError as error:
-        raise ValueError(f"cvxpy has no solver for this problem: {error}") from None
+        kind = "problem"
+        if problem.is_mixed_integer():
+            kind = "nonlinear problem with integer variables or a FiniteSet"
+        raise ValueError(f"cvxpy has no solver for this {kind}: {error}") from None
 
 
 def _linear_program(
@@ -146,6 +156,7 @@ def _linear_program(
     oracle = LinearProgram._of(
         polytope, maximize, naming, None, penalties if penalties.any() else None
     )
-    is_plain = np.array_equal(cost_map, np.eye(len(cost_map), cost_map.shape[1]))
-    oracle._set_objective(None if is_plain and len(known) == cost_map.shape[1] else cost_map, known)
+    is_square = len(cost_map) == cost_map.shape[1] == np.count_nonzero(cost_map)
+    is_identity = is_square and (cost_map.diagonal() == 1).all()
+    oracle._set_objective(None if is_identity else cost_map, known)
     return oracle

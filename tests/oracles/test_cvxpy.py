@@ -121,9 +121,62 @@ def test_a_convex_set_at_any_scale(scale):
         oracle(costs * torch.nan)
 
 
+SIZE, WEIGHTS = cp.Parameter(value=2.0, pos=True), cp.Parameter(4, value=[1.0, 2, 3, 4])
+RAMP = np.arange(16).reshape(4, 4) - 6.5
+
+
+def square(vector):
+    return cp.reshape(vector, (2, 2), order="C")
+
+
+@pytest.mark.filterwarnings("ignore:(?s).*order of the flatten")  # From cvxpy's own FiniteSet.
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda c, x: (c @ cp.cumsum(x) + cp.sum(cp.cumsum(x)), []),
+        lambda c, x: (cp.cumsum(c) @ x + cp.norm1(cp.cumsum(x)), []),
+        lambda c, x: (
+            cp.vdot(square(c), cp.cumsum(square(x), 1) - cp.cumsum(square(x), 0) / 3),
+            [],
+        ),
+        lambda c, x: (cp.vdot(RAMP, cp.kron(square(c), square(x))), []),
+        lambda c, x: (np.arange(-3, 3) @ cp.convolve(c, x[:3]), []),
+        lambda c, x: (cp.exp(SIZE) * cp.multiply(WEIGHTS, c) @ (RAMP @ x) / SIZE + cp.sum(c), []),
+        lambda c, x: (c @ x + cp.log(SIZE), [SIZE * SIZE * x <= cp.sqrt(WEIGHTS)]),
+        lambda c, x: (c @ (x + cp.Variable(4, bounds=[-SIZE, WEIGHTS / 2])), []),
+        lambda c, x: (c @ x, [cp.FiniteSet(x, [-0.5, 0.25, 1.5]), cp.sum(x) >= 1]),
+        lambda c, x: (c @ x, [cp.FiniteSet(square(x) + 1, WEIGHTS / 2, ineq_form=True)]),
+    ],
+)
+def test_affine_forms_compile_to_a_linear_program(write):
+    cost, x = cp.Parameter(4), cp.Variable(4, bounds=[-1, 2])
+    objective, limits = write(cost, x)
+    problem = cp.Problem(cp.Minimize(objective), [*limits, cp.sum(x) <= 2])
+    oracle = from_cvxpy(problem, cost)
+    assert isinstance(oracle, LinearProgram)
+    for row in torch.randn(3, 4, dtype=torch.float64):
+        cost.value = row.numpy()
+        best = pytest.approx(problem.solve(cp.HIGHS, ignore_dpp=True), abs=1e-6)
+        assert oracle.value(row).item() == best
+        assert objective_of(oracle, problem, cost, row, row) == best
+
+
+def test_a_parameter_inside_an_atom_is_fixed_too():
+    cost, x, width = cp.Parameter(), cp.Variable(bounds=[0, 9]), cp.Parameter(value=1, pos=True)
+    oracle = from_cvxpy(cp.Problem(cp.Minimize(cost * x + cp.huber(x, width))), cost)
+    width.value = 5
+    # Past a width of 1 the penalty's slope is 2, which a cost of -3 outweighs.
+    assert oracle(torch.tensor([-3.0])).item() == pytest.approx(9, abs=1e-4)
+
+
+class Homemade(cp.constraints.NonNeg):
+    pass
+
+
 COST, W = cp.Parameter(2, name="c"), cp.Variable(2, name="w")
 
 
+@pytest.mark.filterwarnings("ignore:Your problem is mixed-integer")
 @pytest.mark.parametrize(
     ("objective", "limits", "message"),
     [
@@ -136,7 +189,12 @@ COST, W = cp.Parameter(2, name="c"), cp.Variable(2, name="w")
         (cp.sum(W), [cp.abs(W) <= 1], "c is not in the objective"),
         (cp.norm1(W - COST), [cp.abs(W) <= 1], "affine in the cost"),
         (cp.square(COST) @ W, [cp.abs(W) <= 1], "affine in the cost"),
-        (COST @ W, [cp.norm(W) >= 1], "convex"),
+        (COST @ W, [cp.norm(W) >= 1], "constraint 1.0 <= .* is not convex"),
+        (COST @ W, [cp.FiniteSet(W, [0, 1]), cp.norm(W) <= 1], "FiniteSet"),
+        (COST @ W, [Homemade(W)], "class Homemade"),
+        (COST @ W + cp.transforms.indicator([W >= 0]), [cp.abs(W) <= 1], "indicator"),
+        (COST @ W, [cp.abs(W) <= 1, cp.Parameter(value=1) >= 2], "infeasible"),
+        (COST @ cp.Variable(2, bounds=[0, COST]), [], "the cost is in the bounds"),
     ],
 )
 def test_bad_problems_are_refused_with_the_cause(objective, limits, message):
