@@ -1,9 +1,10 @@
 """How good the decisions are. Ties in the predicted costs go to the worst decision."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torchmetrics import Metric
 
 from cilo_torch.oracles import Oracle
@@ -28,6 +29,16 @@ class _DecisionMetric(Metric):
     def update(self, predicted: Tensor, true: Tensor, true_decisions: Tensor | None = None) -> None:
         """Add rows of costs, (..., dim). Passing `oracle(true)` saves one solve."""
         self._add(predicted, true, true_decisions)
+
+    def _apply(self, fn: Callable[..., Any], exclude_state: Sequence[str] = "") -> nn.Module:
+        """Follow a move to another device, but no cast: sums in half precision stop growing."""
+
+        def move(tensor: Tensor) -> Tensor:
+            moved = fn(tensor)
+            return moved if moved.dtype == tensor.dtype else tensor.to(moved.device)
+
+        # `set_dtype` raises this flag, and is the one way to ask for another precision.
+        return super()._apply(fn if self._dtype_convert else move, exclude_state)
 
     def _add(self, predicted: Tensor, true: Tensor, true_decisions: Tensor | None) -> Tensor:
         """Returns each row's regret."""

@@ -39,6 +39,19 @@ def test_a_perfect_prediction_has_no_regret_at_any_scale(scale):
     assert metrics.Regret(oracles.GridShortestPath(5, 5))(scale * true, true) == 0
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
+def test_a_cast_leaves_the_sums_exact(dtype):
+    metric = metrics.DecisionCost(oracles.Simplex(2))
+    true = torch.tensor([[1e6 + 1e-3, 2e6]], dtype=torch.float64)
+    metric.update(true, true)
+    torch.nn.ModuleList([metric]).to(dtype).half().type(dtype)
+    metric.to(dtype).update(true, true)
+    assert metric.compute().item() == 1e6 + 1e-3
+    metric.reset()
+    assert metric(true, true).item() == 1e6 + 1e-3
+    assert metric.to("meta", dtype).totals.is_meta
+
+
 def test_shapes_must_agree():
     with pytest.raises(ValueError, match=r"\(4, 1\).*\(4, 3\)"):
         metrics.Regret(oracles.Simplex(3)).update(torch.ones(4, 1), torch.ones(4, 3))
