@@ -25,7 +25,7 @@ ORACLES = {
 EXACT = {
     "spo+": losses.SPOPlusLoss,
     "cilo": partial(losses.CILOLoss, fraction=0.5),
-    "s-cilo": partial(losses.SmoothedCILOLoss, slack=0.1, tol=0.05),
+    "s-cilo": partial(losses.SmoothedCILOLoss, slack=0.1, tol=1e-7),
     "perturbation-gradient": losses.PerturbationGradientLoss,
     "blackbox": lambda oracle: losses.DecisionLoss(layers.Blackbox(oracle)),
 }
@@ -73,7 +73,8 @@ def test_steps(problem, device):
         assert {part.device.type for part in result} == {device}
         assert result[1].isfinite().all()
         if name in EXACT:
-            tolerance = 0.1 if name == "s-cilo" else 1e-8
+            # Two devices may end a projection at different points within its `tol`.
+            tolerance = 1e-6 if name == "s-cilo" else 1e-8
             assert_close(
                 result, step(kind(oracle), "cpu"), check_device=False, rtol=0, atol=tolerance
             )

@@ -1,26 +1,22 @@
 """A predictor as a linear map of its parameters, which is never built as a matrix."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.function import BackwardCFunction
 from torch.func import functional_call
 from torch.nn.parallel import DistributedDataParallel
 
 from cilo_torch.losses._batch import Batch
+from cilo_torch.losses._exactness import plain_kernels
 from cilo_torch.oracles import Oracle
 
 
-@contextmanager
-def exact_autograd(device: torch.device) -> Iterator[None]:
-    """Autograd at full precision, even inside validation or autocast."""
-    with (
-        torch.inference_mode(False),
-        torch.enable_grad(),
-        torch.autocast(device.type, enabled=False),
-    ):
-        yield
+class LinearizationError(RuntimeError):
+    """A predictor cannot be differentiated in the way that a proximal point needs."""
 
 
 def trained_parameters(predictor: nn.Module) -> dict[str, nn.Parameter]:
@@ -44,8 +40,9 @@ def unflatten(vector: Tensor, like: Sequence[Tensor]) -> list[Tensor]:
 class Linearization:
     """Lifted costs ĉ(λ + δ) ≈ ĉ(λ) + Φδ, with λ the predictor's trained parameters.
 
-    Φᵀ is the backward pass, and Φ the backward pass of that. Both reuse one forward pass, so
-    dropout has one mask throughout. Use it under `exact_autograd`.
+    Φᵀ is the backward pass, and Φ the backward pass of that. Where an operation has no second
+    derivative, Φ is a central difference instead. Dropout has one mask throughout. Use it under
+    `exact_autograd`.
 
     Attributes:
         point: λ, flat.
@@ -65,10 +62,16 @@ class Linearization:
         if not isinstance(features, Tensor):
             raise TypeError(f"features must be a tensor, got {type(features).__name__}")
         self.features = features.clone() if features.is_inference() else features.detach()
-        self._trained = trained_parameters(predictor)
-        self.parameters = list(self._trained.values())
+        self._random_state = _random_state(self.features.device)
+        with plain_kernels(predictor):
+            self._output = predictor(self.features)
+        # A lazy module has its parameters only after a forward pass.
+        self.parameters = list(trained_parameters(predictor).values())
+        if any(parameter.is_complex() for parameter in self.parameters):
+            raise LinearizationError(
+                "s-CILO needs real parameters, and this predictor's are complex"
+            )
         self.point = flatten(self.parameters)
-        self._output = predictor(self.features)
         lifted, true = oracle._lift_pair(self._output.detach(), true)
         if not lifted.numel():
             raise ValueError("the prox needs at least one row")
@@ -77,8 +80,8 @@ class Linearization:
         self.batch = Batch(len(self.costs), self.costs.device, spread)
         self.epsilon = torch.finfo(self._output.dtype).eps
         self._dummy = torch.zeros_like(self._output, requires_grad=True)
-        pulled = self._backward(self._dummy, create_graph=True)
-        self._pulled = torch.cat([gradient.reshape(-1) for gradient in pulled])
+        self._pulled: Tensor | None = None  # Φᵀ of the dummy, while Φ is its backward pass.
+        self._choose_route()
 
     def costs_after(self, move: Tensor) -> Tensor:
         """ĉ(λ) + Φδ."""
@@ -86,9 +89,7 @@ class Linearization:
 
     def change(self, move: Tensor) -> Tensor:
         """Φδ."""
-        move = (self.oracle._sign * move).to(self._pulled.dtype)
-        (change,) = torch.autograd.grad(self._pulled, self._dummy, move, retain_graph=True)
-        change = change.reshape(len(self.costs), -1).to(torch.float64, copy=True)
+        change = self._output_change(self.oracle._sign * move)
         return change if self.oracle._known_costs is None else nn.functional.pad(change, (0, 1))
 
     def pull_back(self, policy: Tensor) -> Tensor:
@@ -105,7 +106,8 @@ class Linearization:
             return False
         trial = fixed_noise(self.point)
         expected = self.change(trial)
-        return norm(self._predict(trial) - expected) <= 100 * self.epsilon * norm(expected)
+        rounding = self.epsilon if self._pulled is not None else self.epsilon ** (2 / 3)
+        return norm(self._predict(trial) - expected) <= 100 * rounding * norm(expected)
 
     def error(self, move: Tensor) -> float:
         """How far the true predictions at λ + δ are from the linearised ones, relative to them."""
@@ -113,23 +115,119 @@ class Linearization:
         difference = self.batch.norm(self._predict(self.point + move) - expected)
         return difference / (self.batch.norm(expected) or 1.0)
 
-    def _backward(self, rows: Tensor, create_graph: bool = False) -> tuple[Tensor, ...]:
-        return torch.autograd.grad(
-            self._output,
-            self.parameters,
-            rows,
-            retain_graph=True,
-            create_graph=create_graph,
-            materialize_grads=True,
-        )
+    def _choose_route(self) -> None:
+        with suppress(RuntimeError):
+            pulled = self._backward(self._dummy, create_graph=True)
+            self._pulled = torch.cat([gradient.reshape(-1) for gradient in pulled])
+            # torch's own operations raise an error if they have no second derivative. A custom
+            # Function may instead leave its part out.
+            if not _has_custom_function(self._output) or self._is_transpose(self.epsilon**0.5):
+                return
+        self._use_differences()
+
+    def _use_differences(self) -> None:
+        self._pulled = None
+        if not self._is_transpose(0.1):
+            raise LinearizationError(
+                "s-CILO cannot linearise this predictor: it has no second derivative, and its "
+                "gradient does not match how its output changes"
+            )
+
+    def _is_transpose(self, tolerance: float) -> bool:
+        """Whether ⟨Φδ, w⟩ = ⟨δ, Φᵀw⟩, for a random w and a δ in which every parameter counts."""
+        noise = fixed_noise(self._output.detach())
+        pulled = flatten(self._backward(noise))
+        found = self._output_change(pulled.sign()).flatten().dot(noise.flatten().double())
+        return bool((found - pulled.abs().sum()).abs() <= tolerance * pulled.abs().sum())
+
+    def _output_change(self, move: Tensor) -> Tensor:
+        if self._pulled is not None:
+            try:
+                (change,) = torch.autograd.grad(
+                    self._pulled, self._dummy, move.to(self._pulled.dtype), retain_graph=True
+                )
+                return change.reshape(len(self.costs), -1).to(torch.float64, copy=True)
+            except RuntimeError:
+                self._use_differences()
+        # This length balances the difference's rounding against the predictor's curvature.
+        length = self.epsilon ** (1 / 3) * (self.point.square().mean().sqrt().item() or 1.0)
+        step = length / (move.abs().max().item() or 1.0)
+        ahead, behind = (self._predict(self.point + side * move) for side in (step, -step))
+        return (ahead - behind) * (self.oracle._sign / (2 * step))
+
+    def _backward(self, rows: Tensor, create_graph: bool = False) -> list[Tensor]:
+        with _naming_the_cause():
+            gradients = torch.autograd.grad(
+                self._output,
+                self.parameters,
+                rows,
+                retain_graph=True,
+                create_graph=create_graph,
+                materialize_grads=True,
+            )
+        return [gradient.to_dense() if gradient.is_sparse else gradient for gradient in gradients]
 
     @torch.no_grad()
     def _predict(self, point: Tensor) -> Tensor:
-        values = dict(zip(self._trained, unflatten(point, self.parameters), strict=True))
+        values: dict[Tensor, Tensor] = dict(
+            zip(self.parameters, unflatten(point, self.parameters), strict=True)
+        )
         # Copies keep a trial from changing running statistics.
-        buffers = {name: buffer.clone() for name, buffer in self.predictor.named_buffers()}
-        output = functional_call(self.predictor, (values, buffers), (self.features,))
+        values |= {buffer: buffer.clone() for buffer in self.predictor.buffers()}
+        # torch's own handling of tied weights does not restore a layer that is used twice.
+        named = {
+            name: values[tensor]
+            for prefix, part in self.predictor.named_modules()
+            for members in (part.named_parameters, part.named_buffers)
+            for name, tensor in members(prefix, recurse=False, remove_duplicate=False)
+            if tensor in values
+        }
+        with (
+            _naming_the_cause(),
+            plain_kernels(self.predictor),
+            _replaying(self._random_state, self.features.device),
+        ):
+            output = functional_call(self.predictor, named, (self.features,), tie_weights=False)
         return self.oracle._sign * output.reshape(len(self.costs), -1).double()
+
+
+@contextmanager
+def _naming_the_cause() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise LinearizationError(f"s-CILO cannot linearise this predictor: {cause}") from error
+
+
+def _has_custom_function(output: Tensor) -> bool:
+    waiting, seen = [output.grad_fn], set()
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, BackwardCFunction):
+            return True
+        if node is not None and node not in seen:
+            seen.add(node)
+            waiting += [earlier for earlier, _ in node.next_functions]
+    return False
+
+
+def _random_state(device: torch.device) -> Tensor:
+    return torch.cuda.get_rng_state(device) if device.type == "cuda" else torch.get_rng_state()
+
+
+@contextmanager
+def _replaying(state: Tensor, device: torch.device) -> Iterator[None]:
+    """Draw the numbers that followed `state` again, and leave the generator where it is now."""
+    restore: Callable[[Tensor], None] = torch.set_rng_state
+    if device.type == "cuda":
+        restore = partial(torch.cuda.set_rng_state, device=device)
+    present = _random_state(device)
+    restore(state)
+    try:
+        yield
+    finally:
+        restore(present)
 
 
 def fixed_noise(like: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from cilo_torch.losses._budget import Budget
+from cilo_torch.losses._exactness import exact_autograd
 from cilo_torch.losses._linearization import Linearization, fixed_noise
 from cilo_torch.losses._projection import PREDICTED, Minimizer, Projection, project
 
@@ -117,7 +118,8 @@ class Prox:
 
     def refuse_collapse(self, first: Projection) -> None:
         """Raise unless θ¹ is provably apart from every θ that ties all decisions."""
-        size, gradient = extremes(self.linear, self.linear.costs_after(first.move))
+        with exact_autograd(first.move.device):
+            size, gradient = extremes(self.linear, self.linear.costs_after(first.move))
         blur = 2 * self.smoothing * first.gap + (100 * self.linear.epsilon * first.move.norm()) ** 2
         if size**2 <= blur * gradient.dot(gradient):
             raise CollapseError(

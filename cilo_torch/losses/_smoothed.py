@@ -1,6 +1,5 @@
 """s-CILO and log-CILO: the CILO loss through its Moreau smoothing, in parameter space."""
 
-import copy
 import math
 from typing import Any, Literal, NamedTuple
 
@@ -8,15 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from cilo_torch._checks import positive_number, whole_number
+from cilo_torch._modules import copy_of
 from cilo_torch.losses._base import Loss
 from cilo_torch.losses._budget import Budget, Target
-from cilo_torch.losses._linearization import (
-    Linearization,
-    exact_autograd,
-    flatten,
-    trained_parameters,
-    unflatten,
-)
+from cilo_torch.losses._exactness import exact_autograd
+from cilo_torch.losses._linearization import Linearization, flatten, trained_parameters, unflatten
 from cilo_torch.losses._projection import Projection
 from cilo_torch.losses._prox import CollapseError, Memory, Prox, extremes
 from cilo_torch.losses._ties import tying_directions, tying_part
@@ -93,7 +88,8 @@ class ProximalLoss(Loss):
         self, predictor: nn.Module, features: Tensor, true: Tensor
     ) -> tuple[Tensor, Tensor]:
         """(θ¹, θ²), flat, in the order of `parameters_to_vector`."""
-        solved = self._solve(predictor, features, true, None)
+        with exact_autograd(true.device):
+            solved = self._solve(copy_of(predictor), features, true, None)
         first, second = (
             nn.utils.parameters_to_vector(_moved(predictor, projection.move).parameters()).detach()
             for projection in (solved.first, solved.second)
@@ -103,7 +99,7 @@ class ProximalLoss(Loss):
     def start_from(self, predictor: nn.Module, features: Tensor, true: Tensor) -> nn.Module:
         """A copy to train, which holds the λ whose θ¹ is the given, trained predictor."""
         with exact_autograd(true.device):
-            linear = Linearization(self.oracle, predictor, features, true, self.distributed)
+            linear = self._look_at(predictor, features, true)
             self._check_predictor(linear.is_linear())
             _require_decisive(linear)
             if self._automatic:
@@ -118,9 +114,7 @@ class ProximalLoss(Loss):
             CollapseError: If that predictor would tie every decision.
         """
         with exact_autograd(true.device):
-            prox = self._prox(
-                Linearization(self.oracle, predictor, features, true, self.distributed), None
-            )
+            prox = self._prox(self._look_at(predictor, features, true), None)
             first = prox.first()
             prox.refuse_collapse(first)
             return _moved(predictor, first.move)
@@ -138,6 +132,10 @@ class ProximalLoss(Loss):
 
     def _check_predictor(self, is_linear: bool) -> None:
         """Refuse a predictor that the loss is not defined for."""
+
+    def _look_at(self, predictor: nn.Module, features: Tensor, true: Tensor) -> Linearization:
+        """Linearise a copy, since a forward pass moves a network's running statistics."""
+        return Linearization(self.oracle, copy_of(predictor), features, true, self.distributed)
 
     def _attach(self, solved: Solved) -> Tensor:
         return KnownGradient.apply(
@@ -276,7 +274,7 @@ def _require_decisive(linear: Linearization) -> tuple[float, Tensor]:
 
 @torch.no_grad()
 def _moved(predictor: nn.Module, move: Tensor) -> nn.Module:
-    moved = copy.deepcopy(predictor)
+    moved = copy_of(predictor)
     parameters = list(trained_parameters(moved).values())
     for parameter, value in zip(
         parameters, unflatten(flatten(parameters) + move, parameters), strict=True
