@@ -4,13 +4,14 @@ The single lowest validation regret is partly luck. The mean of all that come cl
 agree on.
 """
 
-import copy
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+
+from cilo_torch._modules import copy_of
 
 _STANDARD_ERRORS = 1.5
 
@@ -48,7 +49,7 @@ def average(
 
 @torch.no_grad()
 def _mean(predictors: list[nn.Module]) -> nn.Module:
-    mean = copy.deepcopy(predictors[0])
+    mean = copy_of(predictors[0])
     for count, other in enumerate(predictors[1:], 2):
         for own, theirs in zip(_tensors(mean), _tensors(other), strict=True):
             own.lerp_(theirs.to(own.device), 1 / count)  # What all share stays exactly as it is.
@@ -57,5 +58,6 @@ def _mean(predictors: list[nn.Module]) -> nn.Module:
 
 def _tensors(predictor: nn.Module) -> list[Tensor]:
     # An attention mask may hold infinities, which have no mean.
-    buffers = (b for b in predictor.buffers() if b.is_floating_point() and b.isfinite().all())
+    dense = (b for b in predictor.buffers() if b.layout == torch.strided)
+    buffers = (b for b in dense if b.is_floating_point() and b.isfinite().all())
     return [*(p for p in predictor.parameters() if p.requires_grad), *buffers]

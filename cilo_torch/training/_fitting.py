@@ -1,11 +1,10 @@
 """Fitting one candidate, and averaging its best weights."""
 
-import copy
 import logging
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from itertools import islice
 from typing import Any
 
 import torch
@@ -14,20 +13,18 @@ from lightning.fabric.utilities.warnings import PossibleUserWarning
 from torch import Tensor, nn
 
 from cilo_torch._checks import NotFiniteError
+from cilo_torch._modules import copy_of, evaluating
 from cilo_torch.losses import CollapseError
 from cilo_torch.metrics import _Scores
 from cilo_torch.oracles import Oracle
 from cilo_torch.training._averaging import Scored, average, rivals
 from cilo_torch.training._data import DecisionData
 from cilo_torch.training._module import DecisionModule
+from cilo_torch.training._options import TrainerOptions
+from cilo_torch.training._options import default_accelerator as default_accelerator
+from cilo_torch.training._precision import weight_dtype
 
 DIVERGENCE = (NotFiniteError, CollapseError)
-_VALIDATIONS = 20
-
-
-def default_accelerator() -> str:
-    # Not "auto", which would pick Apple's MPS: regret and CILO need float64.
-    return "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def weight_size(predictor: nn.Module) -> float:
@@ -36,65 +33,50 @@ def weight_size(predictor: nn.Module) -> float:
     if not trained:
         raise ValueError("the predictor has no parameters to train")
     weights = [p for name, p in trained.items() if "bias" not in name] or list(trained.values())
-    size = torch.cat([p.detach().flatten() for p in weights]).square().mean().sqrt().item()
+    size = torch.cat([p.detach().flatten() for p in weights]).abs().square().mean().sqrt().item()
     return size or 0.1
 
 
 def fit(
-    module: DecisionModule, data: DecisionData, steps: int, options: Mapping[str, Any]
+    module: DecisionModule, data: DecisionData, steps: int, options: TrainerOptions
 ) -> nn.Module:
     """Train, and return the mean of the states that came close to the lowest validation regret."""
-    if options.get("max_epochs") is not None:
-        steps = options["max_epochs"] * len(data.train_dataloader())
-    steps = options["max_steps"] if options.get("max_steps", -1) >= 0 else steps
-    if steps < 1:
-        raise ValueError("a search needs `max_epochs` or `max_steps` of at least 1")
-    interval = max(steps // _VALIDATIONS, 1)
-    keeper = _KeepBest()
-    settings = {
-        "accelerator": default_accelerator(),
-        "devices": 1,
-        "val_check_interval": interval,
-        "check_val_every_n_epoch": None,
-        "log_every_n_steps": interval,
-        "num_sanity_val_steps": 0,
-        **options,
-        "max_steps": steps,
-        "max_epochs": -1,
-        "callbacks": [keeper, *copy.deepcopy(options.get("callbacks") or [])],
-        "enable_checkpointing": False,
-        "enable_progress_bar": False,
-        "enable_model_summary": False,
-    }
-    trainer = Trainer(**settings)
-    if trainer.world_size > 1:
-        raise ValueError("a search runs in one process; set `devices` to 1, or use fit")
+    data = options.training_rows(data)
+    keeper = _KeepBest(weight_dtype(module.predictor))
     try:
-        trainer.fit(module.train(), data)
+        options.trainer(data, steps, keeper).fit(module, data)
     except DIVERGENCE:  # Only what came after the best weights is lost.
         if not keeper.kept:
             raise
     if not keeper.kept:
-        return module._trained_predictor().eval()
-    mean, _ = average(keeper.kept, partial(validate, oracle=module.loss.oracle, data=data))
-    return mean.predictor
+        return keeper.state_of(module)
+
+    def on_the_same_rows(predictor: nn.Module) -> Scored:
+        regrets = validate(predictor, module.loss.oracle, data).regrets
+        return Scored(predictor, regrets[: len(keeper.kept[0].regrets)])
+
+    return average(keeper.kept, on_the_same_rows)[0].predictor
 
 
 @torch.no_grad()
-def score(predictor: nn.Module, oracle: Oracle, data: DecisionData, split: str) -> dict[str, float]:
+def score(
+    predictor: nn.Module, oracle: Oracle, data: DecisionData, split: str, batches: int | None = None
+) -> dict[str, float]:
     scores = _Scores(oracle)
-    for features, *targets in data._evaluation_batches(split):
-        scores.update(predictor.to(features.device)(features), *targets)
+    with evaluating(predictor):
+        for features, *targets in islice(data._evaluation_batches(split), batches):
+            scores.update(predictor.to(features.device)(features), *targets)
     return {f"{split}_{name}": value.item() for name, value in scores._summary().items()}
 
 
 @torch.no_grad()
 def validate(predictor: nn.Module, oracle: Oracle, data: DecisionData) -> Scored:
     scores = _Scores(oracle)
-    regrets = [
-        scores._add(predictor.to(features.device).eval()(features), true, decisions)
-        for features, true, decisions in data._evaluation_batches("val")
-    ]
+    with evaluating(predictor):
+        regrets = [
+            scores._add(predictor.to(features.device)(features), true, decisions)
+            for features, true, decisions in data._evaluation_batches("val")
+        ]
     return Scored(predictor, torch.cat(regrets).cpu())
 
 
@@ -102,13 +84,18 @@ def validate(predictor: nn.Module, oracle: Oracle, data: DecisionData) -> Scored
 def quiet_lightning() -> Iterator[None]:
     """Silence the banner, tips and advice on DataLoaders that each Trainer would print."""
     loggers = [logging.getLogger(f"lightning.{part}") for part in ("pytorch", "fabric")]
-    levels = {logger: logger.level for logger in loggers}
+    # What callbacks and profilers print was asked for.
+    asked = [logging.getLogger(f"lightning.pytorch.{part}") for part in ("callbacks", "profilers")]
+    levels = {logger: logger.level for logger in loggers + asked}
+    for logger in asked:
+        logger.setLevel(logger.getEffectiveLevel())
     for logger in loggers:
         logger.setLevel(logging.WARNING)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PossibleUserWarning)
             warnings.filterwarnings("ignore", ".*LeafSpec|Checkpoint directory .* not empty")
+            warnings.filterwarnings("ignore", ".*Found .* module.s. in eval mode")
             yield
     finally:
         for logger, level in levels.items():
@@ -116,7 +103,8 @@ def quiet_lightning() -> Iterator[None]:
 
 
 class _KeepBest(Callback):
-    def __init__(self) -> None:
+    def __init__(self, dtype: torch.dtype) -> None:
+        self.dtype = dtype
         self.kept: list[Scored] = []
         self.regrets: list[Tensor] = []
 
@@ -127,8 +115,12 @@ class _KeepBest(Callback):
         assert isinstance(pl_module, DecisionModule)
         regrets, self.regrets = torch.cat(self.regrets).cpu(), []
         if not trainer.sanity_checking:
-            with torch.inference_mode(False):
-                state = copy.deepcopy(pl_module._trained_predictor()).cpu().eval()
-            state.zero_grad()
-            self.kept.append(Scored(state, regrets))
+            self.kept.append(Scored(self.state_of(pl_module), regrets))
             self.kept = [self.kept[place] for place in sorted(rivals(self.kept))]
+
+    def state_of(self, module: DecisionModule) -> nn.Module:
+        """A copy of the predictor, in the precision that it had before the trainer cast it."""
+        with torch.inference_mode(False):
+            state = copy_of(module._trained_predictor()).cpu().eval()
+            state.zero_grad()
+            return state if weight_dtype(state) == self.dtype else state.to(self.dtype)

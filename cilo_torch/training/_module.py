@@ -7,14 +7,17 @@ from typing import Any
 
 import torch
 from lightning import LightningModule
+from lightning.pytorch.plugins import HalfPrecision
 from torch import Tensor, nn
 from torch.utils.data import DistributedSampler
 
 from cilo_torch._checks import positive_number
+from cilo_torch._modules import copy_of
 from cilo_torch.losses import Loss
 from cilo_torch.losses._smoothed import ProximalLoss
 from cilo_torch.metrics import _Scores
 from cilo_torch.training import _checkpoint
+from cilo_torch.training._precision import HalfPredictor, predict
 from cilo_torch.training._scaling import Scaled
 
 Batch = tuple[Tensor, ...]
@@ -53,6 +56,7 @@ class DecisionModule(LightningModule):
         self._last_step = math.inf
         self._random_state: dict[str, Tensor] = {}
         self._rows_scored = 0
+        self._narrowed = False  # Whether a trainer has cast the predictor to half precision.
         # Adam's epsilon would swamp the gradients of a loss in tiny units.
         cost_scale = predictor.cost_scale.item() if isinstance(predictor, Scaled) else 1.0
         self._loss_unit = cost_scale**loss._cost_power
@@ -65,13 +69,26 @@ class DecisionModule(LightningModule):
             super().__setattr__(name, value)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self._trained_predictor()(features)
+        return self._predict(self._trained_predictor(), features)
+
+    def setup(self, stage: str) -> None:
+        strategy = self.trainer.strategy
+        if type(strategy.precision_plugin) is HalfPrecision:
+            strategy.precision_plugin = HalfPredictor(strategy.precision_plugin.precision)
+            self._narrowed = True
+
+    def teardown(self, stage: str) -> None:
+        strategy = self.trainer.strategy
+        if isinstance(strategy.precision_plugin, HalfPredictor):
+            strategy.precision_plugin = HalfPrecision(strategy.precision_plugin.precision)
 
     def configure_optimizers(self) -> Any:
         parameters = [p for p in self.predictor.parameters() if p.requires_grad]
         # The fused step is quicker, but Lightning cannot clip gradients around it under AMP.
-        fused = not self.trainer.gradient_clip_val
-        optimizer = torch.optim.Adam(parameters, self.learning_rate, fused=fused)
+        fused = not self.trainer.gradient_clip_val and all(map(torch.is_floating_point, parameters))
+        # In float16, Adam's usual epsilon is zero, and so is the square of a small gradient.
+        epsilon = 1e-4 if any(p.dtype == torch.float16 for p in parameters) else 1e-8
+        optimizer = torch.optim.Adam(parameters, self.learning_rate, eps=epsilon, fused=fused)
         self._own_optimizer = optimizer
         return optimizer
 
@@ -89,10 +106,13 @@ class DecisionModule(LightningModule):
         # A scheduler's stored state would hold the rate at zero in a run resumed for more epochs.
         if optimizer is self._own_optimizer:
             optimizer.param_groups[0]["lr"] = self._present_rate()
+            for parameter in optimizer.param_groups[0]["params"]:
+                if parameter.grad is not None and parameter.grad.is_sparse:  # Adam takes none.
+                    parameter.grad = parameter.grad.to_dense()
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         features, *targets = batch
-        predicted = self.predictor(features)
+        predicted = self._predict(self.predictor, features)
         loss = self.loss(predicted, *targets)
         if self.trainer.loggers:
             self._record(loss, predicted, targets)
@@ -115,9 +135,10 @@ class DecisionModule(LightningModule):
         self._log_scores("test", self._scores)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint.update(
-            _checkpoint.pack(self._trained_predictor(), self.loss.oracle, self._data_description)
-        )
+        predictor = self._trained_predictor()
+        if self._narrowed:  # Widening loses nothing, and `load` then takes usual features.
+            predictor = copy_of(predictor).float()
+        checkpoint.update(_checkpoint.pack(predictor, self.loss.oracle, self._data_description))
         checkpoint["loss"] = type(self.loss).__name__
         checkpoint["random_state"] = {"cpu": torch.get_rng_state()}
         if self.device.type == "cuda":
@@ -134,6 +155,9 @@ class DecisionModule(LightningModule):
             real = max(len(share) - self._rows_scored, 0)
         self._rows_scored += len(batch[0])
         self._scores.update(*(part[:real] for part in (self(batch[0]), *batch[1:])))
+
+    def _predict(self, predictor: nn.Module, features: Tensor) -> Tensor:
+        return predict(predictor, features) if self._narrowed else predictor(features)
 
     def _trained_predictor(self) -> nn.Module:
         """The predictor to validate, save and use."""

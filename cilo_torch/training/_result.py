@@ -2,6 +2,7 @@
 
 import json
 import math
+import textwrap
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -93,12 +94,44 @@ class SearchResult:
             mark = "*" if method == self.best_method else " "
             cells = "".join(format(winner.scores[f"{split}_{key}"], style) for split in splits)
             lines.append(f"{mark} {method:<{width}}{cells}  {_origin(winner)}")
-        return "\n".join([*lines, "* lowest validation regret"])
+        return "\n".join([*lines, "* lowest validation regret", *self._legend(relative)])
+
+    def _legend(self, relative: bool) -> list[str]:
+        """What the regrets are measured against."""
+        loss = "reward lost" if self.oracle.maximize else "extra cost"
+        unit = "as a percentage of their objective" if relative else "as a mean for one instance"
+        values = "rewards" if self.oracle.maximize else "costs"
+        meaning = (
+            f"Regret is the {loss} against the best decisions in hindsight, which know each "
+            f"instance's true {values}, {unit}."
+        )
+        source = _source_of_costs(self._data_description.get("settings"), values)
+        return [line for text in (meaning, source) for line in textwrap.wrap(text, 88)]
+
+
+def _source_of_costs(settings: dict[str, Any] | None, values: str) -> str:
+    unavoidable = "adds regret that no model can avoid, so compare methods within a column."
+    if not settings:
+        return (
+            f"Each column takes the {values} given for its own split as true. Any noise in them "
+            + unavoidable
+        )
+    if settings.get("path") is not None:
+        return (
+            f"Each column takes the {values} recorded in its own part of the table as true. Any "
+            f"noise in them {unavoidable}"
+        )
+    if settings.get("task") in (None, "planted", "hinge"):
+        return (
+            "In this task the train and val costs are noisy, while the test costs are the "
+            f"noise-free expected costs, so test regret is on a smaller scale. Noise {unavoidable}"
+        )
+    return "In this task the train, val and test costs are all drawn in the same way."
 
 
 def _origin(winner: Candidate) -> str:
     if not winner.averaged:
-        return "its start, which no candidate matched"
+        return "no candidate beat the starting model, so it was kept"
     others = winner.averaged - 1 + winner.with_start
     return f"{winner.name}, averaged with {others} more" if others else winner.name
 

@@ -1,6 +1,5 @@
 """Least squares, then SPO+, then the line search over β."""
 
-import copy
 import logging
 import warnings
 from collections.abc import Mapping, Sequence
@@ -13,7 +12,9 @@ from torch import nn
 from tqdm.auto import tqdm
 
 from cilo_torch._files import unused_path
+from cilo_torch._modules import copy_of, frozen_parts, in_training
 from cilo_torch.losses import ProjectionWarning
+from cilo_torch.losses._linearization import LinearizationError
 from cilo_torch.losses._smoothed import ProximalLoss
 from cilo_torch.oracles import Oracle
 from cilo_torch.training import _tensorboard
@@ -31,12 +32,13 @@ from cilo_torch.training._journal import Journal, plain
 from cilo_torch.training._least_squares import fit_least_squares, has_closed_form
 from cilo_torch.training._methods import DEFAULT_METHODS, METHODS, Settings
 from cilo_torch.training._module import DecisionModule
+from cilo_torch.training._options import TrainerOptions
 from cilo_torch.training._result import Candidate, SearchResult
 from cilo_torch.training._scaling import Scaled
 from cilo_torch.training._smoothed_module import SmoothedModule
 
 _LINEAR_STEPS, _NONLINEAR_STEPS = 300, 600
-# A prox step is dear and exact, so s-CILO takes fewer, on more rows.
+# Proximal steps are expensive but accurate, so s-CILO takes fewer steps with larger batches.
 _PROX_STEP_SHARE, _PROX_ROWS = 0.2, 4096
 
 
@@ -77,16 +79,20 @@ def search(
         directory: Where to write best.ckpt, results.json and TensorBoard logs. Nowhere by default.
             The same search, if it was interrupted there, continues.
         progress: Whether to show a progress bar and print the table.
-        trainer: Arguments for Lightning's Trainer, such as `accelerator` or `max_epochs`.
+        trainer: Arguments for Lightning's Trainer, such as `accelerator` or `max_epochs`. They
+            apply to each candidate. `default_root_dir` stands in for a missing `directory`.
     """
+    trainer = trainer or {}
+    if directory is None:
+        directory = trainer.get("default_root_dir")
     data = DecisionData(oracle, train, val, test, batch_size=batch_size, seed=seed)
     features, costs, _ = data._on_device("train")
-    model = copy.deepcopy(predictor).to(features.device)
+    model = copy_of(predictor).to(features.device)
     if not isinstance(model, Scaled):
         model = Scaled.from_data(model, features, costs, rescale=scale)
     logs = None if directory is None else unused_path(Path(directory) / "tensorboard", "search")
     folder = None if directory is None else Path(directory)
-    result = run_search(model, oracle, data, methods, folder, logs, progress, trainer or {}, {})
+    result = run_search(model, oracle, data, methods, folder, logs, progress, trainer, {})
     for trained in result.predictors.values():
         trained.to(features.device)
     if progress:
@@ -109,19 +115,29 @@ def run_search(
         raise ValueError(f"methods must be a list of some of {list(METHODS)}, got {methods!r}")
     plans = {name: method.plan for name, method in METHODS.items() if name in ("mse", *methods)}
     features, costs, _ = data._on_device("train")
+    with quiet_lightning():
+        trainer_options = TrainerOptions(options, data, folder)
+    frozen = frozen_parts(model)
     model.check_output(features, costs)
     if has_closed_form(model):
         plans["mse"] = [{}]
 
-    searcher = _Searcher(model, oracle, data, logs, options)
-    searcher.result._data_description.update(description)
     journal = Journal(folder, model, oracle, data, [plans, plain(options)])
+    if trainer_options.precision == "64-true":
+        model.double()
+    if not trainer_options.allows_logs:
+        logs = None
+    if options.get("enable_progress_bar") is not None:
+        progress = options["enable_progress_bar"]
+    searcher = _Searcher(model, frozen, oracle, data, logs, trainer_options)
+    searcher.result._data_description.update(description)
     done = journal.restore(searcher.result, searcher.trained, model)
     number, total = 0, sum(map(len, plans.values()))
     with (
         quiet_lightning(),
         torch.random.fork_rng(),
-        tqdm(total=total, unit="model", disable=not progress, leave=False) as bar,
+        # With disable=None, tqdm draws only on a terminal or in a notebook.
+        tqdm(total=total, unit="model", disable=None if progress else True, leave=False) as bar,
     ):
         for method, plan in plans.items():
             bar.set_description(method)
@@ -134,6 +150,7 @@ def run_search(
             searcher.finish(method)
     if logs is not None:
         _tensorboard.log_line_search(logs / "summary", searcher.result)
+    _tensorboard.log_winners(trainer_options.loggers, searcher.result)
     if folder is not None:
         searcher.result.save(folder)
     journal.discard()
@@ -144,14 +161,16 @@ class _Searcher:
     def __init__(
         self,
         model: Scaled,
+        frozen: list[str],
         oracle: Oracle,
         data: DecisionData,
         logs: Path | None,
-        options: Mapping[str, Any],
+        options: TrainerOptions,
     ) -> None:
         self.oracle, self.data, self.logs, self.options = oracle, data, logs, options
         self.result = SearchResult(oracle, {}, {}, [])
         self.trained: dict[str, list[nn.Module]] = {}  # Until their method has a winner.
+        self.frozen = frozen
         self.start: nn.Module = model
         self.start_scores: dict[str, float] = {}
         self.failure: Exception | None = None
@@ -160,10 +179,12 @@ class _Searcher:
 
     def try_candidate(self, method: str, settings: dict[str, float]) -> None:
         name = "_".join([method, *(f"{key}={value:g}" for key, value in settings.items())])
-        logger = self.logs is not None and _tensorboard.run_logger(self.logs / name)
+        logger = None if self.logs is None else _tensorboard.run_logger(self.logs / name)
+        for own in self.options.loggers:  # They follow all candidates, so this tells them apart.
+            own.log_metrics({"candidate": len(self.result.candidates)}, step=0)
         try:
             predictor = self._fit(method, settings, logger)
-        except DIVERGENCE as error:
+        except (*DIVERGENCE, LinearizationError) as error:
             self.failure = error
             return
 
@@ -180,7 +201,9 @@ class _Searcher:
         if method in self.trained:
             self._choose_winner(method, self.trained.pop(method))
         elif method not in result.winners:
-            message = f"every {method} candidate failed: {self.failure}"
+            message = f"every {method} candidate failed"
+            if self.failure is not None:  # A continued search may not have seen the cause.
+                message += f": {self.failure}"
             if not result.winners:
                 raise ValueError(message) from self.failure
             logging.getLogger("cilo_torch").warning("Leaving out a method, since %s", message)
@@ -194,13 +217,15 @@ class _Searcher:
 
     def _choose_winner(self, method: str, trained: list[nn.Module]) -> None:
         tried = [candidate for candidate in self.result.candidates if candidate.method == method]
-        start = [] if method == "mse" else [copy.deepcopy(self.start)]
+        start = [] if method == "mse" else [copy_of(self.start)]
         mean, places = average([*map(self._validate, start + trained)], self._validate)
         members = [tried[place - len(start)] for place in places if place >= len(start)]
         lead = min(members or tried, key=lambda candidate: candidate.scores["val_mean_regret"])
         scores: dict[str, float] = {}
         for split in self.data._splits:
-            scores |= self._score(mean.predictor, split)
+            batches = self.options.test_batches if split == "test" else None
+            if batches != 0:
+                scores |= score(mean.predictor, self.oracle, self.data, split, batches)
         self.result.predictors[method] = mean.predictor
         self.result.winners[method] = replace(
             lead, scores=scores, averaged=len(members), with_start=len(members) < len(places)
@@ -210,7 +235,7 @@ class _Searcher:
         return validate(predictor, self.oracle, self.data)
 
     def _fit(self, method: str, settings: Settings, logger: Any) -> nn.Module:
-        predictor, data, steps = copy.deepcopy(self.start), self.data, self.steps
+        predictor, data, steps = copy_of(self.start), self.data, self.steps
         features, costs, _ = data._on_device("train")
         if not settings:
             assert isinstance(predictor, Scaled)
@@ -222,7 +247,10 @@ class _Searcher:
         for name in arguments.keys() & {"sigma", "strength"}:
             arguments[name] *= costs.double().std(correction=0).item() or 1.0
         loss = METHODS[method].loss(self.oracle, **arguments)
+        in_training(predictor, self.frozen)
+        options = self.options.also_logging_to(logger)
         if isinstance(loss, ProximalLoss):
+            options = options.without_half_weights()
             data = data._in_batches_of(max(data.batch_size, _PROX_ROWS))
             steps = round(_PROX_STEP_SHARE * steps)
             module: DecisionModule = SmoothedModule(
@@ -234,10 +262,10 @@ class _Searcher:
         with warnings.catch_warnings():
             # Validation judges the θ¹ that was found, however far its projection got.
             warnings.simplefilter("ignore", ProjectionWarning)
-            return fit(module, data, steps, {**self.options, "logger": logger})
+            return fit(module, data, steps, options)
 
     def _beta(self, settings: dict[str, float], scores: dict[str, float]) -> dict[str, float]:
-        """β over the whole training set. A fraction's moves with the model, so it is the last."""
+        """β over the whole training set. With `fraction` it changes, and this is its last value."""
         regret = scores["train_mean_regret"]
         if "slack" in settings:
             slack = settings["slack"] * self.start_scores["train_mean_regret"]

@@ -6,11 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from cilo_torch._modules import copy_of, evaluating, frozen_parts, in_training
 from cilo_torch.losses import SmoothedCILOLoss
 from cilo_torch.losses._linearization import trained_parameters
 from cilo_torch.losses._smoothed import KnownGradient, ProximalLoss, Solved, log_cilo
 from cilo_torch.training._data import Split
 from cilo_torch.training._module import Batch, DecisionModule
+from cilo_torch.training._precision import HALF_PRECISIONS, features_for
 
 _LOG_SHARE = 0.25
 
@@ -48,12 +50,19 @@ class SmoothedModule(DecisionModule):
         super().__init__(predictor, loss, learning_rate=learning_rate, decay=decay)
         self._training_set = train
         # Dropout would make λ₀ depend on a mask.
-        self.predictor = loss.start_from(
-            copy.deepcopy(predictor).eval(), *self._whole_set()
-        ).train()
+        start = loss.start_from(copy_of(predictor).eval(), *self._whole_set())
+        self.predictor = in_training(start, frozen_parts(predictor))
         self._extracted: tuple[int, nn.Module] | None = None
         self._size: Tensor
         self.register_buffer("_size", torch.zeros((), dtype=torch.float64))
+
+    def setup(self, stage: str) -> None:
+        if self.trainer.precision in HALF_PRECISIONS:
+            raise ValueError(
+                f"precision={self.trainer.precision!r} is too coarse for the projections of "
+                f"{type(self.loss).__name__}; use 32-true, 64-true or a mixed precision"
+            )
+        self._extracted = None  # The trainer may be about to cast the predictor.
 
     def configure_optimizers(self) -> Any:
         # `training_step` gives the whole step as the gradient.
@@ -106,18 +115,17 @@ class SmoothedModule(DecisionModule):
 
     def _trained_predictor(self) -> nn.Module:
         if self._extracted is None or self._extracted[0] != self.global_step:
-            was_training = self.predictor.training
             alone = copy.copy(self.loss)  # Each process has the whole training set.
             alone.distributed = False
-            extracted = alone.extract(self.predictor.eval(), *self._whole_set())
-            self.predictor.train(was_training)
+            with evaluating(self.predictor):
+                extracted = alone.extract(self.predictor, *self._whole_set())
             self._extracted = (self.global_step, extracted)
         return self._extracted[1].to(next(self.predictor.parameters()).device)
 
     def _whole_set(self) -> Split:
         like = next(self.predictor.parameters())
         features, costs = (torch.as_tensor(part, device=like.device) for part in self._training_set)
-        return features.to(like.dtype) if features.is_floating_point() else features, costs
+        return features_for(self.predictor, features), costs
 
 
 def _keeping_spread(solved: Solved) -> Tensor:

@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.loggers import Logger, TensorBoardLogger
 
 from cilo_torch.online import Simulation
 from cilo_torch.training._result import SearchResult
@@ -18,6 +18,15 @@ def run_logger(folder: Path) -> TensorBoardLogger:
 def log_settings(logger: TensorBoardLogger, settings: dict[str, Any], regret: float) -> None:
     logger.log_hyperparams(settings, {"best/val_regret": regret})
     logger.finalize("success")
+
+
+def log_winners(loggers: list[Logger], result: SearchResult) -> None:
+    """Give the user's own loggers each method's final scores, as in "cilo/val_regret"."""
+    for logger in loggers:
+        for method, winner in result.winners.items():
+            scores = {f"{method}/{name}": value for name, value in winner.scores.items()}
+            logger.log_metrics(scores, step=0)
+        logger.finalize("success")
 
 
 def log_line_search(folder: Path, result: SearchResult) -> None:

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 import torch
@@ -7,6 +8,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from cilo_torch import data, metrics, oracles, predictors
+from cilo_torch.data._tasks import TASKS
 from cilo_torch.training import load, search
 
 QUICK = {"progress": False, "trainer": {"max_steps": 3}}
@@ -121,3 +123,19 @@ def test_every_rival_gets_six_candidates_whatever_the_units():
         regrets.append([candidate.scores["val_regret"] for candidate in result.candidates])
     assert len(set(regrets[0])) > 6
     assert regrets[0] == pytest.approx(regrets[1])
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_the_table_says_when_test_costs_are_free_of_noise(name):
+    task = TASKS[name](8, test_rows=8)
+    model = nn.Linear(task.train[0].shape[1], task.oracle.dim)
+    result = search(model, task.oracle, task.train, task.val, test=task.test, methods=[], **QUICK)
+
+    def text(settings):
+        return " ".join(str(replace(result, _data_description={"settings": settings})).split())
+
+    assert "against the best decisions in hindsight" in text(None)
+    assert "given for its own split" in text(None)
+    assert "recorded in its own part of the table" in text({"task": None, "path": "prices.csv"})
+    expected_costs = "test costs are E[c|x]" in " ".join(TASKS[name].__doc__.split())
+    assert ("noise-free" in text({"task": name, "path": None})) == expected_costs

@@ -2,11 +2,12 @@
 
 import pytest
 import torch
-from lightning import Trainer
+from lightning import Callback, Trainer
 
 from cilo_torch import data, losses, metrics, oracles, predictors
 from cilo_torch.training import DecisionData, SmoothedModule, load, search
 from cilo_torch.training._fitting import fit
+from cilo_torch.training._options import TrainerOptions
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::UserWarning", "ignore::cilo_torch.losses.ProjectionWarning"
@@ -16,6 +17,12 @@ QUIET = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": 
 
 def regret(oracle, predictor, split):
     return metrics.Regret(oracle, normalize=False)(predictor(split[0]), split[1]).item()
+
+
+@torch.no_grad()
+def row_regrets(oracle, predictor, split):
+    features, costs = split
+    return (costs.double() * (oracle(predictor(features)) - oracle(costs))).sum(1).abs()
 
 
 def train(start, loss, split, steps, **options):
@@ -50,15 +57,29 @@ def test_a_reachable_beta_is_reached_and_the_checkpoint_holds_theta(kind, tmp_pa
     "oracle", [oracles.GridShortestPath(3, 3), oracles.TopK(12, 4, maximize=True)], ids=str
 )
 def test_an_unreachable_beta_leaves_a_usable_predictor(oracle, kind):
+    """The costs are linear plus noise, so least squares is nearly the best and β_min is far off.
+
+    The loss then has no zero, and descending it raises regret from the first steps. `fit` returns
+    the mean of the states that validation cannot tell from the best one. On 200 rows that mean can
+    be a tenth worse than the best state, so each of the two has a bound of its own.
+    """
     features = torch.randn(200, 2)
     split = features, 50 + features @ torch.randn(2, 12) + torch.randn(200, 12)
-    start = least_squares(oracle, split)
+    start, states = least_squares(oracle, split), []
+
+    class Record(Callback):
+        def on_validation_end(self, trainer, module):
+            states.append(row_regrets(oracle, module, split))
+
     module = SmoothedModule(start, kind(oracle, slack=0.0, tol=0.05, max_steps=20), split)
-    kept = fit(module, DecisionData(oracle, split, split), 60, {"logger": False})
-    guess = regret(oracle, lambda _: torch.randn(200, 12), split)
-    assert guess - regret(oracle, kept, split) > 0.9 * (guess - regret(oracle, start, split))
-    # The surrogate's own minimum is poor at such a β, but a collapsed model would lose to guessing.
-    assert regret(oracle, module, split) < guess
+    rows = DecisionData(oracle, split, split)
+    kept = fit(module, rows, 60, TrainerOptions({"callbacks": Record()}, rows))
+    best = min(states, key=torch.mean)
+    assert best.mean() < 1.1 * regret(oracle, start, split)
+    excess = row_regrets(oracle, kept, split) - best
+    assert excess.mean() <= 1.5 * excess.std() / 200**0.5 + 1e-9
+    # The last state is poor, but a collapsed one would lose to guessing.
+    assert regret(oracle, module, split) < regret(oracle, lambda _: torch.randn(200, 12), split)
 
 
 def test_it_lowers_a_narrow_networks_training_regret_below_spo_plus():
