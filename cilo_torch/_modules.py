@@ -11,14 +11,19 @@ Module = TypeVar("Module", bound=nn.Module)
 
 
 def copy_of(module: Module) -> Module:
-    """A deep copy, even of a module that holds a computed tensor, as `weight_norm` leaves one."""
-    computed = {
-        id(value): value.detach().clone()
-        for part in module.modules()
-        for value in (*vars(part).values(), *part.buffers(recurse=False))
-        if isinstance(value, Tensor) and not value.is_leaf
-    }
-    return copy.deepcopy(module, computed)
+    """A deep copy, also of the modules that `copy.deepcopy` fails on."""
+    ready: dict[int, Tensor] = {}
+    for part in module.modules():
+        for value in (*vars(part).values(), *part.buffers(recurse=False)):
+            if isinstance(value, nn.UninitializedBuffer):  # As in a lazy batch norm.
+                ready[id(value)] = nn.UninitializedBuffer(device=value.device, dtype=value.dtype)
+            elif isinstance(value, Tensor) and not value.is_leaf:  # As `weight_norm` leaves one.
+                ready[id(value)] = value.detach().clone()
+    copied = copy.deepcopy(module, ready)
+    for parameter in copied.parameters():
+        if not parameter.is_leaf:  # A scripted module's copy stays attached to the original.
+            parameter.detach_().requires_grad_()
+    return copied
 
 
 @contextmanager

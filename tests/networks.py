@@ -64,7 +64,7 @@ KINDS = {
     "lstm": lambda: [Recurrent(nn.LSTM)],
     "gru": lambda: [Recurrent(nn.GRU)],
     "custom": lambda: [nn.Linear(4, 4), Custom()],
-    "lazy": lambda: [nn.LazyLinear(4), nn.Tanh()],
+    "lazy": lambda: [nn.LazyLinear(4), nn.LazyBatchNorm1d(), nn.Tanh()],
     "tied": tied,
     "weight-norm": weight_normed,
     "frozen": frozen,

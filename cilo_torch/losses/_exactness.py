@@ -1,19 +1,18 @@
 """The torch settings under which s-CILO differentiates a predictor."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 from torch import backends, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-# Each of these inherits its `fp32_precision` from an earlier one, unless it has its own.
-_PRECISION_LEVELS: tuple[Any, ...] = (
-    backends,
-    backends.cudnn,
+# torch's switches for float32 products. One that is "none" follows its parents.
+_PARENTS: tuple[Any, ...] = (backends, backends.cudnn)
+_CUDNN = tuple(getattr(backends.cudnn, name) for name in ("conv", "rnn"))
+_OTHERS = (
     backends.cuda.matmul,
-    *(getattr(backends.cudnn, name) for name in ("conv", "rnn")),
     *(getattr(backends.mkldnn, name) for name in ("matmul", "conv", "rnn")),
 )
 
@@ -49,22 +48,23 @@ def _full_float32() -> Iterator[None]:
 
     torch has an older and a newer set of switches, and raises an error where they disagree.
     """
-    own = []
-    for level in _PRECISION_LEVELS:
-        own.append(level.fp32_precision)
-        level.fp32_precision = "none"
-    matmul = torch.get_float32_matmul_precision()
-    try:
-        cudnn = backends.cudnn.allow_tf32
-    except RuntimeError:  # It disagrees with the newer switches, which are now off.
-        cudnn = True
-    torch.set_float32_matmul_precision("highest")
-    backends.cudnn.allow_tf32 = False
-    _PRECISION_LEVELS[0].fp32_precision = "ieee"
-    try:
+    # cuDNN's first setting cannot be put back exactly, so it is touched only where it has to be.
+    cudnn = _CUDNN if any(switch.fp32_precision == "tf32" for switch in _CUDNN) else ()
+    with ExitStack() as undo:
+        for switch in (*_PARENTS, *_OTHERS, *cudnn):  # Parents first, so each shows its own value.
+            undo.callback(setattr, switch, "fp32_precision", switch.fp32_precision)
+            switch.fp32_precision = "none"
+        undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        torch.set_float32_matmul_precision("highest")
+        if cudnn:
+            undo.callback(setattr, backends.cudnn, "allow_tf32", _older_cudnn_switch())
+            backends.cudnn.allow_tf32 = False
+        _PARENTS[0].fp32_precision = "ieee"
         yield
-    finally:
-        torch.set_float32_matmul_precision(matmul)
-        backends.cudnn.allow_tf32 = cudnn
-        for level, precision in zip(_PRECISION_LEVELS, own, strict=True):
-            level.fp32_precision = precision
+
+
+def _older_cudnn_switch() -> bool:
+    try:
+        return backends.cudnn.allow_tf32
+    except RuntimeError:  # It disagrees with the newer switches, which are off by now.
+        return True

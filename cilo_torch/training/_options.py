@@ -13,6 +13,7 @@ from lightning.pytorch.callbacks import Checkpoint, ModelSummary, ProgressBar
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins import Precision
 
+from cilo_torch._checks import whole_number
 from cilo_torch.training._data import DecisionData
 from cilo_torch.training._precision import HALF_PRECISIONS
 
@@ -96,6 +97,7 @@ class TrainerOptions:
         return Trainer(**defaults | given | own | self._schedule(data, default_steps))
 
     def _check(self, data: DecisionData) -> None:
+        whole_number("accumulate_grad_batches", self._given.get("accumulate_grad_batches", 1))
         if not self._epoch_batches(data):
             raise ValueError("a search needs `limit_train_batches` above 0")
         try:

@@ -75,19 +75,22 @@ def test_every_default_method_trains(name, caplog):
     assert result.winners[result.best_method].scores["val_regret"] == pytest.approx(regret)
 
 
-def test_s_cilo_is_left_out_in_one_line_where_it_cannot_run(caplog):
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+@pytest.mark.parametrize("cause", ["use_reentrant", "Jitted"])
+def test_s_cilo_is_left_out_in_one_line_where_it_cannot_run(cause, caplog):
     class Recomputed(nn.Sequential):
         def forward(self, features):
             return checkpoint(self[1], self[0](features), use_reentrant=True)
 
-    network = Recomputed(nn.Linear(4, 4), nn.Linear(4, 4))
+    layers = nn.Linear(4, 4), nn.Linear(4, 4)
+    network = torch.jit.script(nn.Sequential(*layers)) if cause == "Jitted" else Recomputed(*layers)
     result = run({"max_steps": 1}, network, methods=["s-cilo"])
     assert list(result.winners) == ["mse"]
     (line,) = "\n".join(r.getMessage() for r in caplog.records if r.name == "cilo_torch").split(
         "\n"
     )
     assert "s-CILO cannot linearise" in line
-    assert "use_reentrant" in line
+    assert cause in line
 
 
 @pytest.mark.parametrize("switched_off", [False, True])
@@ -121,7 +124,9 @@ def test_a_search_in_any_precision_gives_usable_predictors(precision, dtype, in_
     result = run(trainer, network, (features, costs), methods=DEFAULT_METHODS, directory="out")
     assert watch.dtypes == [dtype, dtype, dtype, in_s_cilo]
     assert len(watch.rows) == len(features[:, 0].unique())
-    assert_close(load("out/best.ckpt", predictor=network).predictor(features), result.best(features))
+    assert_close(
+        load("out/best.ckpt", predictor=network).predictor(features), result.best(features)
+    )
     for method, predictor in result.predictors.items():
         regret = metrics.Regret(ORACLE)(predictor(features), costs).item()
         assert result.winners[method].scores["val_regret"] == pytest.approx(regret)

@@ -84,15 +84,14 @@ def test_an_unreachable_beta_leaves_a_usable_predictor(oracle, kind):
 
 def test_it_lowers_a_narrow_networks_training_regret_below_spo_plus():
     task = data.polynomial(400, degree=8, noise=0)
-    start = search(
-        predictors.MLP(5, 40, hidden=4),
-        task.oracle,
-        task.train,
-        task.val,
-        methods=["spo+"],
-        progress=False,
-        trainer={"max_steps": 100},
-    ).predictors["spo+"]
+    start, spo_plus = predictors.MLP(5, 40, hidden=4), losses.SPOPlusLoss(task.oracle)
+    optimizer = torch.optim.Adam(start.parameters(), lr=0.1)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, total_iters=400)
+    for _ in range(400):
+        optimizer.zero_grad()
+        spo_plus(start(task.train[0]), task.train[1]).backward()
+        optimizer.step()
+        schedule.step()
     before = regret(task.oracle, start, task.train)
     loss = losses.SmoothedCILOLoss(task.oracle, slack=0.6 * before, tol=0.05, max_steps=8)
     module, _ = train(start, loss, task.train, 60)
