@@ -16,13 +16,14 @@ def copy_of(module: Module) -> Module:
     for part in module.modules():
         for value in (*vars(part).values(), *part.buffers(recurse=False)):
             if isinstance(value, nn.UninitializedBuffer):  # As in a lazy batch norm.
-                ready[id(value)] = nn.UninitializedBuffer(device=value.device, dtype=value.dtype)
+                ready[id(value)] = nn.UninitializedBuffer().to(value.device, value.dtype)
             elif isinstance(value, Tensor) and not value.is_leaf:  # As `weight_norm` leaves one.
                 ready[id(value)] = value.detach().clone()
     copied = copy.deepcopy(module, ready)
-    for parameter in copied.parameters():
-        if not parameter.is_leaf:  # A scripted module's copy stays attached to the original.
-            parameter.detach_().requires_grad_()
+    for original, parameter in zip(module.parameters(), copied.parameters(), strict=True):
+        # A scripted module's are clones: attached to the original, or frozen under `no_grad`.
+        if not parameter.is_leaf or parameter.requires_grad != original.requires_grad:
+            parameter.detach_().requires_grad_(original.requires_grad)
     return copied
 
 

@@ -52,6 +52,11 @@ def weight_normed():
     return [older, nn.Tanh(), nn.utils.parametrizations.weight_norm(nn.Linear(4, 4))]
 
 
+def scripted():
+    with warnings.catch_warnings(action="ignore"):
+        return [torch.jit.script(nn.Sequential(nn.Linear(4, 4), nn.Tanh()))]
+
+
 def frozen():
     fixed = [nn.Linear(4, 4).requires_grad_(False), nn.BatchNorm1d(4).eval()]
     return [*fixed, nn.Linear(4, 4), nn.Tanh(), nn.BatchNorm1d(4)]
@@ -67,6 +72,7 @@ KINDS = {
     "lazy": lambda: [nn.LazyLinear(4), nn.LazyBatchNorm1d(), nn.Tanh()],
     "tied": tied,
     "weight-norm": weight_normed,
+    "scripted": scripted,
     "frozen": frozen,
 }
 

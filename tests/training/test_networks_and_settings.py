@@ -75,22 +75,18 @@ def test_every_default_method_trains(name, caplog):
     assert result.winners[result.best_method].scores["val_regret"] == pytest.approx(regret)
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
-@pytest.mark.parametrize("cause", ["use_reentrant", "Jitted"])
-def test_s_cilo_is_left_out_in_one_line_where_it_cannot_run(cause, caplog):
+def test_s_cilo_is_left_out_in_one_line_where_it_cannot_run(caplog):
     class Recomputed(nn.Sequential):
         def forward(self, features):
             return checkpoint(self[1], self[0](features), use_reentrant=True)
 
-    layers = nn.Linear(4, 4), nn.Linear(4, 4)
-    network = torch.jit.script(nn.Sequential(*layers)) if cause == "Jitted" else Recomputed(*layers)
+    network = Recomputed(nn.Linear(4, 4), nn.Linear(4, 4))
     result = run({"max_steps": 1}, network, methods=["s-cilo"])
     assert list(result.winners) == ["mse"]
-    (line,) = "\n".join(r.getMessage() for r in caplog.records if r.name == "cilo_torch").split(
-        "\n"
-    )
+    (line,) = (record.getMessage() for record in caplog.records if record.name == "cilo_torch")
+    assert "\n" not in line
     assert "s-CILO cannot linearise" in line
-    assert cause in line
+    assert "use_reentrant" in line
 
 
 @pytest.mark.parametrize("switched_off", [False, True])
