@@ -14,8 +14,8 @@ from cilo_torch._commands import components, evaluate, train
 from cilo_torch._commands.online import Online
 from cilo_torch._commands.source import Source
 from cilo_torch.training import _checkpoint
-from cilo_torch.training._fitting import default_accelerator
 from cilo_torch.training._methods import DEFAULT_METHODS
+from cilo_torch.training._options import default_accelerator
 
 
 class _Commands(Trainer):

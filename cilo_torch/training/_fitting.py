@@ -21,7 +21,6 @@ from cilo_torch.training._averaging import Scored, average, rivals
 from cilo_torch.training._data import DecisionData
 from cilo_torch.training._module import DecisionModule
 from cilo_torch.training._options import TrainerOptions
-from cilo_torch.training._options import default_accelerator as default_accelerator
 from cilo_torch.training._precision import weight_dtype
 
 DIVERGENCE = (NotFiniteError, CollapseError)
