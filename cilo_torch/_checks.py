@@ -9,6 +9,8 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
+MOST_NUMBERS = 500_000_000
+
 
 class NotFiniteError(ValueError):
     """A tensor holds NaN or an infinity."""
@@ -18,6 +20,12 @@ def whole_number(name: str, value: object, minimum: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise ValueError(f"{name} must be a whole number of at least {minimum}, got {value!r}")
     return int(value)
+
+
+def at_most(things: str, count: int, limit: int) -> int:
+    if count > limit:
+        raise ValueError(f"there would be {count:,} {things}, and the limit is {limit:,}")
+    return count
 
 
 def positive_number(name: str, value: float) -> float:
@@ -41,15 +49,18 @@ def seed_or_drawn(seed: int | None) -> int:
     return int(seed)
 
 
-def as_array(values: ArrayLike | Tensor) -> NDArray[np.float64]:
+def as_array(values: ArrayLike | Tensor, most: int = MOST_NUMBERS) -> NDArray[np.float64]:
     """A float64 copy on the host, which later changes to `values` do not reach."""
+    at_most("numbers in one array", math.prod(getattr(values, "shape", ())), most)
     if isinstance(values, Tensor):
         values = values.detach().cpu().double().numpy()
     return np.array(values, dtype=np.float64, order="C")
 
 
-def finite_array(name: str, values: ArrayLike | Tensor) -> NDArray[np.float64]:
-    array = as_array(values)
+def finite_array(
+    name: str, values: ArrayLike | Tensor, most: int = MOST_NUMBERS
+) -> NDArray[np.float64]:
+    array = as_array(values, most)
     if not np.isfinite(array).all():
         raise ValueError(f"{name} must be finite, but holds {array[~np.isfinite(array)][0]}")
     return array

@@ -124,7 +124,7 @@ def linear_program(maximize, first_bound=None):
 def highs_program(maximize):
     # HiGHS leaves a free variable with no cost at 0, which is optimal but no vertex.
     oracle, vertices = linear_program(maximize, first_bound=-10)
-    oracle._simplex = None
+    oracle._program.solver.simplex = None
     return oracle, vertices
 
 

@@ -54,9 +54,11 @@ def _decision_names(model: DecisionModel, item_names: list[str] | None) -> list[
 @torch.no_grad()
 def _decide(model: DecisionModel, features: Tensor) -> Iterator[list[str]]:
     oracle = model.oracle
-    for batch in features.split(_ROWS_AT_ONCE):
-        # In float64 a decision at a bound such as 0.1 is written as that bound.
-        lifted = oracle._lift(model.predictor(batch).double(), "predicted costs")
+    predicted = torch.cat([model.predictor(batch) for batch in features.split(_ROWS_AT_ONCE)])
+    # In float64 a decision at a bound such as 0.1 is written as that bound.
+    for lifted in oracle._lift_to_decide(predicted.double(), "predicted costs").split(
+        _ROWS_AT_ONCE
+    ):
         variables = oracle._solve_variables(lifted)
         objectives = oracle._sign * (lifted * oracle._lift_variables(variables)).sum(-1)
         if oracle._naming is not None:

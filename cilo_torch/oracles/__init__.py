@@ -1,7 +1,7 @@
 """Oracles map a batch of costs to a batch of best decisions."""
 
 from cilo_torch.oracles._assignment import Assignment
-from cilo_torch.oracles._base import Oracle
+from cilo_torch.oracles._base import LimitWarning, Oracle
 from cilo_torch.oracles._box import Box
 from cilo_torch.oracles._cvxpy import from_cvxpy
 from cilo_torch.oracles._file import from_file
@@ -18,6 +18,7 @@ __all__ = [
     "Box",
     "GridShortestPath",
     "Knapsack",
+    "LimitWarning",
     "LinearProgram",
     "Oracle",
     "ShortestPath",

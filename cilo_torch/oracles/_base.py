@@ -1,6 +1,7 @@
 """The contract that every oracle keeps."""
 
 import copy
+import warnings
 from functools import partial
 from typing import Any, Self
 
@@ -9,15 +10,21 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
-from cilo_torch._checks import finite_array, require_finite, whole_number
+from cilo_torch._checks import at_most, finite_array, require_finite, whole_number
 from cilo_torch.oracles._autograd import OptimalValue, eager, untracked
 from cilo_torch.oracles._naming import Naming
+from cilo_torch.oracles._ties import worst_of_ties
 
 TIE_TOLERANCE = 1e-6
+MOST_COSTS = 100_000_000
+
+
+class LimitWarning(RuntimeWarning):
+    """A decision stopped at a limit from `Oracle.with_limits`, since its costs had no best one."""
 
 
 class Oracle(nn.Module):
-    """Maps costs c to a decision w that minimises (or maximises) c·w over a fixed bounded set.
+    """Maps costs c to a decision w that minimises (or maximises) c·w over a fixed set.
 
     Attributes:
         dim: The number of costs in a row.
@@ -28,11 +35,14 @@ class Oracle(nn.Module):
     # thing too, the *lifted* problem: always a minimisation, and linear in its costs. Lifting
     # negates rewards, and turns an objective (Mc + d)·w into [c, 1]·[Mᵀw, d·w].
 
+    _has_limits = False
+
     def __init__(self, dim: int, *, maximize: bool = False) -> None:
         super().__init__()
         if not isinstance(maximize, bool | np.bool_):
             raise TypeError(f"maximize must be True or False, got {maximize!r}")
         self.dim = self._variable_count = whole_number("dim", dim)
+        at_most("costs in a row", self.dim, MOST_COSTS)
         self.maximize = bool(maximize)
         self._cost_map: NDArray[np.float64] | None = None
         self._known_costs: NDArray[np.float64] | None = None
@@ -42,13 +52,13 @@ class Oracle(nn.Module):
     @eager
     def forward(self, costs: Tensor) -> Tensor:
         """The best decisions, (..., dim) -> (..., dim), with no gradient."""
-        decisions = self._minimize(self._lift(costs))
+        decisions = self._minimize(self._lift_to_decide(costs))
         return self._unlift(decisions, costs)
 
     @eager
     def value(self, costs: Tensor) -> Tensor:
         """The best objective, (..., dim) -> (...). Its gradient is the decision."""
-        lifted = self._lift(costs)
+        lifted = self._lift_to_decide(costs)
         return self._sign * OptimalValue.apply(lifted, self._minimize(lifted))
 
     @eager
@@ -57,7 +67,10 @@ class Oracle(nn.Module):
 
         With each row of costs scaled to a largest magnitude of 1, a decision ties with the best
         when it loses at most `tol` in predicted objective for each unit it loses in true objective.
+        Where a row's costs differ widely in size, that loss must also be within `tol` of the
+        predicted costs in which the two decisions differ, so a huge cost elsewhere has no say.
         """
+        self._lift_to_decide(predicted, "predicted costs")
         decisions = self._minimize_worst(*self._lift_pair(predicted, true), tol)
         return self._unlift(decisions, predicted)
 
@@ -67,7 +80,7 @@ class Oracle(nn.Module):
 
         Under a `cost_map` these are w, where calling the oracle gives Mᵀw.
         """
-        variables = untracked(self._solve_variables, self._lift(costs))
+        variables = untracked(self._solve_variables, self._lift_to_decide(costs))
         return {"decision": variables} if self._naming is None else self._naming.arrays(variables)
 
     def with_objective(
@@ -91,6 +104,21 @@ class Oracle(nn.Module):
             oracle._set_objective(oracle._cost_map, self._known_costs + added)
         return oracle
 
+    def with_limits(self, costs: Tensor) -> Self:
+        """A copy for training on an unbounded set. For a bounded set it is the oracle itself.
+
+        Each variable that has no bound gets a limit, at least ten times beyond its values in the
+        best decisions for these `costs`. A row that has a best decision still gets it. A row that
+        has none gets the best one within the limits, with a `LimitWarning` in place of an error.
+        Limits from an earlier call are never narrowed.
+        """
+        return self
+
+    @property
+    def open_variables(self) -> list[str]:
+        """The variables that a predicted cost can send to infinity. A bounded set has none."""
+        return []
+
     def extra_repr(self) -> str:
         return f"dim={self.dim}, maximize={self.maximize}"
 
@@ -106,8 +134,12 @@ class Oracle(nn.Module):
         raise NotImplementedError
 
     def _solve_worst(self, predicted: Tensor, true: Tensor, tol: float) -> Tensor:
-        """Break ties for the worse. The rows are float64, each of unit size or zero."""
+        """Break ties for the worse. The rows are float64, and of at most unit size."""
         return self._solve(torch.add(predicted, true, alpha=-tol))
+
+    def _runaways(self, lifted: Tensor) -> tuple[list[int], str]:
+        """The rows that have no best decision, and the cause in the first. Solves limit them."""
+        return [], ""
 
     def _arguments(self) -> dict[str, Any]:
         """Plain data from which the constructor rebuilds this oracle, less `maximize`."""
@@ -139,6 +171,29 @@ class Oracle(nn.Module):
             costs = nn.functional.pad(costs, (0, 1), value=1.0)
         return -costs if self.maximize else costs
 
+    def _lift_to_decide(self, costs: Tensor, name: str = "costs") -> Tensor:
+        lifted = self._lift(costs, name)
+        self._require_bounded(lifted, name, self._has_limits)
+        return lifted
+
+    def _require_bounded(self, lifted: Tensor, name: str = "costs", warn: bool = False) -> None:
+        def check(lifted: Tensor) -> None:
+            rows, cause = self._runaways(lifted)
+            if not rows:
+                return
+            others = f" (and {len(rows) - 1} more)" * (len(rows) > 1)
+            message = f"row {rows[0]}{others} of the {name} makes the problem unbounded: {cause}"
+            if not warn:
+                raise ValueError(f"{message}. Check the signs of those costs, or give it a bound")
+            warnings.warn(
+                f"{message}. The decision stops at the limit that was set for training, so check "
+                "it before you use it, or give the variable a bound",
+                LimitWarning,
+                stacklevel=2,
+            )
+
+        untracked(check, lifted)
+
     def _lift_pair(self, predicted: Tensor, true: Tensor) -> tuple[Tensor, Tensor]:
         """Lift predicted and true costs to one dtype. The true costs are a target: no gradient."""
         if np.shape(predicted) != np.shape(true):
@@ -155,6 +210,7 @@ class Oracle(nn.Module):
     def _best(self, true: Tensor, decisions: Tensor | None) -> Tensor:
         """The lifted decisions for lifted true costs: the caller's, where those are enough."""
         if decisions is None:
+            self._require_bounded(true, "true costs")
             return self._minimize(true)
         expected = (*true.shape[:-1], self.dim)
         if decisions.shape not in (expected, true.shape):
@@ -178,7 +234,8 @@ class Oracle(nn.Module):
 
         def solve(*pair: Tensor) -> Tensor:
             first, second = (unit_rows(self._variable_costs(costs.double())) for costs in pair)
-            return self._solve_worst(first, second, tol).reshape(*pair[0].shape[:-1], -1)
+            worst = worst_of_ties(self._solve, self._solve_worst, first, second, tol)
+            return worst.reshape(*pair[0].shape[:-1], -1)
 
         if predicted.numel() == 0:
             return torch.zeros_like(predicted, dtype=torch.float64)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from cilo_torch._checks import finite_array, whole_number
-from cilo_torch.oracles._base import Oracle
+from cilo_torch.oracles._base import MOST_COSTS, Oracle
 from cilo_torch.oracles._kernel import Floats, kernel, run_kernel
 
 
@@ -33,7 +33,7 @@ class Box(Oracle):
         dim: int | None = None,
         maximize: bool = False,
     ) -> None:
-        bounds = finite_array("lower", lower), finite_array("upper", upper)
+        bounds = finite_array("lower", lower, MOST_COSTS), finite_array("upper", upper, MOST_COSTS)
         shapes = {bound.shape for bound in bounds if bound.ndim}
         if dim is not None:
             shapes.add((whole_number("dim", dim),))

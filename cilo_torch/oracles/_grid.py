@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from cilo_torch._checks import whole_number
+from cilo_torch._checks import at_most, whole_number
 from cilo_torch.oracles._kernel import Floats, kernel, run_kernel
-from cilo_torch.oracles._shortest_path import ShortestPath
+from cilo_torch.oracles._shortest_path import MOST_ARCS, ShortestPath
 
 
 class GridShortestPath(ShortestPath):
@@ -29,6 +29,7 @@ class GridShortestPath(ShortestPath):
         nodes = height * width
         if nodes == 1:
             raise ValueError("a 1×1 grid has no arcs")
+        at_most("arcs in a graph", 2 * nodes - height - width, MOST_ARCS)
         edges = []
         for first in range(0, nodes, width):
             edges += [(node, node + 1) for node in range(first, first + width - 1)]

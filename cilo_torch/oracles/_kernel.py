@@ -1,9 +1,12 @@
 """Compiling CPU kernels and running them over rows."""
 
+import hashlib
+import inspect
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -25,10 +28,19 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     numba's own parallel mode would load a second OpenMP, change torch's thread count and kill
     forked workers.
     """
+    # numba files its cache under this name, and notices changes only to the kernel's own file.
+    function.__qualname__ += "_" + _digest_of_sources(Path(inspect.getfile(function)).parent)
     try:
         return numba.njit(nogil=True, cache=True, error_model="numpy")(function)
     except RuntimeError:  # No cache folder is writable.
         return numba.njit(nogil=True, error_model="numpy")(function)
+
+
+@cache
+def _digest_of_sources(folder: Path) -> str:
+    """A kernel takes its parts and constants from its own folder, and its options from here."""
+    sources = (path.read_bytes() for path in [Path(__file__), *sorted(folder.glob("*.py"))])
+    return hashlib.sha256(b"".join(sources)).hexdigest()[:12]
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:

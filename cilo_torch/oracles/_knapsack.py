@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from cilo_torch._checks import finite_array
-from cilo_torch.oracles._base import Oracle
+from cilo_torch.oracles._base import MOST_COSTS, Oracle
 from cilo_torch.oracles._kernel import Floats, Indices, kernel, run_kernel
 from cilo_torch.oracles._linear_program import LinearProgram
 
@@ -41,7 +41,7 @@ class Knapsack(Oracle):
         *,
         maximize: bool,
     ) -> None:
-        rows = np.atleast_2d(finite_array("weights", weights))
+        rows = np.atleast_2d(finite_array("weights", weights, MOST_COSTS))
         limits = np.atleast_1d(finite_array("capacity", capacity))
         if rows.ndim != 2 or not rows.size or limits.shape != (len(rows),):
             raise ValueError(
@@ -69,11 +69,6 @@ class Knapsack(Oracle):
             return self._program._solve(costs)
         rows = max(_CHUNK_CELLS // ((len(self._units) + 32) * (self._room + 1)), 1)
         return torch.cat([self._pack_chunk(chunk) for chunk in costs.split(rows)])
-
-    def _solve_worst(self, predicted: Tensor, true: Tensor, tol: float) -> Tensor:
-        if self._program is not None:
-            return self._program._solve_worst(predicted, true, tol)
-        return super()._solve_worst(predicted, true, tol)
 
     def _pack_chunk(self, costs: Tensor) -> Tensor:
         size = self._room + 1

@@ -1,5 +1,6 @@
-"""Any bounded linear or integer program."""
+"""Any linear or integer program."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -7,13 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cilo_torch._checks import as_array
 from cilo_torch.oracles._base import Oracle
-from cilo_torch.oracles._lp.choice import choose_simplex
-from cilo_torch.oracles._lp.highs import Highs, require_bounded, require_feasible, solve_each
 from cilo_torch.oracles._lp.polytope import Polytope, Vector
-from cilo_torch.oracles._lp.tableau import Tableau
-from cilo_torch.oracles._lp.tensor import TensorSimplex
+from cilo_torch.oracles._lp.program import Program
 from cilo_torch.oracles._naming import Naming
 
 
@@ -22,6 +19,7 @@ class LinearProgram(Oracle):
 
     A batched simplex method starts every row from one feasible basis, and certifies its answer.
     HiGHS solves any row that fails, every integer program, and problems too large for a tableau.
+    The set may be unbounded. Only a row of costs that has no best decision is then an error.
 
     >>> LinearProgram(A_ub=[[1, 2]], b_ub=[4], maximize=True)(torch.tensor([1.0, 3.0]))
     tensor([0., 2.])
@@ -76,29 +74,51 @@ class LinearProgram(Oracle):
     ) -> None:
         """Check the problem, and find its starting basis.
 
-        Variables with no name stand for convex terms such as |w|. They may be unbounded, in the
-        direction that their `epigraph_costs` penalise.
+        Variables with no name stand for convex terms such as |w|. They get no limits, since they
+        are unbounded only in the direction that their `epigraph_costs` penalise.
         """
         count = len(polytope.lower)
         Oracle.__init__(self, count, maximize=maximize)
         self._naming, self._epigraph_costs = naming, epigraph_costs
         named = np.ones(count, bool) if naming is None else naming.covers(count)
-        name_of = "variable {}".format if naming is None else naming.label
-        polytope = polytope.normalized(name_of)
-        require_feasible(polytope, row_name)
-        self._polytope = polytope.without_free_rows()
-        require_bounded(self._polytope, named, name_of)
-
-        # Users' costs are mostly positive, and their rewards too.
-        known = np.zeros(count) if epigraph_costs is None else epigraph_costs
-        self._simplex = choose_simplex(self._polytope, np.where(named, self._sign, 0.0), known)
+        self._program = Program(
+            polytope,
+            "variable {}".format if naming is None else naming.label,
+            row_name,
+            named,
+            # Users' costs are mostly positive, and their rewards too.
+            np.where(named, self._sign, 0.0),
+            np.zeros(count) if epigraph_costs is None else epigraph_costs,
+        )
+        self._polytope = self._program.polytope
         movable = self._polytope.lower < self._polytope.upper
         self._movable = None if movable.all() else movable
-        self._on_device: dict[torch.device, TensorSimplex] = {}
         self.solved_rows = self.highs_rows = 0
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_on_device": {}}
+    def with_limits(self, costs: Tensor) -> Self:
+        if self._program.rays is None:
+            return self
+        lifted = self._lift(costs).double().cpu()
+        self._require_bounded(lifted)
+        oracle = copy.deepcopy(self)
+        oracle._program.limit_beyond(self._solve_variables(lifted).flatten(0, -2).numpy())
+        if self._has_limits:
+            oracle._program.limit_to(np.maximum(oracle._program.limits, self._program.limits))
+        oracle._has_limits = True
+        return oracle
+
+    @property
+    def open_variables(self) -> list[str]:
+        if self._program.rays is None:
+            return []
+        is_predicted = True if self._cost_map is None else self._cost_map.any(1)
+        places = np.flatnonzero(self._program.rays.runs & is_predicted)
+        return self._program.wording.variable_names(places)
+
+    def _runaways(self, lifted: Tensor) -> tuple[list[int], str]:
+        if self._program.rays is None:
+            return [], ""
+        return self._program.runaways(self._penalizing(self._variable_costs(lifted)))
 
     def _variable_costs(self, lifted: Tensor) -> Tensor:
         # A fixed variable's cost changes no decision, so it must not set the scale of a row.
@@ -106,63 +126,43 @@ class LinearProgram(Oracle):
         return costs if self._movable is None else costs * self._constant("_movable", costs)
 
     def _solve_cpu(self, costs: Tensor) -> Tensor:
-        return self._solve_on(None, costs, Highs.solve_in_turn)
+        return self._solve_counted(costs, with_tensors=False)
 
     def _solve_tensor(self, costs: Tensor) -> Tensor:
-        return self._solve_on(costs.device, costs, Highs.solve_in_turn)
+        return self._solve_counted(costs, with_tensors=True)
 
-    def _solve_worst(self, predicted: Tensor, true: Tensor, tol: float) -> Tensor:
-        # The batched method's tolerances are fine enough for one stage, and HiGHS's are not.
-        def in_two_stages(highs: Highs, costs: Vector, true: Vector) -> Vector:
-            return highs.solve_worst(costs + tol * true, true, tol)
-
-        device = None if predicted.is_cpu else predicted.device
-        return self._solve_on(device, torch.add(predicted, true, alpha=-tol), in_two_stages, true)
-
-    def _solve_on(
-        self, device: torch.device | None, costs: Tensor, rest: Callable[..., Vector], *more: Tensor
-    ) -> Tensor:
-        """Run tensor code on a device, or else the kernel. HiGHS solves the `rest`, row by row."""
-        if self._epigraph_costs is not None:
-            # Losses also ask for the worst decisions, which must not run off along an epigraph.
-            penalties = self._constant("_epigraph_costs", costs)
-            costs = torch.where(costs * penalties < 0, 0.0, costs)
+    def _solve_counted(self, costs: Tensor, with_tensors: bool) -> Tensor:
+        before = self._program.solver.highs_rows
+        decisions = self._program.solve(self._penalizing(costs), with_tensors)
         self.solved_rows += len(costs)
-        if self._simplex is None:
-            decisions, left = torch.empty_like(costs), costs.new_ones(len(costs), dtype=torch.bool)
-        else:
-            start = self._simplex.start
-            simplex = self._simplex if device is None else self._simplex_on(device, start)
-            decisions, certified = simplex.solve(costs)
-            decisions = decisions.to(costs.dtype)
-            if certified.all():
-                return decisions
-            left = ~certified
-        rows = [as_array(tensor[left]) for tensor in (costs, *more)]
-        self.highs_rows += len(rows[0])
-        decisions[left] = torch.from_numpy(solve_each(self._polytope, rest, *rows)).to(decisions)
-        return decisions
+        self.highs_rows += self._program.solver.highs_rows - before
+        return decisions.to(costs.dtype)
 
-    def _simplex_on(self, device: torch.device, start: Tableau) -> TensorSimplex:
-        if device not in self._on_device:
-            with torch.inference_mode(False):
-                self._on_device[device] = TensorSimplex(start, device)
-        return self._on_device[device]
+    def _penalizing(self, costs: Tensor) -> Tensor:
+        """Losses also ask for the worst decisions, which must not run off along an epigraph."""
+        if self._epigraph_costs is None:
+            return costs
+        return torch.where(costs * self._constant("_epigraph_costs", costs) < 0, 0.0, costs)
 
     def _arguments(self) -> dict[str, Any]:
         epigraph = self._epigraph_costs
         return {
-            "polytope": self._polytope.stored(),
+            "polytope": self._program.wording.stated.stored(),
             "naming": self._naming and self._naming.stored(),
             "epigraph_costs": None if epigraph is None else torch.tensor(epigraph),
+            "limits": torch.tensor(self._program.limits) if self._has_limits else None,
         }
 
     @classmethod
     def _from_arguments(cls, arguments: dict[str, Any], maximize: bool) -> Self:
         naming, epigraph = arguments["naming"], arguments["epigraph_costs"]
-        return cls._of(
+        oracle = cls._of(
             Polytope.from_stored(arguments["polytope"]),
             maximize,
             naming and Naming.from_stored(naming),
             epigraph_costs=None if epigraph is None else epigraph.numpy(),
         )
+        if arguments.get("limits") is not None:
+            oracle._program.limit_to(arguments["limits"].numpy())
+            oracle._has_limits = True
+        return oracle

@@ -3,15 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
-from itertools import groupby
+from itertools import groupby, islice
+from operator import length_hint
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from cilo_torch._checks import at_most
 from cilo_torch.oracles._base import Oracle
 from cilo_torch.oracles._kernel import Floats, Indices, kernel, run_kernel
+
+MOST_ARCS = 10_000_000
 
 
 class ShortestPath(Oracle):
@@ -31,7 +35,9 @@ class ShortestPath(Oracle):
     def __init__(
         self, edges: Iterable[Any], source: Any, target: Any, *, maximize: bool = False
     ) -> None:
-        arcs = [_plain(edge) for edge in edges]
+        at_most("arcs in a graph", length_hint(edges), MOST_ARCS)
+        arcs = [_plain(edge) for edge in islice(edges, MOST_ARCS + 1)]
+        at_most("or more arcs in a graph", len(arcs), MOST_ARCS)
         for index, arc in enumerate(arcs):
             if not isinstance(arc, tuple) or len(arc) != 2:
                 raise ValueError(f"edge {index} must be a (tail, head) pair, got {arc!r}")
@@ -69,7 +75,7 @@ class ShortestPath(Oracle):
         rows, no_arc = costs.shape
         tails, padded = self._constant("_tails", costs), self._constant("_padded_arcs", costs)
         sizes = [nodes * width for nodes, width in self._layers]
-        distance = costs.new_zeros(len(self._starts) - 1, rows)
+        distance = costs.new_zeros(len(self._starts) - 1, rows, dtype=torch.float64)
         last_arc = torch.full_like(distance, no_arc, dtype=torch.long)
         start = 1
         for (nodes, width), arcs, arc_tails, arc_costs in zip(

@@ -22,7 +22,7 @@ _PREDICTORS = {name: getattr(predictors, name) for name in predictors.__all__}
 _ORACLES = {
     name: kind
     for name in oracles.__all__
-    if isinstance(kind := getattr(oracles, name), type) and kind is not Oracle
+    if isinstance(kind := getattr(oracles, name), type) and Oracle in kind.__mro__[1:]
 }
 
 

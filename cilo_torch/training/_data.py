@@ -138,5 +138,7 @@ def _solved(name: str, split: Split, oracle: Oracle) -> tuple[Tensor, ...]:
         )
     require_finite(f"{name} features", features)
     # Lifted decisions carry their known cost, so losses need not solve for it again.
-    decisions = oracle._minimize(oracle._lift(costs, f"{name} costs"))
+    lifted = oracle._lift(costs, f"{name} costs")
+    oracle._require_bounded(lifted, f"{name} costs")
+    decisions = oracle._minimize(lifted)
     return features, costs.to(decisions.dtype), decisions

@@ -99,7 +99,9 @@ def _fingerprint(model: Scaled, oracle: Oracle, data: DecisionData, plan: object
     digest = hashlib.sha256(repr((model, oracle, data.batch_size, data.seed, plan)).encode())
     tensors = [tensor for split in data._splits.values() for tensor in split]
     # The splits hold the best decisions. With the worst ones, they tell oracles apart.
-    tensors += [oracle(-data._splits["train"][1][:16]), *model.buffers()]
+    opposite = -data._splits["train"][1][:16]
+    tensors += [oracle._unlift(oracle._minimize(oracle._lift(opposite)), opposite)]
+    tensors += model.buffers()
     if not has_closed_form(model):
         tensors += model.parameters()
     for tensor in tensors:

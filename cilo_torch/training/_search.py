@@ -30,6 +30,7 @@ from cilo_torch.training._fitting import (
 )
 from cilo_torch.training._journal import Journal, plain
 from cilo_torch.training._least_squares import fit_least_squares, has_closed_form
+from cilo_torch.training._limits import limited_for_training
 from cilo_torch.training._methods import DEFAULT_METHODS, METHODS, Settings
 from cilo_torch.training._module import DecisionModule
 from cilo_torch.training._options import TrainerOptions
@@ -87,6 +88,7 @@ def search(
         directory = trainer.get("default_root_dir")
     data = DecisionData(oracle, train, val, test, batch_size=batch_size, seed=seed)
     features, costs, _ = data._on_device("train")
+    oracle = limited_for_training(oracle, costs)
     model = copy_of(predictor).to(features.device)
     if not isinstance(model, Scaled):
         model = Scaled.from_data(model, features, costs, rescale=scale)

@@ -8,6 +8,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from cilo_torch import oracles
 from tests import problems
 
 
@@ -20,8 +21,7 @@ def path(request):
 def problem(request, maximize, path, monkeypatch):
     problem = problems.make(request.param, maximize)
     if path == "tensor":
-        kind = type(problem.oracle)
-        monkeypatch.setattr(kind, "_solve_cpu", kind._solve_tensor)
+        monkeypatch.setattr(oracles.Oracle, "_solve", lambda self, costs: self._solve_tensor(costs))
     return problem
 
 
@@ -95,6 +95,38 @@ def test_ties_go_to_the_worst_decision(problem):
     tied = objectives <= objectives.amin(1, keepdim=True) + 1e-9
     worst = problem.objectives(true).where(tied, -torch.inf).argmax(1)
     assert_close(problem.oracle.worst_tied(predicted, true), problem.vertices[worst])
+
+
+@pytest.mark.parametrize("huge", [1e4, 1e9, 1e15])
+@pytest.mark.parametrize("where", ["predicted", "true", "both"])
+def test_a_huge_cost_hides_no_other_cost_and_no_tie(problem, huge, where):
+    vertices = problem.vertices
+    # The first decision that can be 0 and no less is ruled out, like a closed road.
+    closable = ((vertices.amin(0).abs() < 1e-9) & (vertices.amax(0) > 0.1)).nonzero()[:1, 0]
+    predicted, true = problem.costs(12).round(), problem.costs(12)
+    for name, costs in (("predicted", predicted), ("true", true)):
+        if where in (name, "both"):
+            costs[:, closable] = problem.sign * huge
+    problem.vertices = vertices.where(vertices.abs() > 1e-9, 0.0)
+    objectives, paid = problem.objectives(predicted), problem.objectives(true)
+    tied = objectives <= objectives.amin(1, keepdim=True) + 1e-9
+
+    def vertex_of(decisions):
+        return torch.cdist(decisions, vertices) < 1e-6
+
+    assert (vertex_of(problem.oracle(predicted)) & tied).any(1).all()
+    is_chosen = vertex_of(problem.oracle.worst_tied(predicted, true)) & tied
+    reached, worst = (paid.where(among, -torch.inf).amax(1) for among in (is_chosen, tied))
+    assert_close(reached, worst, rtol=1e-3, atol=0)
+
+
+def test_the_tensor_cases_run_no_kernel(problem, path, monkeypatch):
+    calls = []
+    for module in (oracles._kernel, oracles._lp.cpu):
+        run = module.over_rows
+        monkeypatch.setattr(module, "over_rows", lambda *a, run=run: calls.append(run(*a)))
+    problem.oracle.worst_tied(problem.costs(3), problem.costs(3))
+    assert path == "kernel" or not calls
 
 
 def test_pickles_and_copies(problem):

@@ -180,7 +180,6 @@ COST, W = cp.Parameter(2, name="c"), cp.Variable(2, name="w")
 @pytest.mark.parametrize(
     ("objective", "limits", "message"),
     [
-        (COST @ W, [W >= 0, W[0] <= 1], r"unbounded.*w\[1\]"),
         (COST @ W, [cp.square(W[0]) <= W[1]], r"unbounded.*w\["),
         (COST @ W, [W >= 1, cp.sum(W) <= 1], "infeasible"),
         (COST @ W, [W >= 1, cp.norm(W) <= 1], "infeasible"),
@@ -200,3 +199,9 @@ COST, W = cp.Parameter(2, name="c"), cp.Variable(2, name="w")
 def test_bad_problems_are_refused_with_the_cause(objective, limits, message):
     with pytest.raises(ValueError, match=message):
         from_cvxpy(cp.Problem(cp.Minimize(objective), limits), COST)
+
+
+def test_an_unbounded_row_names_the_variable():
+    problem = cp.Problem(cp.Minimize(COST @ W), [W >= 0, W[0] <= 1])
+    with pytest.raises(ValueError, match=r"unbounded: w\[1\] can rise"):
+        from_cvxpy(problem, COST)(-torch.ones(2))

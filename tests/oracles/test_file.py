@@ -91,7 +91,6 @@ def test_unpredicted_variables_keep_their_costs(shop):
         ("shop.txt", LP, r"must be named \.lp or \.mps"),
         ("shop.lp", "", "cannot read .* as LP"),
         ("shop.mps", LP, "cannot read .* as MPS"),
-        ("shop.lp", LP.replace(" wood <= 9.25\n", ""), "unbounded.*wood"),
         ("shop.lp", LP.replace(">= -1", ">= 5"), "infeasible"),
         ("shop.lp", LP.replace("+ 7", "+ [ -2 wood^2 ] / 2"), "quadratic"),
         ("shop.lp", LP.replace("General", "Semi-continuous\n wood\nGeneral"), "wood is semi"),

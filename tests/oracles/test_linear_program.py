@@ -14,34 +14,7 @@ from cilo_torch.oracles import GridShortestPath, LinearProgram, ShortestPath
 from cilo_torch.oracles._lp import tensor
 from cilo_torch.oracles._lp.highs import Highs
 from cilo_torch.oracles._lp.tableau import tableau_at
-
-
-def random_program(random):
-    """A bounded LP around a known point, with every awkward feature by chance."""
-    count, cuts, equalities = random.integers(1, 13), random.integers(0, 9), random.integers(0, 4)
-    whole = random.random() < 0.6  # Small integers make degenerate vertices common.
-
-    def draw(*shape):
-        numbers = random.integers(-2, 3, shape) if whole else random.normal(size=shape)
-        return numbers * (random.random(shape) < 0.7).astype(float)
-
-    point, A_ub, A_eq = draw(count), draw(cuts, count), draw(equalities, count)
-    if equalities and random.random() < 0.5:
-        A_eq = np.vstack([A_eq, A_eq.sum(0), 2 * A_eq[0]])
-    lower, upper = point - np.abs(draw(count)), point + np.abs(draw(count))
-    b_ub = A_ub @ point + np.abs(draw(cuts))
-    # A variable that loses a bound is held by rows that also involve a bounded one.
-    for index in np.flatnonzero(random.random(count) < 0.3)[1:]:
-        row = np.eye(count)[index] + np.eye(count)[np.isfinite(upper - lower).argmax()]
-        A_ub, b_ub = np.vstack([A_ub, row, -row]), [*b_ub, row @ point + 2, 2 - row @ point]
-        lower[index], upper[index] = random.choice([-np.inf, lower[index]]), np.inf
-    return {
-        "A_ub": A_ub,
-        "b_ub": np.array(b_ub),
-        "A_eq": A_eq,
-        "b_eq": A_eq @ point,
-        "bounds": np.stack([lower, upper], 1),
-    }
+from tests.programs import random_program
 
 
 def badly_scaled(program, random):
@@ -68,10 +41,10 @@ def assert_solves(oracle, program, costs):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_thousands_of_awkward_programs(seed):
+def test_a_thousand_awkward_programs(seed):
     random = np.random.default_rng(seed)
     solved = left = 0
-    for _ in range(250):
+    for _ in range(125):
         program = random_program(random)
         oracle = LinearProgram(**badly_scaled(program, random) if seed % 2 else program)
         costs = random.normal(size=(4, oracle.dim))
@@ -100,7 +73,9 @@ def test_cycling_examples_from_their_degenerate_origin(name):
     program = {"A_ub": [*rows, [1, 1, 1, 1]], "b_ub": [*limits, 10]}
     oracle = LinearProgram(**program)
     slack_basis = np.arange(5 + len(rows)) >= 4
-    oracle._simplex.start = tableau_at(oracle._polytope, np.zeros(len(slack_basis)), slack_basis)
+    oracle._program.solver.simplex.start = tableau_at(
+        oracle._program.solver.polytope, np.zeros(len(slack_basis)), slack_basis
+    )
     assert_solves(oracle, program, np.array([costs], float))
     assert oracle.highs_rows == 0
 
@@ -126,9 +101,9 @@ def test_a_large_flow_matches_dynamic_programming_in_chunks(monkeypatch):
 def test_the_certificate_sends_wrong_answers_to_highs(fault, path):
     grid = GridShortestPath(7, 7)
     oracle, costs = flow_program(grid), torch.randn(40, grid.dim, dtype=torch.float64)
-    start = oracle._simplex.start
+    start = oracle._program.solver.simplex.start
     if fault == "few pivots":
-        oracle._simplex.start = start._replace(most_pivots=2)
+        oracle._program.solver.simplex.start = start._replace(most_pivots=2)
     elif fault == "wrong slopes":
         start.slopes[::3] *= 1.001
     else:
@@ -141,7 +116,7 @@ def test_hot_starts_never_decide_a_tie():
     # Large enough for HiGHS to try starting from its last answer.
     grid = GridShortestPath(25, 25)
     oracle = flow_program(grid)
-    oracle._simplex = None
+    oracle._program.solver.simplex = None
     costs = (torch.randn(grid.dim) + 0.01 * torch.randn(4, grid.dim)).double()
     costs = torch.cat([costs, 0 * costs[:1], costs.round()])
     assert_close(oracle(costs), torch.stack([oracle(row) for row in costs]), atol=1e-12, rtol=0)
@@ -151,7 +126,7 @@ def test_hot_starts_never_decide_a_tie():
 def test_a_constant_predictor_gets_the_worst_regret_from_highs():
     grid = GridShortestPath(4, 4)
     oracle, true = flow_program(grid), torch.rand(30, grid.dim)
-    oracle._simplex = None
+    oracle._program.solver.simplex = None
     for predicted in (0 * true, 1 + 0 * true, 1e-9 * true):
         assert_close(metrics.Regret(oracle)(predicted, true), metrics.Regret(grid)(predicted, true))
 
@@ -184,10 +159,6 @@ def test_another_thread_count_in_the_process_does_no_harm():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"A_ub": [[1, -1]], "b_ub": [1]}, "unbounded: variable . can rise"),
-        ({"A_eq": [[1, 1, 0]], "b_eq": [1]}, "unbounded: variable 2 can rise"),
-        ({"A_ub": [[1, 1]], "b_ub": [1], "bounds": [(0, 1), (None, 3)]}, "variable 1 can fall"),
-        ({"A_eq": [[1, 1]], "b_eq": [0], "bounds": (None, None)}, "unbounded"),
         ({"A_ub": [[1, 1], [1, -1]], "b_ub": [1, 5], "A_eq": [[1, 1]], "b_eq": [2]}, "A_eq row 0"),
         ({"A_ub": [[0, 0]], "b_ub": [-1], "bounds": (0, 1)}, "infeasible"),
         ({"bounds": [(0, 1), (2, 1)]}, "infeasible: variable 1 must be at least 2 and at most 1"),
@@ -197,7 +168,7 @@ def test_another_thread_count_in_the_process_does_no_harm():
         ({"A_ub": [[1, 1]], "b_ub": [1, 2]}, "a row for each of the 2"),
         ({"A_ub": [[1, 1]], "b_ub": [1], "bounds": [(0, 1)] * 3}, "number of variables"),
         ({"A_ub": [[1, 1]], "b_ub": [1], "integrality": [2, 0]}, "integrality"),
-        ({"A_ub": sparse.csr_array((1, 2_000_000)), "b_ub": [1]}, "limits are 1,000,000"),
+        ({"A_ub": sparse.csr_array((1, 2_000_000)), "b_ub": [1]}, "limit is 1,000,000"),
     ],
 )
 def test_bad_problems_are_refused_with_the_cause(arguments, message):

@@ -3,7 +3,8 @@
 import numpy as np
 
 from cilo_torch.oracles._kernel import Floats, inlined
-from cilo_torch.oracles._lp.tableau import ABSOLUTE_ERROR, RELATIVE_ERROR, ZERO, Tableau
+from cilo_torch.oracles._lp.tableau import ZERO, Tableau
+from cilo_torch.oracles._lp.tolerances import EPSILON, FEASIBILITY, OPTIMALITY, OWN_COST, ROUNDING
 from cilo_torch.oracles._lp.walk import Walk
 
 
@@ -30,8 +31,9 @@ def _read_vertex(start: Tableau, walk: Walk) -> None:
     for row in range(len(basic)):
         variable = np.uint64(basic[row])
         low, high = start.lower[variable], start.upper[variable]
-        rounding = ZERO / 100 * min(start.size, high - low)
-        value = high if values[row] > high - rounding else values[row]
+        rounding = ZERO / 10 * min(start.size, high - low)
+        value = values[row] if abs(values[row]) > rounding else 0.0
+        value = high if value > high - rounding else value
         point[variable] = low if value < low + rounding else value
 
 
@@ -40,10 +42,15 @@ def _certify(start: Tableau, walk: Walk, count: int) -> bool:
     """Whether the point is feasible, and duals prove it optimal, by the problem's own data."""
     matrix, duals = start.matrix, start.duals
     cost, point, scratch = walk.cost, walk.point, walk.scratch
-    explained, reduced, terms = 0, 1, 2
+    explained, reduced, terms, errors = 0, 1, 2, 3
+    smallest = 1.0
     for variable in range(len(cost)):
         scratch[explained, variable] = scratch[reduced, variable] = cost[variable]
-        scratch[terms, variable] = abs(cost[variable])
+        scratch[terms, variable] = size = abs(cost[variable])
+        smallest = min(smallest, size if size else 1.0)
+        value = point[variable]
+        is_inside = (start.lower[variable] < value) & (value < start.upper[variable])
+        scratch[errors, variable] = abs(value) * (FEASIBILITY if is_inside else ROUNDING)
     for column in range(len(walk.nonbasic)):
         if walk.directions[column]:
             scratch[explained, np.uint64(walk.nonbasic[column])] -= walk.reduced[column]
@@ -51,12 +58,10 @@ def _certify(start: Tableau, walk: Walk, count: int) -> bool:
     holds = True
     for row in range(len(cost) - count):
         entries = range(np.uint64(matrix.starts[row]), np.uint64(matrix.starts[row + 1]))
-        value = size = dual = 0.0
+        value = allowed = dual = 0.0
         for entry in entries:
-            term = matrix.values[entry] * point[matrix.columns[entry]]
-            value += term
-            size += abs(term)
-        allowed = RELATIVE_ERROR * size + ABSOLUTE_ERROR * start.size
+            value += matrix.values[entry] * point[matrix.columns[entry]]
+            allowed += abs(matrix.values[entry]) * scratch[errors, matrix.columns[entry]]
         above, below = value - start.lower[count + row], start.upper[count + row] - value
         holds &= (above >= -allowed) & (below >= -allowed)
         if min(above, below) > allowed:
@@ -70,8 +75,11 @@ def _certify(start: Tableau, walk: Walk, count: int) -> bool:
                 scratch[reduced, matrix.columns[entry]] -= term
                 scratch[terms, matrix.columns[entry]] += abs(term)
     for variable in range(count):
-        allowed = RELATIVE_ERROR * scratch[terms, variable] + ABSOLUTE_ERROR
+        own = abs(cost[variable]) + smallest
+        allowed = min(OPTIMALITY * (1 + scratch[terms, variable]), OWN_COST * own)
         value, slope = point[variable], scratch[reduced, variable]
+        # A cost far below the other terms is lost in this sum, and then the sum proves nothing.
+        allowed -= EPSILON * scratch[terms, variable]
         holds &= (slope <= allowed) | (value == start.lower[variable])
         holds &= (slope >= -allowed) | (value == start.upper[variable])
         holds &= (start.lower[variable] <= value) & (value <= start.upper[variable])

@@ -14,10 +14,13 @@ _TRIAL_ROWS = 8
 _LEAD, _ENTRIES_PER_LEAD = 3, 300_000
 
 
-def choose_simplex(polytope: Polytope, signs: Vector, known: Vector) -> CpuSimplex | None:
+def choose_simplex(
+    polytope: Polytope, signs: Vector, known: Vector, senses: tuple[int, ...] = (-1, 1)
+) -> CpuSimplex | None:
     """The simplex from the nearer of two vertices, or None where HiGHS would be quicker.
 
-    Trial costs are `known` plus random ones, which mostly have the given `signs`.
+    Trial costs are `known` plus random ones, which mostly have the given `signs`. The
+    vertices are the best for their mean, times each of the `senses`.
     """
     rows, count = polytope.matrix.shape
     equalities = int((polytope.row_lower == polytope.row_upper).sum())
@@ -27,9 +30,13 @@ def choose_simplex(polytope: Polytope, signs: Vector, known: Vector) -> CpuSimpl
     trial = signs * np.random.default_rng(0).uniform(-0.1, 1, (_TRIAL_ROWS, count))
     highs, starts = Highs(polytope), []
     # The worst vertex often has the sparser tableau, and so the shorter walks.
-    for costs in (-trial.mean(0), trial.mean(0)):
-        highs.solve(costs + known)
-        starts.append(CpuSimplex(tableau_at(polytope, *highs.basic_solution()), trial + known))
+    for sense in senses:
+        costs = sense * trial.mean(0) + known
+        if highs.run_afresh(costs / (np.abs(costs).max() or 1.0)) == "Optimal":
+            start = tableau_at(polytope, highs.solution()[0], highs.is_basic())
+            starts.append(CpuSimplex(start, trial + known))
+    if not starts:
+        return None
     best = min(starts, key=lambda simplex: simplex.work_per_row)
     lead = _LEAD + entries / _ENTRIES_PER_LEAD
     return best if highs.work() >= lead * best.work_per_row else None

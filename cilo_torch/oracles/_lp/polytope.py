@@ -9,11 +9,11 @@ import torch
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cilo_torch._checks import as_array, finite_array
+from cilo_torch._checks import as_array, at_most, finite_array
 
 Vector = NDArray[np.float64]
 
-MOST_VARIABLES, MOST_COEFFICIENTS = 1_000_000, 50_000_000
+MOST_VARIABLES, MOST_CONSTRAINTS, MOST_COEFFICIENTS = 1_000_000, 50_000_000, 50_000_000
 # Solvers, and files written for them, take a bound of this size to mean none.
 _INFINITE = 1e20
 
@@ -28,13 +28,6 @@ class Polytope:
     lower: Vector
     upper: Vector
     integer: NDArray[np.bool_]
-
-    def __post_init__(self) -> None:
-        if len(self.lower) > MOST_VARIABLES or self.matrix.nnz > MOST_COEFFICIENTS:
-            raise ValueError(
-                f"the problem has {len(self.lower):,} variables and {self.matrix.nnz:,} "
-                f"coefficients; the limits are {MOST_VARIABLES:,} and {MOST_COEFFICIENTS:,}"
-            )
 
     @classmethod
     def from_scipy(
@@ -61,6 +54,7 @@ class Polytope:
                 f"the arguments must agree on the number of variables, but give {widths or 'none'}"
             )
         (count,) = set(widths.values())
+        require_size(count, 0, 0)
         empty = sparse.csr_array((0, count)), np.zeros(0)
         (below, limits), (equal, targets) = (block or empty for block in blocks)
         return cls(
@@ -96,6 +90,7 @@ class Polytope:
 
     def normalized(self, name_of: Callable[[int], str]) -> Self:
         """The same set, with rows of unit size, and rows of one variable turned into bounds."""
+        require_size(len(self.lower), len(self.row_lower), self.matrix.nnz)
         matrix = self.matrix.copy()
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
@@ -119,15 +114,36 @@ class Polytope:
 
         # Rows that are now bounds stay in place as free rows, so that rows keep their numbers.
         row_lower[entries == 1], row_upper[entries == 1] = -np.inf, np.inf
-        # Scaling by a power of two rounds nothing.
-        scale = np.ldexp(1.0, -np.frexp(abs(matrix).max(axis=1).toarray().ravel())[1] + 1)
-        matrix.data *= np.repeat(scale, entries)
         # Where bounds cross by rounding alone, the stated ones hold.
         lower, upper = np.minimum(lower, upper).clip(*stated), upper.clip(*stated)
-        return type(self)(matrix, row_lower * scale, row_upper * scale, lower, upper, self.integer)
+        tidy = type(self)(matrix, row_lower, row_upper, lower, upper, self.integer)
+        return tidy.with_rows_divided_by(tidy.row_extremes()[1])
 
-    def without_free_rows(self) -> Self:
-        kept = np.isfinite(self.row_lower) | np.isfinite(self.row_upper)
+    def in_units(self, units: Vector) -> Self:
+        """The set of w / units, with rows of unit size."""
+        matrix = self.matrix.copy()
+        matrix.data *= units[matrix.indices]
+        scaled = replace(self, matrix=matrix, lower=self.lower / units, upper=self.upper / units)
+        return scaled.with_rows_divided_by(scaled.row_extremes()[1])
+
+    def row_extremes(self) -> tuple[Vector, Vector]:
+        """The smallest and largest magnitude of each row's coefficients, or 1 if it has none."""
+        starts, sizes = self.matrix.indptr, np.abs(self.matrix.data)
+        is_filled = np.diff(starts) > 0
+        smallest, largest = np.ones((2, len(is_filled)))
+        for extremes, choose in ((smallest, np.minimum), (largest, np.maximum)):
+            extremes[is_filled] = choose.reduceat(sizes, starts[:-1][is_filled])
+        return smallest, largest
+
+    def with_rows_divided_by(self, sizes: Vector) -> Self:
+        """Each size is first lowered to a power of two, so that nothing is rounded."""
+        scale, matrix = np.ldexp(1.0, 1 - np.frexp(sizes)[1]), self.matrix.copy()
+        matrix.data *= np.repeat(scale, np.diff(matrix.indptr))
+        return replace(
+            self, matrix=matrix, row_lower=self.row_lower * scale, row_upper=self.row_upper * scale
+        )
+
+    def with_rows(self, kept: NDArray[np.bool_] | NDArray[np.int64]) -> Self:
         return replace(
             self,
             matrix=self.matrix[kept],
@@ -136,12 +152,20 @@ class Polytope:
         )
 
 
+def require_size(variables: int, constraints: int, coefficients: int) -> None:
+    at_most("variables in a linear program", variables, MOST_VARIABLES)
+    at_most("constraints in a linear program", constraints, MOST_CONSTRAINTS)
+    at_most("coefficients in a linear program", coefficients, MOST_COEFFICIENTS)
+
+
 def _rows(kind: str, matrix: Any, limits: Any) -> tuple[sparse.csr_array, Vector] | None:
     names = f"A_{kind}", f"b_{kind}"
     if (matrix is None) != (limits is None):
         raise ValueError(f"give both {names[0]} and {names[1]}, or neither")
     if matrix is None:
         return None
+    if getattr(matrix, "ndim", 0) == 2:
+        require_size(matrix.shape[1], matrix.shape[0], matrix.nnz if sparse.issparse(matrix) else 0)
     if not sparse.issparse(matrix):
         matrix = as_array(matrix)
     limits = as_array(limits).ravel()

@@ -13,8 +13,6 @@ from cilo_torch.oracles._lp.polytope import Polytope, Vector
 # Costs and rows are of unit size. A smaller entry of a tableau is rounding, and so is a smaller
 # gain from an edge.
 ZERO, LEAST_GAIN = 1e-11, 1e-12
-# The certificate allows this error in a sum relative to its terms, and a far smaller one outright.
-RELATIVE_ERROR, ABSOLUTE_ERROR = 1e-9, 1e-11
 _NUDGE, _LEAST_PIVOT = 1e-10, 1e-7
 _VECTOR_WIDTH = 8
 
@@ -44,7 +42,7 @@ class Tableau(NamedTuple):
         nudged: The basic values, moved slightly inwards. The ratio test runs on these, which are
             never degenerate, so it cannot cycle.
         duals: Maps the costs less the reduced costs to the rows' dual values.
-        size: A typical value of a variable.
+        size: A small but typical value of a variable.
     """
 
     slopes: Vector
@@ -92,7 +90,7 @@ def tableau_at(polytope: Polytope, vertex: Vector, is_basic: NDArray[np.bool_]) 
     slopes, basic = slopes[movable[basic]], basic[movable[basic]]
     known = np.abs(vertex) if vertex.any() else np.abs(np.concatenate([lower, upper]))
     known = known[(known > 1e-9 * known.max(where=known < np.inf, initial=0)) & (known < np.inf)]
-    size = float(np.quantile(known, 0.25)) if known.size else 1.0
+    size = min(float(np.quantile(known, 0.25)), 16.0) if known.size else 1.0
     inwards = np.where(vertex - lower <= upper - vertex, 1, -1) * np.minimum(upper - lower, size)
     nudges = _NUDGE * np.random.default_rng(0).uniform(1, 2, len(basic)) * inwards[basic]
 

@@ -8,14 +8,8 @@ from scipy import sparse
 from torch import Tensor
 
 from cilo_torch.oracles._base import unit_rows
-from cilo_torch.oracles._lp.tableau import (
-    ABSOLUTE_ERROR,
-    LEAST_GAIN,
-    RELATIVE_ERROR,
-    ZERO,
-    Compressed,
-    Tableau,
-)
+from cilo_torch.oracles._lp.tableau import LEAST_GAIN, ZERO, Compressed, Tableau
+from cilo_torch.oracles._lp.tolerances import EPSILON, FEASIBILITY, OPTIMALITY, OWN_COST, ROUNDING
 
 # A chunk's tableaus hold at most this many numbers, 256 MB.
 _CHUNK_ENTRIES = 2**25
@@ -128,8 +122,9 @@ class TensorSimplex:
 
     def _vertices(self, walks: _Walks) -> Tensor:
         low, high = self.lower[walks.basic], self.upper[walks.basic]
-        rounding = ZERO / 100 * (high - low).clamp(max=self.size)
-        values = torch.where(walks.values > high - rounding, high, walks.values)
+        rounding = ZERO / 10 * (high - low).clamp(max=self.size)
+        values = torch.where(walks.values.abs() > rounding, walks.values, 0.0)
+        values = torch.where(values > high - rounding, high, values)
         values = torch.where(values < low + rounding, low, values)
         ends = torch.where(
             walks.directions > 0, self.lower[walks.nonbasic], self.upper[walks.nonbasic]
@@ -141,7 +136,8 @@ class TensorSimplex:
         """Whether each point is feasible, and duals prove it optimal, by the problem's own data."""
         count, sizes = self.count, self.matrix.abs()
         values = points @ self.matrix.T
-        allowed = RELATIVE_ERROR * (points.abs() @ sizes.T) + ABSOLUTE_ERROR * self.size
+        is_inside = (self.lower[:count] < points) & (points < self.upper[:count])
+        allowed = torch.where(is_inside, FEASIBILITY * points, ROUNDING * points).abs() @ sizes.T
         above, below = values - self.lower[count:-1], self.upper[count:-1] - values
         feasible = (torch.minimum(above, below) >= -allowed).all(1) & points.isfinite().all(1)
 
@@ -149,7 +145,9 @@ class TensorSimplex:
         duals = torch.where(torch.where(duals > 0, above, below) <= allowed, duals, 0.0)
         costs = costs[:, :count]
         reduced = costs - duals @ self.matrix
-        allowed = RELATIVE_ERROR * (costs.abs() + duals.abs() @ sizes) + ABSOLUTE_ERROR
+        terms = costs.abs() + duals.abs() @ sizes
+        own = costs.abs() + torch.where(costs == 0, 1.0, costs.abs()).amin(1, keepdim=True)
+        allowed = torch.minimum(OPTIMALITY * (1 + terms), OWN_COST * own) - EPSILON * terms
         cannot_fall = (reduced <= allowed) | (points == self.lower[:count])
         cannot_rise = (reduced >= -allowed) | (points == self.upper[:count])
         return feasible & (cannot_fall & cannot_rise).all(1)

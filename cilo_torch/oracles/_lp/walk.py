@@ -51,7 +51,7 @@ class Walk(NamedTuple):
             *_aligned(5, width),
             *np.empty((5, height + 1)),
             *np.zeros((2, total)),
-            np.empty((3, total)),
+            np.empty((4, total)),
         )
 
 

@@ -1,0 +1,63 @@
+"""Size limits, and the cache of compiled kernels."""
+
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from cilo_torch import oracles
+from cilo_torch.oracles import _kernel
+
+
+def huge(*shape):
+    return np.broadcast_to(1.0, shape)
+
+
+TOO_LARGE = {
+    "box": lambda: oracles.Box(0, 1, dim=10**10),
+    "box-bounds": lambda: oracles.Box(0, huge(2 * 10**8)),
+    "simplex": lambda: oracles.Simplex(10**10),
+    "top-k": lambda: oracles.TopK(10**10, 1, maximize=True),
+    "assignment": lambda: oracles.Assignment(10**5),
+    "grid": lambda: oracles.GridShortestPath(10**5, 10**5),
+    "graph": lambda: oracles.ShortestPath(huge(10**8, 2), 0, 1),
+    "knapsack": lambda: oracles.Knapsack(huge(10**9), 1, maximize=True),
+    "function": lambda: oracles.from_function(np.sign, 10**10),
+    "lp-dense": lambda: oracles.LinearProgram(huge(10**5, 10**5), huge(10**5)),
+    "lp-sparse": lambda: oracles.LinearProgram(sparse.coo_array((1, 10**10)), [1]),
+    "lp-rows": lambda: oracles.LinearProgram(sparse.coo_array((10**9, 1)), huge(10**9)),
+    "cost-map": lambda: oracles.Simplex(10**5).with_objective(cost_map=huge(10**5, 10**5)),
+}
+
+
+@pytest.mark.parametrize("name", TOO_LARGE)
+def test_a_size_past_the_limit_is_refused_before_memory_is_taken(name):
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match="the limit is"):
+            TOO_LARGE[name]()
+        assert tracemalloc.get_traced_memory()[1] < 10**7
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_kernel_is_compiled_again_when_only_its_helper_changes(tmp_path):
+    # The decorators alone, so that the processes need not import torch.
+    source = open(_kernel.__file__).read().replace("import torch\n", "")  # noqa: SIM115
+    (tmp_path / "tools.py").write_text(
+        source.replace("from torch import Tensor", "Tensor = object")
+    )
+    (tmp_path / "main.py").write_text(
+        "from tools import kernel\nfrom helper import part\n"
+        "@kernel\ndef whole():\n    return part()\n"
+    )
+    for answer in ("1", "22"):
+        (tmp_path / "helper.py").write_text(
+            f"from tools import inlined\n@inlined\ndef part():\n    return {answer}\n"
+        )
+        command = [sys.executable, "-c", "import main; print(main.whole())"]
+        assert subprocess.check_output(command, cwd=tmp_path, text=True).strip() == answer
+        assert list(tmp_path.rglob("*.nbc"))
