@@ -5,6 +5,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+# At this many standard deviations from zero, float32 rounds by about a thousandth of one.
+_LARGE_OFFSET = 2**14
+
 
 class Scaled(nn.Module):
     """Lets a predictor work near unit size while the whole maps raw features to raw costs.
@@ -42,9 +45,15 @@ class Scaled(nn.Module):
         *,
         flatten: bool = False,
         rescale: bool = True,
+        dtype: torch.dtype | None = None,
     ) -> "Scaled":
-        """Wrap `predictor`, with statistics from training data. It takes the data's precision."""
-        dtypes = {features.dtype, costs.dtype, *(p.dtype for p in predictor.parameters())}
+        """Wrap `predictor`, with statistics from training data.
+
+        It takes the data's precision, or `dtype` in place of the features'. A feature with a large
+        offset, such as seconds since 1970, is centred in float64 before it is narrowed. Where it
+        cannot be centred, the whole predictor is float64.
+        """
+        dtypes = {dtype or features.dtype, costs.dtype, *(p.dtype for p in predictor.parameters())}
         dtype = torch.float64 if torch.float64 in dtypes else torch.float32
         if not rescale:
             one = torch.ones(1, device=features.device)
@@ -53,15 +62,22 @@ class Scaled(nn.Module):
         width = features.shape[-1] if features.ndim in (2, 3) else 1
         columns = features.reshape(-1, width).double()
         deviation, mean = torch.std_mean(columns, 0, correction=0)
+        varies = columns.amax(0) > columns.amin(0)
+        is_precise = features.dtype in (torch.float64, torch.int64, torch.int32)
+        is_offset = varies & (mean.abs() > _LARGE_OFFSET * deviation) & is_precise
         # Without a bias, centring would change what the predictor can express. So would centring a
-        # constant column, which is the user's own intercept.
+        # constant column, which is the user's own intercept and can take up a large offset.
         has_bias = any("bias" in name for name, _ in predictor.named_parameters())
-        centred = has_bias & (columns.amax(0) > columns.amin(0))
+        has_intercept = (~varies & (mean != 0)).any()
+        centred = varies if has_bias else is_offset & has_intercept
         shift = torch.where(centred, mean, 0.0)
         scale = torch.where(centred, deviation, deviation.hypot(mean))
         cost_scale = costs.double().square().mean().sqrt()
         scale, cost_scale = (torch.where(size > 0, size, 1.0) for size in (scale, cost_scale))
-        return cls(predictor, shift, scale, cost_scale, flatten).to(dtype)
+        if (is_offset & ~centred).any():
+            dtype = torch.float64
+        shift = shift if is_offset.any() else shift.to(dtype)
+        return cls(predictor.to(dtype), shift, scale.to(dtype), cost_scale.to(dtype), flatten)
 
     def forward(self, features: Tensor) -> Tensor:
         costs = self.predictor(self.inputs(torch.as_tensor(features)))
