@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,11 +34,17 @@ def gather(
         pairs = zip(key_columns, key, strict=True)
         return "the group " + ", ".join(f"{sheet.header[column]}={cell}" for column, cell in pairs)
 
+    # An accented letter has two encodings, and a file that was pasted together may have both.
+    spellings = {normalize("NFC", label): label for label in items or ()}
+
+    def spelled(cell: str) -> str:
+        return cell if cell.isascii() else spellings.setdefault(normalize("NFC", cell), cell)
+
     groups: dict[Key, dict[str, int]] = defaultdict(dict)
-    for row, key in enumerate(keys):
+    for row, key in enumerate(tuple(map(spelled, cells)) for cells in keys):
         if "" in key:
             raise sheet.fault(row, key_columns[key.index("")], "the key is empty")
-        label = str(len(groups[key])) if labels is None else labels[row]
+        label = str(len(groups[key])) if labels is None else spelled(labels[row])
         if (first := groups[key].setdefault(label, row)) != row:
             problem = f"{describe(key)} already has item {label!r}, on {sheet.place(first)}"
             raise sheet.fault(row, None, problem)

@@ -4,7 +4,8 @@ import csv
 import logging
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
@@ -14,10 +15,21 @@ _TITLE_LINES = 50
 
 
 def matches(pattern: str, header: Sequence[str]) -> list[int]:
-    """Columns with exactly this name, else with it in any case or spacing, else that match it."""
+    """Columns with exactly this name, else with it in any case or spacing, else that match it.
+
+    Case counts only where the header has names that differ in nothing else.
+    """
     if pattern in header:
         return [index for index, name in enumerate(header) if name == pattern]
-    wanted, names = fold(pattern), list(enumerate(map(fold, header)))
+    loose, strict = (_matching(pattern, header, form) for form in (fold, _spaced))
+    taken = {fold(header[index]) for index in strict}
+    left_out = {fold(header[index]) for index in set(loose) - set(strict)}
+    is_an_array = bool(strict) and fold(pattern) in left_out
+    return strict if taken & left_out or is_an_array else loose
+
+
+def _matching(pattern: str, header: Sequence[str], form: Callable[[str], str]) -> list[int]:
+    wanted, names = form(pattern), list(enumerate(map(form, header)))
     return (
         [index for index, name in names if name == wanted]
         or [index for index, name in names if name and fnmatchcase(name, wanted)]
@@ -35,10 +47,31 @@ def choose(path: Path, patterns: Sequence[str], header: Sequence[str]) -> list[i
         )
     ordered = (_by_number(path, columns, header) for columns in found.values())
     chosen = list(dict.fromkeys(index for columns in ordered for index in columns))
+    uses = Counter(header)
     for index in chosen:
-        if header.count(header[index]) > 1:
+        if uses[header[index]] > 1:
             raise ValueError(f"{path} has several columns named {header[index]!r}")
+    _refuse_ambiguous_case(path, found, header)
     return chosen
+
+
+def _refuse_ambiguous_case(path: Path, found: dict[str, list[int]], header: Sequence[str]) -> None:
+    asked: dict[int, str] = {}
+    for pattern, columns in found.items():
+        if set("*?") & set(pattern):
+            continue
+        if len({fold(header[index]) for index in columns}) < len(columns):
+            names = ", ".join(repr(header[index]) for index in columns)[:200]
+            raise ValueError(
+                f"{path} has columns that differ only in case or spacing, so {pattern!r} could "
+                f"mean any of {names}; write the name exactly"
+            )
+        other = asked.setdefault(columns[0], pattern)
+        if other != pattern and fold(other) == fold(pattern):
+            raise ValueError(
+                f"{path} has one column {header[columns[0]]!r}, which cannot be both {other!r} "
+                f"and {pattern!r}"
+            )
 
 
 def find_header(
@@ -83,4 +116,8 @@ def _by_number(path: Path, columns: list[int], header: Sequence[str]) -> list[in
 
 
 def fold(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
+    return _spaced(name).casefold()
+
+
+def _spaced(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).split())

@@ -6,30 +6,43 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-MOST_BYTES, MOST_CELLS = 8 * 10**9, 500_000_000
-MISSING_MARKS = ("", "?", "na", "n/a", "#n/a", "nan", "null")
+from cilo_torch.data._notation import Notation
 
-Cells = tuple[list[NDArray[np.float64]], list[NDArray[np.object_]]]
+MOST_BYTES, MOST_CELLS, MOST_COLUMNS = 8 * 10**9, 500_000_000, 2_000_000
+
+Column = NDArray[np.float64]
+Cells = tuple[list[Column], list[NDArray[np.object_]]]
 
 
 class Sheet:
-    """Named columns of equal length.
-
-    Attributes:
-        missing: The marks of a missing value, in lower case.
-        ends_with_total: Whether the last row that was read is labelled as a total.
-    """
+    """Named columns of equal length."""
 
     header: list[str]
-    ends_with_total = False
 
-    def __init__(self, path: Path, decimal: str, missing: Sequence[str]) -> None:
-        self.path, self.decimal = path, decimal
-        self.missing = [*MISSING_MARKS, *(mark.strip().lower() for mark in missing)]
+    def __init__(self, path: Path, notation: Notation) -> None:
+        self.path, self.notation = path, notation
 
     def read(self, numbers: Sequence[int], texts: Sequence[int]) -> Cells:
         """Columns as numbers and as trimmed text. A missing number is NaN, and any other ∞."""
         raise NotImplementedError
+
+    def cells(self, column: int) -> NDArray[np.object_]:
+        return self.read([], [column])[1][0]
+
+    def holds_text(self, column: int) -> bool:
+        """Whether the file stores the column as text, rather than declaring it to be numbers."""
+        return True
+
+    def first_cells(self, column: int) -> list[str]:
+        """A sample of a column as it is written, where one is at hand without reading the file."""
+        return []
+
+    def labels(self) -> NDArray[np.object_] | None:
+        """The text at the start of each row, in a file where people write such labels."""
+        return None
+
+    def rows_labelled_as_totals(self) -> list[int]:
+        return []
 
     def place(self, row: int) -> str:
         """Where a user finds this row."""
@@ -39,11 +52,14 @@ class Sheet:
         where = "" if column is None else f", column {self.header[column]!r}"
         return ValueError(f"{self.path}, {self.place(row)}{where}: {problem}")
 
+    def missing_value(self, row: int, column: int, advice: str) -> ValueError:
+        return self.fault(row, column, f"the value is missing; {advice}")
+
     def limit(self, rows: int, columns: int) -> None:
         if rows * columns > MOST_CELLS:
             raise ValueError(
-                f"{self.path} gives {rows:,} rows of {columns:,} numbers; the limit is "
-                f"{MOST_CELLS:,} numbers"
+                f"{self.path} gives {rows:,} rows of {columns:,} values; the limit is "
+                f"{MOST_CELLS:,} values"
             )
 
 

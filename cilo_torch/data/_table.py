@@ -1,8 +1,8 @@
 """From a user's table to instances: one for each row, or one for each group of rows."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,7 +14,12 @@ from cilo_torch.data import _values
 from cilo_torch.data._arrays import Arrays
 from cilo_torch.data._groups import DROP_ADVICE, Key, gather
 from cilo_torch.data._header import choose
-from cilo_torch.data._sheets import Sheet, limit_bytes
+from cilo_torch.data._notation import Notation
+from cilo_torch.data._precision import needs_float64
+from cilo_torch.data._sheets import Column, Sheet, limit_bytes
+from cilo_torch.data._totals import refuse_totals
+
+_log = logging.getLogger("cilo_torch")
 
 Names = str | Sequence[str] | None
 Categories = Names | Mapping[str, Sequence[str]]
@@ -61,8 +66,9 @@ def read_table(
     keep_missing: bool = False,
     missing: Names = None,
     decimal: str = ".",
+    thousands: str | None = None,
     encoding: str = "utf-8",
-    dtype: torch.dtype = torch.float32,
+    dtype: torch.dtype | None = None,
 ) -> Table:
     """Read a table. Columns are chosen by name or by a pattern such as "cost_*", in any case.
 
@@ -82,8 +88,10 @@ def read_table(
         keep_missing: Whether a missing feature or an unknown category gives NaN, for you to impute.
         missing: Marks of a missing value, besides an empty cell, ?, NA, N/A, NaN and null.
         decimal: The decimal mark, "." or ",".
+        thousands: The mark that groups digits, if any: ",", ".", " " or "'".
         encoding: The file's text encoding.
-        dtype: The precision of the tensors.
+        dtype: The precision of the tensors. By default it is float32, except that the features are
+            float64 if float32 would blur one of them, such as seconds since 1970.
     """
     path = Path(path)
     if not features:
@@ -92,11 +100,10 @@ def read_table(
         raise ValueError("`keys` does not go with `group_by`, whose columns are the keys")
     if (item or items) and not group_by:
         raise ValueError("`item` and `items` need `group_by`")
-    if decimal not in (".", ","):
-        raise ValueError(f"decimal must be '.' or ',', got {decimal!r}")
+    notation = Notation(decimal, thousands, _listed(missing))
     roles = [_listed(names) for names in (features, costs, group_by or keys, item)]
     wanted = [name for names in roles for name in names]
-    with _open(path, wanted, decimal, encoding, _listed(missing)) as sheet:
+    with _open(path, wanted, notation, encoding) as sheet:
         inputs, targets, key_columns, labels = (choose(path, role, sheet.header) for role in roles)
         for column in set(inputs) & set(targets):
             raise ValueError(f"column {sheet.header[column]!r} cannot be both a feature and a cost")
@@ -109,21 +116,21 @@ def read_table(
         total = len(raw[0])
         if not total:
             raise ValueError(f"{path} has a header but no rows")
-        _values.refuse_totals(sheet, raw[len(inputs) :] or raw)
+        refuse_totals(sheet, raw[len(inputs) :] or raw)
         columns, found = _encode(
             sheet,
             dict(zip(inputs + targets, raw, strict=True)),
             inputs,
             categories,
             keep_missing,
-            dtype,
+            dtype or torch.float32,
         )
         has_gap = np.zeros(total, bool)
         for column in targets if keep_missing else inputs + targets:
             has_gap |= np.isnan(columns[column][0])
             if not drop_incomplete and has_gap.any():
                 advice = DROP_ADVICE + ", or `impute` to fill it in" * (column in inputs)
-                raise sheet.fault(int(has_gap.argmax()), column, f"the value is missing; {advice}")
+                raise sheet.missing_value(int(has_gap.argmax()), column, advice)
 
         row_keys = list(zip(*texts[: len(key_columns)], strict=True))
         item_names = [sheet.header[column] for column in targets]
@@ -140,18 +147,17 @@ def read_table(
     if not len(kept):
         raise ValueError(f"{path} has no complete instance")
     if dropped := total - len(kept):
-        logging.getLogger("cilo_torch").warning(
-            "Dropped %d incomplete of the %d instances in %s", dropped, total, path
-        )
+        _log.warning("Dropped %d incomplete of the %d instances in %s", dropped, total, path)
     rows = members[kept]
+    numeric = {sheet.header[c]: columns[c][0] for c in inputs if sheet.header[c] not in found}
 
-    def tensor(role: list[int]) -> Tensor:
+    def tensor(role: list[int], dtype: torch.dtype) -> Tensor:
         parts = [torch.from_numpy(part[rows]).to(dtype) for c in role for part in columns[c]]
         return torch.stack(parts, -1) if parts else torch.empty(len(rows), 0, dtype=dtype)
 
     return Table(
-        features=tensor(inputs),
-        costs=tensor(targets).flatten(1),
+        features=tensor(inputs, _feature_dtype(path, numeric, dtype, is_for_deciding=not targets)),
+        costs=tensor(targets, dtype or torch.float32).flatten(1),
         keys=[instance_keys[index] for index in kept],
         key_names=[sheet.header[column] for column in key_columns] or ["row"],
         feature_names=[sheet.header[column] for column in inputs],
@@ -166,27 +172,50 @@ def _listed(names: Categories) -> list[str]:
     return [names] if isinstance(names, str) else list(names or ())
 
 
-def _open(
-    path: Path, wanted: list[str], decimal: str, encoding: str, missing: list[str]
-) -> AbstractContextManager[Sheet]:
-    if path.suffix.lower() in (".xls", ".xlsx", ".ods"):
+@contextmanager
+def _open(path: Path, wanted: list[str], notation: Notation, encoding: str) -> Iterator[Sheet]:
+    suffix = path.suffix.lower()
+    if suffix in (".xls", ".xlsx", ".ods"):
         raise ValueError(f"{path} is a workbook; save the sheet as CSV")
+    if suffix in (".gz", ".bz2", ".xz", ".zst", ".zip", ".7z"):
+        raise ValueError(f"{path} is compressed; unpack it first")
     limit_bytes(path, path.stat().st_size)
-    if path.suffix.lower() == ".npz":
-        return nullcontext(Arrays(path, decimal, missing))
-    from cilo_torch.data._queried import open_queried  # Built-in tasks need no DuckDB.
+    if suffix == ".npz":
+        yield Arrays(path, notation)
+        return
+    # Built-in tasks need no DuckDB.
+    from cilo_torch.data._parquet import Parquet
+    from cilo_torch.data._queried import connect
+    from cilo_torch.data._text import Text
 
-    return open_queried(path, wanted, decimal, encoding, missing)
+    with connect(path) as (database, folder):
+        if suffix in (".parquet", ".pq"):
+            yield Parquet(path, notation, database, wanted)
+        else:
+            yield Text(path, notation, database, wanted, encoding, folder)
+
+
+def _feature_dtype(
+    path: Path, columns: dict[str, Column], given: torch.dtype | None, is_for_deciding: bool
+) -> torch.dtype:
+    if given == torch.float64:
+        return given
+    for name, column in columns.items():
+        if needs_float64(column, is_for_deciding):
+            outcome = "the features are kept in float64" if given is None else "it needs float64"
+            _log.warning("float32 would blur column %r of %s, so %s", name, path, outcome)
+            return given or torch.float64
+    return given or torch.float32
 
 
 def _encode(
     sheet: Sheet,
-    raw: dict[int, _values.Column],
+    raw: dict[int, Column],
     features: list[int],
     categories: Categories,
     allow_unknown: bool,
     dtype: torch.dtype,
-) -> tuple[dict[int, list[_values.Column]], dict[str, list[str]]]:
+) -> tuple[dict[int, list[Column]], dict[str, list[str]]]:
     """Each column's numbers or indicators, and the categories behind the latter."""
     fixed = categories if isinstance(categories, Mapping) else None
     declared = {
@@ -196,15 +225,15 @@ def _encode(
     }
     for column in declared.keys() - features:
         raise ValueError(f"`categories` names {sheet.header[column]!r}, which is not a feature")
-    columns, found = {}, {}
+    columns, found, width = {}, {}, len(raw)
     for column, numbers in raw.items():
         may_be_text = fixed is None and column in features
         if column in declared or (may_be_text and _values.is_text(sheet, column, numbers)):
             found[sheet.header[column]], columns[column] = _values.indicators(
-                sheet, column, declared.get(column), column in declared, allow_unknown
+                sheet, column, declared.get(column), column in declared, allow_unknown, width - 1
             )
+            width += len(columns[column]) - 1
         else:
             largest = torch.finfo(dtype).max
             columns[column] = [_values.checked(sheet, column, numbers, largest, may_be_text)]
-    sheet.limit(len(numbers), sum(map(len, columns.values())))
     return columns, found

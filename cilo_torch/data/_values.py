@@ -6,56 +6,77 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cilo_torch.data._header import fold
-from cilo_torch.data._sheets import MISSING_MARKS, Sheet
+from cilo_torch.data._sheets import Column, Sheet
 
 MOST_CATEGORIES = 1000
 # Such as "$12", "12 kg", "EUR 1,5" and "2024-05-01". As categories they would be misread silently.
 _LIKE_A_NUMBER = re.compile(r"^\W*\d|\d[.,]\d|^[+-]?inf(inity)?$|^#", re.IGNORECASE)
+# Such as an account's number, or 2310009E13. Nanoseconds since 1970 are as long, but are numbers.
+_LONG_CODE = re.compile(r"(?!1[4-9]\d{17}$)0*[1-9]\d{15,}[1-9]0*|\d{4,}[eE]\d+")
+_PADDED = re.compile(r"0\d{2,}")
 
-Column = NDArray[np.float64]
+_log = logging.getLogger("cilo_torch")
 
 
 def is_text(sheet: Sheet, column: int, numbers: Column) -> bool:
     """Whether the column holds words and no number."""
     if np.isfinite(numbers).any() or not np.isinf(numbers).any():
         return False
-    return not any(map(_LIKE_A_NUMBER.search, set(_cells(sheet, column))))
+    return not any(map(_LIKE_A_NUMBER.search, set(sheet.cells(column))))
 
 
 def checked(sheet: Sheet, column: int, numbers: Column, largest: float, is_feature: bool) -> Column:
     """The numbers, with NaN where one is missing."""
-    for mark in sheet.missing[len(MISSING_MARKS) :]:
-        if re.fullmatch(r"-?\d+([.,]\d*)?", mark):
-            numbers = np.where(numbers == float(mark.replace(",", ".")), np.nan, numbers)
-    for row in np.flatnonzero(np.abs(numbers) > largest)[:1]:
-        cell = _cells(sheet, column)[row]
-        other_mark = "," if sheet.decimal == "." else "."
-        if np.isfinite(numbers[row]):
+    for mark in sheet.notation.own_missing:
+        value = sheet.notation.value(mark)
+        if value is None and re.fullmatch(r"-?\d+[.,]\d*", mark):
+            value = float(mark.replace(",", "."))
+        if value is not None:
+            numbers = np.where(numbers == value, np.nan, numbers)
+    as_labels = "; if the column holds labels, list it in `categories`" * is_feature
+    sizes = np.abs(numbers)
+    for row in np.flatnonzero(sizes > largest)[:1]:
+        cell = sheet.cells(column)[row]
+        if np.isfinite(numbers[row]) or sheet.notation.value(cell) is not None:
             advice = "it is too large for the table's precision"
-        elif re.search(rf"\d[{other_mark}]\d", cell):
-            advice = f"if {other_mark!r} is the decimal mark, set `decimal` to it; "
-            advice += "remove thousands marks"
         else:
             advice = "if it marks a missing value, list it in `missing`"
-            advice += "; if the column holds labels, list it in `categories`" * is_feature
+            if re.search(r"\d", cell):
+                advice = f"write a number as in -12.5, with no unit or brackets; {advice}"
+            advice = sheet.notation.advice(cell) or advice + as_labels
         raise sheet.fault(row, column, f"{cell[:50]!r} is not a finite number; {advice}")
+    if sheet.holds_text(column) and len(rows := np.flatnonzero(sizes > 2**53)):
+        for row, cell in zip(rows.tolist(), sheet.cells(column)[rows], strict=True):
+            if _LONG_CODE.fullmatch(cell):
+                problem = f"{cell[:50]!r} looks like a code, which a number cannot hold exactly"
+                advice = f"if it is a number, write it with a decimal mark{as_labels}"
+                raise sheet.fault(row, column, f"{problem}; {advice}")
+    if is_feature and (padded := next(filter(_PADDED.fullmatch, sheet.first_cells(column)), None)):
+        _log.warning(
+            "Reading %r in column %r as a number%s", padded, sheet.header[column], as_labels
+        )
     return numbers
 
 
 def indicators(
-    sheet: Sheet, column: int, known: Sequence[str] | None, declared: bool, allow_unknown: bool
+    sheet: Sheet,
+    column: int,
+    known: Sequence[str] | None,
+    declared: bool,
+    allow_unknown: bool,
+    other_columns: int,
 ) -> tuple[list[str], list[Column]]:
     """The column's categories and a column of 0 or 1 for each, with NaN where it is missing.
 
     In a column that is `declared` to hold categories, case counts and "NA" is a category too.
+    `other_columns` is how many the table has already, which count towards its limit.
     """
-    cells, name = _cells(sheet, column), sheet.header[column]
-    distinct = Counter(cells)
+    cells, name = sheet.cells(column), sheet.header[column]
+    distinct, missing = Counter(cells), sheet.notation.missing
     if known is None:
-        marks = ["", *sheet.missing[len(MISSING_MARKS) :]] if declared else sheet.missing
+        marks = ["", *sheet.notation.own_missing] if declared else missing
         spellings = {
             cell if declared else fold(cell): cell
             for cell, _ in reversed(distinct.most_common())
@@ -67,43 +88,18 @@ def indicators(
                 f"{sheet.path}, column {name!r}: it has {len(known):,} categories, and a feature "
                 f"may have from 1 to {MOST_CATEGORIES:,}; is it a key?"
             )
-        logging.getLogger("cilo_torch").warning(
-            "Column %r holds %d categories: %s", name, len(known), _some(known)
-        )
-    sheet.limit(len(cells), len(known))
+        _log.warning("Column %r holds %d categories: %s", name, len(known), _some(known))
+    sheet.limit(len(cells), other_columns + len(known))
     code = {fold(cell): index for index, cell in enumerate(known)}
     code = {cell: code[fold(cell)] for cell in distinct if fold(cell) in code}
     code |= {cell: index for index, cell in enumerate(known)}
-    unknown = {cell for cell in distinct.keys() - code.keys() if cell.lower() not in sheet.missing}
+    unknown = {cell for cell in distinct.keys() - code.keys() if cell.lower() not in missing}
     if unknown and not allow_unknown:
         row = next(row for row, cell in enumerate(cells) if cell in unknown)
         problem = f"{cells[row][:50]!r} is none of the known categories ({_some(known)})"
         raise sheet.fault(row, column, f"{problem}; set `impute` to treat it as missing")
     codes = np.array([code.get(cell, -1) for cell in cells])
     return list(known), [np.where(codes < 0, np.nan, codes == n) for n in range(len(known))]
-
-
-def refuse_totals(sheet: Sheet, columns: Sequence[Column]) -> None:
-    """A last row may be labelled. Any row may hold sums, where that is too exact to be chance."""
-    rows = len(columns[0])
-    totals = np.ones(rows, bool)
-    # Totals are often rounded, but one column alone must match closely.
-    closeness, fewest = (1e-3, 4) if len(columns) > 1 else (1e-6, 20)
-    for column in (np.where(np.isfinite(column), column, 0) for column in columns):
-        if not totals.any():
-            break
-        above, filled = np.cumsum(column) - column, np.cumsum(column != 0) - 1
-        sums = np.isclose(above, column, closeness, 0) & (filled >= fewest)
-        sums[0] = np.isclose(column[1:].sum(), column[0], closeness, 0) and filled[-1] >= fewest
-        # In a column of both signs, some row equals the sum above it by chance.
-        totals &= sums & (np.abs(column) >= np.abs(column).max() / 2) & (column != 0)
-    totals[-1] |= sheet.ends_with_total
-    if totals.any():
-        raise sheet.fault(int(totals.argmax()), None, "this is a row of totals; remove it")
-
-
-def _cells(sheet: Sheet, column: int) -> NDArray[np.object_]:
-    return sheet.read([], [column])[1][0]
 
 
 def _some(names: Sequence[str]) -> str:

@@ -9,16 +9,6 @@ GROUPED = "day,hour,wind,price\nmon,9,1,10\nmon,10,2,20\ntue,10,4,40\ntue,9,3,30
 GROUPING = {"features": "wind", "costs": "price", "group_by": "day", "item": "hour"}
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(text, **options):
-        path = tmp_path / "table.csv"
-        path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_table(path, **{"features": ["wind"], "costs": ["cost *"], **options})
-
-    return read
-
-
 @pytest.mark.parametrize(
     ("text", "options"),
     [
@@ -106,6 +96,11 @@ def test_incomplete_groups_go_only_on_request_and_are_counted(read, caplog):
     table = read(text + "thu,9,?,1\nthu,10,1,1\n", **GROUPING, drop_incomplete=True)
     assert (table.dropped, len(table.costs)) == (2, 2)
     assert "Dropped 2 incomplete of the 4" in caplog.text
+
+
+def test_a_group_is_one_however_its_accents_are_encoded(read):
+    text = GROUPED.replace("mon", "mi\xe9", 1).replace("mon", "mie\u0301")
+    assert read(text, **GROUPING).keys == [("mi\xe9",), ("tue",)]
 
 
 def test_a_repeated_item_is_refused(read):

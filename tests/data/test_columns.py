@@ -1,0 +1,46 @@
+"""Columns whose names differ only by case."""
+
+import duckdb
+import numpy as np
+import pytest
+
+from cilo_torch.data import read_table
+
+COLUMNS = {"rate": 1, "RATE": 2, "p1": 3, "p2": 4, "P1": 5, "P2": 6}
+
+
+@pytest.fixture(params=["csv", "npz", "parquet"])
+def path(request, tmp_path):
+    path = tmp_path / f"a.{request.param}"
+    if request.param == "csv":
+        path.write_text(",".join(COLUMNS) + "\n" + ",".join(map(str, COLUMNS.values())))
+    elif request.param == "npz":
+        np.savez(path, **{name: [value] for name, value in COLUMNS.items()})
+    else:  # DuckDB cannot write such names, so others of the same length are replaced.
+        flat = "1 AS rate, 2 AS QQQQ, 3 AS p1, 4 AS p2, 5 AS Y1, 6 AS Y2"
+        duckdb.sql(f"SELECT {{a: 0, b: [0]}} AS nested, {flat}").write_parquet(str(path))
+        stored = path.read_bytes().replace(b"QQQQ", b"RATE")
+        path.write_bytes(stored.replace(b"\2Y1", b"\2P1").replace(b"\2Y2", b"\2P2"))
+    return path
+
+
+def test_names_and_patterns_tell_them_apart(path):
+    table = read_table(path, ["RATE", "rate", "p*"], "P?")
+    assert table.feature_names == ["RATE", "rate", "p1", "p2"]
+    assert (table.features.tolist(), table.costs.tolist()) == ([[2, 1, 3, 4]], [[5, 6]])
+    with pytest.raises(ValueError, match="'Rate' could mean any of 'rate', 'RATE'"):
+        read_table(path, "Rate")
+    if path.suffix == ".parquet":  # Earlier checkpoints hold DuckDB's name for the second.
+        assert read_table(path, "RATE_1").features.item() == 2
+
+
+def test_arrays_that_differ_by_case(tmp_path):
+    np.savez(path := tmp_path / "a.npz", x=[[1, 2]], X=[[3, 4]], c=[[5, 6]], C=[7])
+    table = read_table(path, ["X", "C"], "c")
+    assert (table.features.tolist(), table.costs.tolist()) == ([[3, 4, 7]], [[5, 6]])
+
+
+def test_one_column_does_not_stand_for_two(read):
+    with pytest.raises(ValueError, match="cannot be both 'wind' and 'WIND'"):
+        read("wind,cost a\n1,2\n", features=["wind", "WIND"])
+    assert read("wind,Cost a,cost b\n1,2,3\n").costs.tolist() == [[2, 3]]

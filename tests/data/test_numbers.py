@@ -1,0 +1,103 @@
+"""Thousands marks, codes that look like numbers, and precision."""
+
+import re
+
+import numpy as np
+import pytest
+import torch
+
+from cilo_torch.data import read_table
+
+
+def costs(*cells):
+    return "wind;cost a\n" + "".join(f"1;{cell}\n" for cell in cells)
+
+
+@pytest.mark.parametrize(
+    ("setting", "mark", "decimal"),
+    [
+        (",", ",", "."),
+        (".", ".", ","),
+        (" ", " ", "."),
+        (" ", "\N{NO-BREAK SPACE}", ","),
+        ("space", "\N{NARROW NO-BREAK SPACE}", ","),
+        ("\N{THIN SPACE}", "\N{THIN SPACE}", "."),
+        ("'", "'", "."),
+        ("'", "\N{RIGHT SINGLE QUOTATION MARK}", "."),
+    ],
+)
+def test_thousands_marks_are_read_on_request_and_the_error_asks(read, setting, mark, decimal):
+    cells = ["-1_234_567:5", "2_500", "12_34_567", " 980:25 ", "4000", "1:5e3"]
+    text = costs(*(cell.replace("_", mark).replace(":", decimal) for cell in cells))
+    table = read(text, thousands=setting, decimal=decimal)
+    assert table.costs.flatten().tolist() == [-1234567.5, 2500, 1234567, 980.25, 4000, 1500]
+    with pytest.raises(ValueError, match=r"line 2.*if it means -1234567\.5, set `thousands` to"):
+        read(text, decimal=decimal)
+
+
+@pytest.mark.parametrize("cell", ["1,25", "1,2345", "1234,567", ",123", "0,125", "1.234,567"])
+def test_a_misplaced_thousands_mark_is_an_error(read, cell):
+    with pytest.raises(ValueError, match=rf"line 3.*'{cell}'.*`(thousands|decimal)`"):
+        read(costs("1,000", cell), thousands=",")
+
+
+def test_an_ambiguous_mark_gets_both_readings(read):
+    with pytest.raises(ValueError, match=r"1250, set `thousands`.*1\.25, set `decimal`"):
+        read(costs('"1,250"'))
+    with pytest.raises(ValueError, match=r"`thousands` and `decimal` are both '\.'"):
+        read(costs("1.250"), thousands=".")
+    with pytest.raises(ValueError, match="thousands must be"):
+        read(costs("1_250"), thousands="_")
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["4_5", "1e1_0", "0x2A", "2d4", "+-1", "nan(1)", "4402938475610293847", "1700030E21"],
+)
+def test_a_code_is_not_a_number(read, code):
+    text = f"wind,cost a\n3,1\n{code},2\n"
+    with pytest.raises(ValueError, match=rf"line 3.*{re.escape(code)}.*`categories`"):
+        read(text)
+    assert code in read(text, categories="wind").categories["wind"]
+
+
+def test_numbers_in_all_their_ordinary_forms(read, caplog):
+    cells = ["+1", "2.", ".5", "1E3", "25e-1", "1700000000123456789", "3" + "0" * 20, "007"]
+    table = read(costs(*cells), dtype=torch.float64)
+    assert table.costs.flatten().tolist() == [float(cell) for cell in cells]
+    assert not caplog.text
+    assert read("wind,cost a\n02134,1\n").features.item() == 2134
+    assert "Reading '02134' in column 'wind' as a number" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "column",
+    [1.6e9 + np.arange(40), 2_460_000 + np.arange(40) / 24, 1.6e9 + 60 * np.arange(5000)],
+    ids=["seconds", "julian days", "minutes"],
+)
+def test_features_that_float32_would_blur_stay_in_float64(tmp_path, caplog, column):
+    np.savez(path := tmp_path / "a.npz", when=column, cost=np.sin(column))
+    table = read_table(path, "when", "cost")
+    assert table.features.flatten().tolist() == column.tolist()
+    assert table.costs.dtype == torch.float32
+    assert "float32 would blur column 'when'" in caplog.text
+    caplog.clear()
+    assert read_table(path, "when", dtype=torch.float32).features.dtype == torch.float32
+    assert "float32 would blur column 'when'" in caplog.text
+
+
+def test_one_moment_to_decide_on_keeps_its_seconds(read):
+    assert read("wind\n1600000033\n", costs=None).features.item() == 1_600_000_033
+
+
+def test_ordinary_features_are_float32(tmp_path, caplog):
+    random = np.random.default_rng(0)
+    columns = {
+        "days": 1.6e9 + 86_401 * np.arange(500),
+        "revenue": random.uniform(1e7, 1e9, 500),
+        "latitude": random.normal(53.3, 0.01, 500),
+        "tenth": np.resize([0.1 + 0.2, 0.3], 500),
+    }
+    np.savez(tmp_path / "a.npz", **columns)
+    assert read_table(tmp_path / "a.npz", list(columns)).features.dtype == torch.float32
+    assert not caplog.text
