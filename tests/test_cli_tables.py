@@ -1,15 +1,18 @@
 """Categories and gaps, from the table that is trained on to the one that is decided on."""
 
 import csv
+import hashlib
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pytest
 import torch
 
+from cilo_torch._commands.source import Source
 from cilo_torch.cli import main
 from cilo_torch.data import read_table
-from cilo_torch.training import load
+from cilo_torch.training import _checkpoint, load
 
 FIT = (
     "fit --data.path t.csv --data.features [sky,wind] --data.costs cost* --data.split ordered "
@@ -93,3 +96,55 @@ def test_one_changed_bit_in_a_checkpoint_is_noticed():
     Path("flipped.ckpt").write_bytes(stored)
     with pytest.raises(ValueError, match="damaged"):
         load("flipped.ckpt")
+
+
+def test_seconds_since_1970_keep_their_differences_from_training_to_deciding():
+    start = 1_650_000_000
+    rows = [f"{start + n},{n - 19.5},0" for n in range(40)]
+    Path("t.csv").write_text("\n".join(["when,cost_bus,cost_bike", *rows]))
+    main([*FIT.split(), "--data.features", "when", "--model.learning_rate", "1e-9"])
+    model = load("o/best.ckpt")
+    for moment, choice in ((start + 19, [1, 0]), (start + 20, [0, 1])):
+        Path("new.csv").write_text(f"when\n{moment}\n")
+        assert decisions("new.csv") == [list(map(str, choice))]
+        table = read_table("new.csv", model.feature_names, categories=model.categories)
+        assert model.decide(table.features).tolist() == [choice]
+
+    Path("new.csv").write_text("when\nNA\n")
+    stored = _checkpoint.read("o/best.ckpt")["data"]
+    imputed, *_ = Source(path="new.csv", features="when", impute=True).for_prediction(stored)
+    assert imputed.item() == start + 13.5  # The mean of the 28 training rows.
+    # Checkpoints from when every table was float32 hold the hash of the rounded numbers.
+    numbers = np.loadtxt("t.csv", delimiter=",", skiprows=1).astype(np.float32)
+    rounded = hashlib.sha256(numbers[:, :1].tobytes() + numbers[:, 1:].tobytes())
+    assert stored["fingerprint"] == rounded.hexdigest()
+
+
+def test_a_checkpoint_keeps_its_thousands_mark_and_the_case_of_its_columns(capsys):
+    rows = [f"{n % 2},7,{2000 * (n % 2):_},1 000".replace("_", " ") for n in range(20)]
+    Path("t.csv").write_text("\n".join(["w,W,cost_bus,cost_bike", *rows]))
+    main([*FIT.split(), "--data.features", "[w,W]", "--data.thousands", " "])
+    Path("new.csv").write_text("W,w\n7,0\n7,1 000\n")
+    assert decisions("new.csv") == [["1", "0"], ["0", "1"]]
+    Path("new.csv").write_text("W\n7\n")
+    with pytest.raises(SystemExit):
+        decisions("new.csv")
+    assert "cannot be both 'w' and 'W'" in capsys.readouterr().err
+
+
+def test_a_cost_does_not_stand_in_for_a_feature_of_its_name_in_another_case():
+    trained_on = {"settings": {"features": ["p"], "costs": ["P"]}}
+    source = Source(path="new.csv", features=["p"])
+    Path("new.csv").write_text("P\n1\n")
+    with pytest.raises(ValueError, match="no column 'p'"):
+        source.for_prediction(trained_on)
+    Path("new.csv").write_text("q,Q\n1,2\n")
+    source = Source(path="new.csv", features=["Q"])
+    assert source.for_prediction({"settings": {"features": ["q"]}})[0].item() == 2
+
+
+def test_online_reads_thousands_marks(capsys):
+    Path("r.csv").write_text('a,b\n"1,000",0\n"2,000",0\n')
+    command = "online --rewards r.csv --reward_range [0,2000] --data.thousands , --policies [Hedge]"
+    main(command.split())
+    assert ["a", "1500"] in map(str.split, capsys.readouterr().out.splitlines())

@@ -123,7 +123,7 @@ class Online:
 
     def _table(self, source: Source) -> _Contest:
         assert self.rewards is not None
-        reading = ("keys", "drop_incomplete", "missing", "decimal", "encoding")
+        reading = ("keys", "drop_incomplete", "missing", "decimal", "thousands", "encoding")
         options = {name: getattr(source, name) for name in reading}
         table = read_table(self.rewards, self.columns, categories={}, **options)
         rewards, names = table.features, table.feature_names

@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import logging
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -46,6 +46,7 @@ class Source:
         drop_incomplete: Leave out, rather than refuse, instances that lack a value or a row.
         missing: More marks of a missing value.
         decimal: The decimal mark.
+        thousands: The mark that groups digits: a comma, a point, an apostrophe, or the word space.
         encoding: The file's text encoding.
         split: Shuffle a table's instances, or keep their order: train, then validation, then test.
         val_fraction: The share of a table's instances to select models on.
@@ -67,6 +68,7 @@ class Source:
     drop_incomplete: bool = False
     missing: list[str] | str | None = None
     decimal: Literal[".", ","] = "."
+    thousands: str | None = None
     encoding: str = "utf-8"
     split: Literal["random", "ordered"] = "random"
     val_fraction: float = 0.15
@@ -91,13 +93,13 @@ class Source:
             "costs": table.cost_names,
         }
         splits = self._split(table)
-        means = splits["train"][0].flatten(0, -2).double().nanmean(0).nan_to_num().float()
+        means = splits["train"][0].flatten(0, -2).double().nanmean(0).nan_to_num()
         description = {
             "settings": settings,
             "item_names": table.item_names,
             "fingerprint": _fingerprint(table),
             "categories": table.categories,
-            "feature_means": means,
+            "feature_means": means.to(table.features.dtype),
         }
         splits = {name: (self._filled(x, description), c) for name, (x, c) in splits.items()}
         return Dataset(Path(self.path).stem, splits, description)
@@ -156,10 +158,13 @@ class Source:
             given = [features] if isinstance(features, str) else features
             pairs = zip(given, names, strict=False)
             categories = {new: known[old] for new, old in pairs if old in known}  # type: ignore[assignment]
-        return read_table(
+        costs = _pinned(self.costs, stored.get("costs")) if with_costs else None
+        # A few new rows may not show that a column needs the precision that it was trained in.
+        is_wide = trained_on.get("feature_means", torch.zeros(())).dtype == torch.float64
+        table = read_table(
             self.path,
             features,
-            _pinned(self.costs, stored.get("costs")) if with_costs else None,
+            costs,
             self.group_by,
             item=self.item,
             items=trained_on.get("item_names") if self.group_by else None,
@@ -169,8 +174,17 @@ class Source:
             drop_incomplete=self.drop_incomplete,
             missing=self.missing,
             decimal=self.decimal,
+            thousands=self.thousands,
             encoding=self.encoding,
+            dtype=torch.float64 if is_wide else None,
         )
+        trained = [*(stored.get("features") or []), *(stored.get("costs") or [])]
+        for asked, found in zip(features, table.feature_names, strict=False):
+            if asked != found and fold(asked) == fold(found) and {asked, found} <= set(trained):
+                raise ValueError(
+                    f"{self.path} has no column {asked!r}; in training, its {found!r} was another"
+                )
+        return replace(table, costs=table.costs.float())
 
     def _split(self, table: Table) -> dict[str, Split]:
         count = len(table.keys)
@@ -198,14 +212,19 @@ def _pinned(given: Any, trained: list[str] | None) -> Any:
     # An array's name stands for its columns, as a pattern does.
     arrays = {fold(name).split("[")[0] for name in trained or [] if "[" in name}
     has_pattern = any(set("*?[") & set(name) or fold(name) in arrays for name in names)
-    if not trained or has_pattern or set(map(fold, names)) == set(map(fold, trained)):
+    if not trained or has_pattern or set(names) == set(trained):
         return trained or given
+    # The spelling is the user's, since the table may have both `t` and `T`.
+    spelled = {fold(name): name for name in names}
+    if sorted(spelled) == sorted(map(fold, trained)):
+        return [spelled[fold(name)] for name in trained]
     if len(names) != len(trained):
         raise ValueError(f"the model takes the columns {trained}, which {names} cannot stand for")
     return given
 
 
 def _fingerprint(table: Table) -> str:
-    digest = hashlib.sha256(table.features.numpy().data)
+    # Always in float32, so that a table is recognised in whichever precision it was read.
+    digest = hashlib.sha256(table.features.float().numpy().data)
     digest.update(table.costs.numpy().data)
     return digest.hexdigest()
