@@ -104,6 +104,7 @@ def test_seconds_since_1970_keep_their_differences_from_training_to_deciding():
     Path("t.csv").write_text("\n".join(["when,cost_bus,cost_bike", *rows]))
     main([*FIT.split(), "--data.features", "when", "--model.learning_rate", "1e-9"])
     model = load("o/best.ckpt")
+    assert model.predictor.input_dtype == torch.float32
     for moment, choice in ((start + 19, [1, 0]), (start + 20, [0, 1])):
         Path("new.csv").write_text(f"when\n{moment}\n")
         assert decisions("new.csv") == [list(map(str, choice))]

@@ -91,7 +91,7 @@ def build_predictor(config: Namespace | None, features: Tensor, dim: int) -> tup
 
 def build_scaled_predictor(config: Namespace | None, features: Tensor, costs: Tensor) -> Scaled:
     predictor, flatten = build_predictor(config, features, costs.shape[-1])
-    model = Scaled.from_data(predictor, features, costs, flatten=flatten)
+    model = Scaled.from_data(predictor, features, costs, flatten=flatten, dtype=costs.dtype)
     model.check_output(features, costs)
     return model
 
