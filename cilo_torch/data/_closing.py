@@ -9,9 +9,10 @@ _COUNT = r"(rows?|records?|lines?|entries|results?)(\(s\))?"
 # No row of data starts with a cell like these.
 _SIGN_OFF = re.compile(
     rf"\W*(end[ _]of[ _](the )?(report|file|data|export|table|list|results?)\b.*|eof"
+    r"|(report|export|file|download|query) (completed?|finished|ends?)|trailer|trlr?|footer|ftr"
     rf"|[\d,.]+ {_COUNT}( (selected|affected|returned|exported|found|in set).*)?"
     rf"|(total |number of ){_COUNT}\W*[\d,.]*|{_COUNT}( ?count)?\s*[:=]\s*[\d,.]*"
-    r"|(row|record) ?count\W*[\d,.]*)\W*|[-=_*~\x1a]{3,}|\x1a",
+    r"|(row|record) ?count\W*[\d,.]*)\W*|[-=_*~`\x1a]{3,}|[*\x1a]+",
     re.IGNORECASE,
 )
 # A category might start like these, so they count only in a row that does not look like data.

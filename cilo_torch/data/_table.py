@@ -116,12 +116,18 @@ def read_table(
         total = len(raw[0])
         if not total:
             raise ValueError(f"{path} has a header but no rows")
-        refuse_totals(sheet, raw[len(inputs) :] or raw)
+        declared = _declared(sheet, categories, inputs)
+        refuse_totals(
+            sheet,
+            raw[len(inputs) :] or raw,
+            labels_are_features=0 in inputs,
+            labels_are_declared=0 in declared,
+        )
         columns, found = _encode(
             sheet,
             dict(zip(inputs + targets, raw, strict=True)),
-            inputs,
-            categories,
+            [] if isinstance(categories, Mapping) else inputs,
+            declared,
             keep_missing,
             dtype or torch.float32,
         )
@@ -208,26 +214,32 @@ def _feature_dtype(
     return given or torch.float32
 
 
-def _encode(
-    sheet: Sheet,
-    raw: dict[int, Column],
-    features: list[int],
-    categories: Categories,
-    allow_unknown: bool,
-    dtype: torch.dtype,
-) -> tuple[dict[int, list[Column]], dict[str, list[str]]]:
-    """Each column's numbers or indicators, and the categories behind the latter."""
-    fixed = categories if isinstance(categories, Mapping) else None
+def _declared(
+    sheet: Sheet, categories: Categories, features: list[int]
+) -> dict[int, Sequence[str] | None]:
+    """The columns that the user lists as categories, each with its categories if they are fixed."""
     declared = {
-        column: None if fixed is None else fixed[name]
+        column: categories[name] if isinstance(categories, Mapping) else None
         for name in _listed(categories)
         for column in choose(sheet.path, [name], sheet.header)
     }
     for column in declared.keys() - features:
         raise ValueError(f"`categories` names {sheet.header[column]!r}, which is not a feature")
+    return declared
+
+
+def _encode(
+    sheet: Sheet,
+    raw: dict[int, Column],
+    words_allowed: list[int],
+    declared: dict[int, Sequence[str] | None],
+    allow_unknown: bool,
+    dtype: torch.dtype,
+) -> tuple[dict[int, list[Column]], dict[str, list[str]]]:
+    """Each column's numbers or indicators, and the categories behind the latter."""
     columns, found, width = {}, {}, len(raw)
     for column, numbers in raw.items():
-        may_be_text = fixed is None and column in features
+        may_be_text = column in words_allowed
         if column in declared or (may_be_text and _values.is_text(sheet, column, numbers)):
             found[sheet.header[column]], columns[column] = _values.indicators(
                 sheet, column, declared.get(column), column in declared, allow_unknown, width - 1

@@ -22,14 +22,27 @@ _ROUNDING = 1e-3
 _FEWEST_ROWS, _MANY_ROWS, _MANY_DIGITS = 4, 20, 5
 
 
-def refuse_totals(sheet: Sheet, columns: Sequence[Column]) -> None:
-    """`columns` are the costs, or the features where there are no costs."""
-    for rows in (_labelled(sheet, columns), _unlabelled(sheet, columns)):
-        for row in rows:
-            raise sheet.fault(row, None, "this is a row of totals; remove it")
+def refuse_totals(
+    sheet: Sheet, columns: Sequence[Column], *, labels_are_features: bool, labels_are_declared: bool
+) -> None:
+    """Raise an error that names the first row of totals, if there is one.
+
+    Args:
+        sheet: The table, whose first column holds any labels.
+        columns: The costs, or the features where there are no costs.
+        labels_are_features: Whether the first column is a feature, so that a label is likely to be
+            one of its categories.
+        labels_are_declared: Whether the user has said that it holds categories.
+    """
+    problem = "this is a row of totals; remove it"
+    for row in () if labels_are_declared else _labelled(sheet, columns, labels_are_features):
+        advice = f", or list {sheet.header[0]!r} in `categories` if it is data"
+        raise sheet.fault(row, None, problem + advice * labels_are_features)
+    for row in _unlabelled(sheet, columns):
+        raise sheet.fault(row, None, problem)
 
 
-def _labelled(sheet: Sheet, columns: Sequence[Column]) -> Iterator[int]:
+def _labelled(sheet: Sheet, columns: Sequence[Column], only_sums: bool) -> Iterator[int]:
     """Rows with a label such as "Total", where the numbers or the other labels bear it out."""
     rows = sheet.rows_labelled_as_totals()
     if not rows or 2 * len(rows) > len(columns[0]) or (labels := sheet.labels()) is None:
@@ -49,7 +62,11 @@ def _labelled(sheet: Sheet, columns: Sequence[Column]) -> Iterator[int]:
         parts += [slice(None)] if uses[labels[row]] == 1 and len(rows) < _MANY_ROWS else []
         for part in parts:
             pairs = ((column[row], column[part][is_data[part]]) for column in columns)
-            verdicts = [_sums_up(label, *pair) for pair in pairs if np.isfinite(pair[0])]
+            verdicts = [
+                _sums_up(label, value, others, only_sums)
+                for value, others in pairs
+                if np.isfinite(value)
+            ]
             if verdicts and 2 * sum(verdicts) >= len(verdicts):
                 agreeing[labels[row]] += 1
                 break
@@ -58,16 +75,17 @@ def _labelled(sheet: Sheet, columns: Sequence[Column]) -> Iterator[int]:
     yield from (row for row in rows if agreeing[labels[row]] == uses[labels[row]])
 
 
-def _sums_up(label: str, value: float, others: Column) -> bool:
+def _sums_up(label: str, value: float, others: Column, only_sums: bool) -> bool:
     others = others[np.isfinite(others)]
-    if len(others) < 2:
+    if len(others) < 2 or (only_sums and re.match(_MEAN, label)):
         return False
     if re.match(_MEAN, label):
         # Averages are shown rounded. A whole number that is near one says nothing.
         places = next((n for n in range(6) if round(value, n) == value), 6)
         error = abs(others.mean() - value)
         return bool(error <= 0.5 * 10.0 ** -max(places, 1) and (places or len(others) > 3))
-    if re.fullmatch(rf"({_SUM}):?", label) and len(others) >= _FEWEST_ROWS and others.min() >= 0:
+    is_plain = not only_sums and re.fullmatch(rf"({_SUM}):?", label)
+    if is_plain and len(others) >= _FEWEST_ROWS and others.min() >= 0:
         # The total of a table from which rows were later removed is too large.
         return bool(value >= 0.95 * others.sum() > 0)
     return bool(value != 0 and np.isclose(others.sum(), value, 10 * _ROUNDING, 0))
@@ -105,7 +123,7 @@ def _beyond_chance(pairs: list[tuple[float, Column]]) -> bool:
         return bool(exact) and (
             (count >= _MANY_ROWS and heights[0] > 3) or (digits >= _MANY_DIGITS and heights[0] > 1)
         )
-    return digits >= _MANY_DIGITS or (min(heights) > 3 and count >= 2 * _FEWEST_ROWS)
+    return bool(digits >= _MANY_DIGITS or (min(heights) > 3 and count >= 2 * _FEWEST_ROWS))
 
 
 def _stands_apart(sheet: Sheet, labels: NDArray[np.object_], row: int) -> bool:

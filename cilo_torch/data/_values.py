@@ -43,7 +43,7 @@ def checked(sheet: Sheet, column: int, numbers: Column, largest: float, is_featu
             advice = "it is too large for the table's precision"
         else:
             advice = "if it marks a missing value, list it in `missing`"
-            if re.search(r"\d", cell):
+            if re.search(r"\d", cell) and not cell.startswith("#"):  # Not #DIV/0!.
                 advice = f"write a number as in -12.5, with no unit or brackets; {advice}"
             advice = sheet.notation.advice(cell) or advice + as_labels
         raise sheet.fault(row, column, f"{cell[:50]!r} is not a finite number; {advice}")

@@ -58,6 +58,21 @@ def test_totals_are_refused(read, text, line):
         read(text)
 
 
+@pytest.mark.parametrize("last", ["average,4,4.5", "total,4,70"])
+def test_a_category_is_data_though_its_cost_suits_its_name(read, last):
+    text = f"{TOWNS}Ayr,1,4.5\n{last}\n"
+    assert len(read(text, features="town").costs) == 5
+    with pytest.raises(ValueError, match=r"line 6: this is a row of totals; remove it$"):
+        read(text)
+
+
+def test_listing_a_column_in_categories_makes_its_labels_data(read):
+    text = TOWNS + "total,4,13.5\n"
+    with pytest.raises(ValueError, match=r"line 5.*totals.*list 'town' in `categories`"):
+        read(text, features="town")
+    assert len(read(text, features="town", categories="town").costs) == 4
+
+
 @pytest.mark.parametrize(
     "closing",
     [
@@ -66,6 +81,9 @@ def test_totals_are_refused(read, text, line):
         "\n(3 rows)\n",
         "\n3 rows selected.\n\nElapsed: 00:00:00.01\n",
         "Total rows,3\n",
+        "```\n",
+        "Report complete\n*\n",
+        "FTR,3\n",
         ",,\nSource: Met Office,,\n* provisional,,\n",
         "Prices are in euros, net of tax, fees, duty, and rebates\n",
     ],

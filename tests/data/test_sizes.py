@@ -49,6 +49,9 @@ def test_padding_and_categories_count_towards_the_limit(read, monkeypatch):
         read("a,b,cost a\np,p,1\nq,q,1\nr,r,1\nr,r,1\n", features=["a", "b"])
 
 
-def test_compressed_text_is_refused_by_name(tmp_path):
-    with pytest.raises(ValueError, match="compressed; unpack it"):
-        read_table(tmp_path / "a.csv.gz", "a")
+@pytest.mark.parametrize(
+    ("name", "advice"), [("a.csv.gz", "unpack it"), ("a.zip", "unpack it"), ("a.xlsx", "as CSV")]
+)
+def test_other_archives_are_refused_unopened(tmp_path, name, advice):
+    with pytest.raises(ValueError, match=advice):
+        read_table(tmp_path / name, "a")
