@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 from numbers import Integral
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -10,6 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 MOST_NUMBERS = 500_000_000
+
+Base = TypeVar("Base")
 
 
 class NotFiniteError(ValueError):
@@ -26,6 +29,15 @@ def at_most(things: str, count: int, limit: int) -> int:
     if count > limit:
         raise ValueError(f"there would be {count:,} {things}, and the limit is {limit:,}")
     return count
+
+
+def require_oracle(oracle: object, base: type[Base]) -> Base:
+    if not isinstance(oracle, base):
+        raise TypeError(
+            f"oracle must come from cilo_torch.oracles, got {type(oracle).__name__}; "
+            "oracles.from_function wraps a solver of your own"
+        )
+    return oracle
 
 
 def positive_number(name: str, value: float) -> float:

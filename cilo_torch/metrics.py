@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 from torchmetrics import Metric
 
-from cilo_torch.oracles import Oracle
-from cilo_torch.oracles._base import TIE_TOLERANCE
-from cilo_torch.oracles._function import ForeignOracle
+from cilo_torch.oracles import GivenValues, Oracle
 
-__all__ = ["DecisionCost", "Regret"]
+__all__ = ["DecisionCost", "Regret", "Scores"]
+
+_TIE_TOLERANCE = 1e-6
 
 
 class _DecisionMetric(Metric):
@@ -20,15 +20,28 @@ class _DecisionMetric(Metric):
     is_differentiable = False
     full_state_update = False
     totals: Tensor
+    latest_regrets: Tensor
 
     def __init__(self, oracle: Oracle, tol: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.oracle, self.tol = oracle, tol
         self.add_state("totals", torch.zeros(4, dtype=torch.float64), dist_reduce_fx="sum")
 
-    def update(self, predicted: Tensor, true: Tensor, true_decisions: Tensor | None = None) -> None:
+    def update(
+        self,
+        predicted: Tensor,
+        true: Tensor,
+        true_decisions: Tensor | None = None,
+        *,
+        given: GivenValues = None,
+    ) -> None:
         """Add rows of costs, (..., dim). Passing `oracle(true)` saves one solve."""
-        self._add(predicted, true, true_decisions)
+        problem = self.oracle.bind(given, predicted)
+        predicted, true = problem.lift_pair(predicted, true)
+        paid, lowest = problem.with_best(true, true_decisions).objectives(predicted, true, self.tol)
+        self.latest_regrets = regret = (paid - lowest).clamp(min=0)
+        rows = torch.stack([regret, lowest.abs(), problem.sign * paid, torch.ones_like(paid)], -1)
+        self.totals += rows.reshape(-1, 4).sum(0).to(self.totals.device)
 
     def _apply(self, fn: Callable[..., Any], exclude_state: Sequence[str] = "") -> nn.Module:
         """Follow a move to another device, but no cast: sums in half precision stop growing."""
@@ -39,24 +52,6 @@ class _DecisionMetric(Metric):
 
         # `set_dtype` raises this flag, and is the one way to ask for another precision.
         return super()._apply(fn if self._dtype_convert else move, exclude_state)
-
-    def _add(self, predicted: Tensor, true: Tensor, true_decisions: Tensor | None) -> Tensor:
-        """Returns each row's regret."""
-        oracle = self.oracle
-        predicted, true = oracle._lift_pair(predicted, true)
-        true = true.double()
-        chosen = oracle._minimize_worst(predicted, true, self.tol)
-        paid = (true * chosen).sum(-1)
-        lowest = (true * oracle._best(true, true_decisions)).sum(-1)
-        if isinstance(oracle, ForeignOracle) and (lowest - paid).sum() > 0.01 * lowest.abs().sum():
-            raise ValueError(
-                "decisions for the predicted costs beat the solver's own for the true costs, so it "
-                f"does not optimise; check that maximize={oracle.maximize} is right"
-            )
-        regret = (paid - lowest).clamp(min=0)
-        rows = torch.stack([regret, lowest.abs(), oracle._sign * paid, torch.ones_like(paid)], -1)
-        self.totals += rows.reshape(-1, 4).sum(0).to(self.totals.device)
-        return regret
 
     def _summary(self) -> dict[str, Tensor]:
         regret, size, cost, rows = self.totals
@@ -84,7 +79,7 @@ class Regret(_DecisionMetric):
     higher_is_better = False
 
     def __init__(
-        self, oracle: Oracle, normalize: bool = True, *, tol: float = TIE_TOLERANCE, **kwargs: Any
+        self, oracle: Oracle, normalize: bool = True, *, tol: float = _TIE_TOLERANCE, **kwargs: Any
     ) -> None:
         super().__init__(oracle, tol, **kwargs)
         self.normalize = normalize
@@ -101,23 +96,26 @@ class DecisionCost(_DecisionMetric):
         tol: The relative tolerance of a tie, as in `Oracle.worst_tied`.
     """
 
-    def __init__(self, oracle: Oracle, *, tol: float = TIE_TOLERANCE, **kwargs: Any) -> None:
+    def __init__(self, oracle: Oracle, *, tol: float = _TIE_TOLERANCE, **kwargs: Any) -> None:
         super().__init__(oracle, tol, **kwargs)
 
     def compute(self) -> Tensor:
         return self._summary()["cost"]
 
 
-class _Scores(_DecisionMetric):
-    """All the figures from one solve, for training."""
+class Scores(_DecisionMetric):
+    """All the figures from one solve: a dict of `regret` (normalised), `mean_regret` and `cost`.
 
-    latest_regrets: Tensor
+    Args:
+        oracle: The problem to decide.
+        tol: The relative tolerance of a tie, as in `Oracle.worst_tied`.
 
-    def __init__(self, oracle: Oracle) -> None:
-        super().__init__(oracle, TIE_TOLERANCE)
+    Attributes:
+        latest_regrets: The regret of each row in the latest update.
+    """
 
-    def update(self, predicted: Tensor, true: Tensor, true_decisions: Tensor | None = None) -> None:
-        self.latest_regrets = self._add(predicted, true, true_decisions)
+    def __init__(self, oracle: Oracle, *, tol: float = _TIE_TOLERANCE, **kwargs: Any) -> None:
+        super().__init__(oracle, tol, **kwargs)
 
     def compute(self) -> dict[str, Tensor]:
         return self._summary()

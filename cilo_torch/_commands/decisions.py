@@ -56,11 +56,12 @@ def _decide(model: DecisionModel, features: Tensor) -> Iterator[list[str]]:
     oracle = model.oracle
     predicted = torch.cat([model.predictor(batch) for batch in features.split(_ROWS_AT_ONCE)])
     # In float64 a decision at a bound such as 0.1 is written as that bound.
-    for lifted in oracle._lift_to_decide(predicted.double(), "predicted costs").split(
-        _ROWS_AT_ONCE
-    ):
-        variables = oracle._solve_variables(lifted)
-        objectives = oracle._sign * (lifted * oracle._lift_variables(variables)).sum(-1)
+    problem = oracle.bind()
+    whole = problem.lift(predicted.double(), "predicted costs")
+    problem.require_bounded(whole, "predicted costs")
+    for lifted in whole.split(_ROWS_AT_ONCE):
+        variables = problem.variables(lifted)
+        objectives = problem.sign * (lifted * problem.from_variables(variables)).sum(-1)
         if oracle._naming is not None:
             variables = oracle._naming.entries(variables)
         for row, objective in zip(variables.tolist(), objectives.tolist(), strict=True):

@@ -30,7 +30,6 @@ from cilo_torch.training import (
 )
 from cilo_torch.training._fitting import score, weight_size
 from cilo_torch.training._least_squares import fit_least_squares, has_closed_form
-from cilo_torch.training._limits import limited_for_training
 from cilo_torch.training._scaling import Scaled
 from cilo_torch.training._search import run_search
 
@@ -55,9 +54,12 @@ class Run:
         )
         components.pair_costs(self.oracle, self.dataset.description.get("item_names") or [])
         self.data = DecisionData(
-            self.oracle, **splits, batch_size=source.batch_size, seed=source.seed or 0
-        )
-        self.oracle = limited_for_training(self.oracle, self.costs)
+            self.oracle,
+            *map(splits.get, ("train", "val", "test")),
+            batch_size=source.batch_size,
+            seed=source.seed or 0,
+        ).with_limits()
+        self.oracle = self.data.oracle
         self.folder = Path(self.options.pop("default_root_dir", Path("runs") / self.dataset.name))
         sizes = ", ".join(f"{len(split[0])} {name}" for name, split in splits.items())
         say(f"{self.dataset.name}: {sizes} instances; {self.oracle}")

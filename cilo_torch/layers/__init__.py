@@ -5,6 +5,6 @@ from cilo_torch.layers._identity import Identity
 from cilo_torch.layers._implicit_mle import ImplicitMLE
 from cilo_torch.layers._perturbed import Perturbed
 from cilo_torch.layers._regularized import Regularized
-from cilo_torch.oracles._layer import Layer
+from cilo_torch.oracles import Layer
 
 __all__ = ["Blackbox", "Identity", "ImplicitMLE", "Layer", "Perturbed", "Regularized"]

@@ -1,10 +1,12 @@
 """Differentiation of a black-box solver."""
 
+from functools import partial
+
 from torch import Tensor
 
+from cilo_torch._autograd import WithGradient
 from cilo_torch._checks import positive_number
-from cilo_torch.oracles import Oracle
-from cilo_torch.oracles._layer import Layer, WithGradient
+from cilo_torch.oracles import Layer, Oracle, Problem
 
 
 class Blackbox(Layer):
@@ -29,23 +31,25 @@ class Blackbox(Layer):
         super().__init__(oracle)
         self.step = positive_number("step", step)
 
-    def _decide(self, costs: Tensor) -> Tensor:
+    def decide(self, problem: Problem, costs: Tensor) -> Tensor:
         samples = self._samples(costs.detach())
-        mean = self.oracle._minimize(samples).mean(0)
-        return WithGradient.apply(mean, self._difference, costs, samples, mean)
+        mean = problem.minimize(samples).mean(0)
+        return WithGradient.apply(mean, partial(self._difference, problem), costs, samples, mean)
 
-    def _true_cost(self, costs: Tensor, true: Tensor) -> Tensor:
+    def true_cost(self, problem: Problem, costs: Tensor, true: Tensor) -> Tensor:
         # The difference is not linear in g, so a factor on the loss must stay outside it.
         def scaled(factor: Tensor, costs: Tensor, true: Tensor, *saved: Tensor) -> Tensor:
-            return factor * self._difference(true, costs, *saved)
+            return factor * self._difference(problem, true, costs, *saved)
 
         samples = self._samples(costs.detach())
-        mean = self.oracle._minimize(samples).mean(0)
+        mean = problem.minimize(samples).mean(0)
         cost = (true * mean).sum(-1, keepdim=True)
         return WithGradient.apply(cost, scaled, costs, true, samples, mean).squeeze(-1)
 
     def _samples(self, costs: Tensor) -> Tensor:
         return costs.unsqueeze(0)
 
-    def _difference(self, gradient: Tensor, costs: Tensor, samples: Tensor, mean: Tensor) -> Tensor:
-        return (self.oracle._minimize(samples + self.step * gradient).mean(0) - mean) / self.step
+    def _difference(
+        self, problem: Problem, gradient: Tensor, costs: Tensor, samples: Tensor, mean: Tensor
+    ) -> Tensor:
+        return (problem.minimize(samples + self.step * gradient).mean(0) - mean) / self.step

@@ -3,9 +3,7 @@
 import torch
 from torch import Tensor
 
-from cilo_torch.oracles import Oracle
-from cilo_torch.oracles._base import unit_rows
-from cilo_torch.oracles._layer import Layer
+from cilo_torch.oracles import Layer, Oracle, Problem
 
 
 class Identity(Layer):
@@ -21,9 +19,10 @@ class Identity(Layer):
         super().__init__(oracle)
         self.normalize = normalize
 
-    def _decide(self, costs: Tensor) -> Tensor:
+    def decide(self, problem: Problem, costs: Tensor) -> Tensor:
         stand_in = costs
         if self.normalize:
-            unit = unit_rows(costs)  # Its squares neither overflow nor vanish.
+            size = costs.abs().amax(-1, keepdim=True)
+            unit = costs / size.where(size > 0, 1.0)  # Its squares neither overflow nor vanish.
             stand_in = unit / torch.linalg.vector_norm(unit, dim=-1, keepdim=True).clamp(min=0.5)
-        return self.oracle._minimize(costs) + (stand_in.detach() - stand_in)
+        return problem.minimize(costs) + (stand_in.detach() - stand_in)

@@ -2,9 +2,9 @@
 
 from torch import Tensor
 
+from cilo_torch._noise import Noise
 from cilo_torch.layers._blackbox import Blackbox
 from cilo_torch.oracles import Oracle
-from cilo_torch.oracles._noise import Noise
 
 
 class ImplicitMLE(Blackbox):

@@ -5,10 +5,10 @@ from typing import get_args
 import torch
 from torch import Tensor
 
+from cilo_torch._autograd import WithGradient
 from cilo_torch._checks import one_of
-from cilo_torch.oracles import Oracle
-from cilo_torch.oracles._layer import Layer, WithGradient
-from cilo_torch.oracles._noise import Noise, NormalNoise
+from cilo_torch._noise import Noise, NormalNoise
+from cilo_torch.oracles import Layer, Oracle, Problem
 
 
 class Perturbed(Layer):
@@ -38,9 +38,9 @@ class Perturbed(Layer):
         one_of("noise", noise, get_args(NormalNoise))
         self._noise = Noise(noise, oracle.dim, sigma, samples, seed)
 
-    def _decide(self, costs: Tensor) -> Tensor:
+    def decide(self, problem: Problem, costs: Tensor) -> Tensor:
         noise = self._noise.draw(costs)
-        decisions = self.oracle._minimize(self._noise.perturb(costs.detach(), noise))
+        decisions = problem.minimize(self._noise.perturb(costs.detach(), noise))
         return WithGradient.apply(decisions.mean(0), self._backward, costs, noise, decisions)
 
     def _backward(

@@ -9,8 +9,7 @@ from torch import Tensor
 
 from cilo_torch._checks import positive_number
 from cilo_torch.layers._feasible_set import constraints
-from cilo_torch.oracles import Oracle
-from cilo_torch.oracles._layer import Layer
+from cilo_torch.oracles import Layer, Oracle, Problem
 
 _SOLVER_TOLERANCE, _GAP_TOLERANCE = 1e-9, 1e-6
 
@@ -34,7 +33,7 @@ class Regularized(Layer):
         # The variables that cvxpy adds for a term such as |w| are no part of the decision.
         self._penalized = np.ones(count, bool) if naming is None else naming.covers(count)
         corners = [
-            oracle._solve(torch.tensor(sign * self._penalized[None] * np.linspace(1, 2, count)))
+            oracle.minimize(torch.tensor(sign * self._penalized[None] * np.linspace(1, 2, count)))
             for sign in (1, -1)
         ]
         self._radius = float(np.abs(torch.cat(corners).numpy()[:, self._penalized]).max()) or 1.0
@@ -43,15 +42,17 @@ class Regularized(Layer):
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_compiled": ()}
 
-    def _decide(self, costs: Tensor) -> Tensor:
+    def decide(self, problem: Problem, costs: Tensor) -> Tensor:
         if costs.numel() == 0:
             return costs.clone()
-        linear = self.oracle._variable_costs(costs.double()).cpu()
+        linear = self.oracle._deciding_costs(
+            problem.variable_costs(costs.double()).reshape(-1, len(self._penalized)), {}
+        ).cpu()
         # The solver's tolerances are absolute, so it gets an objective and variables of unit size.
         curvature = self.strength * self._radius
         size = linear.detach().abs().amax(-1, keepdim=True).clamp(min=curvature)
         variables = self._radius * self._solve(linear / size, curvature / size)
-        return self.oracle._lift_variables(variables.to(costs.device)).to(costs).view(costs.shape)
+        return problem.from_variables(variables.to(costs.device)).to(costs).view(costs.shape)
 
     def _solve(self, linear: Tensor, quadratic: Tensor) -> Tensor:
         self._compiled = self._compiled or self._compile()
@@ -67,7 +68,7 @@ class Regularized(Layer):
     def _certify(self, scaled: Tensor, linear: Tensor, quadratic: Tensor) -> None:
         """At the optimum, no corner improves on the objective's tangent. The oracle checks that."""
         slope = linear + quadratic * scaled * torch.from_numpy(self._penalized)
-        corners = self.oracle._solve(slope.nan_to_num()) / self._radius
+        corners = self.oracle.minimize(slope.nan_to_num()) / self._radius
         gaps = (slope * (scaled - corners)).sum(-1)
         allowed = _GAP_TOLERANCE * (1 + corners.abs().sum(-1))
         for row in (~(gaps.abs() <= allowed)).nonzero()[:1, 0].tolist():

@@ -1,6 +1,6 @@
 """Losses that train a cost model for the decisions that it leads to."""
 
-from cilo_torch.losses._base import Loss
+from cilo_torch.losses._base import Loss, RowLoss
 from cilo_torch.losses._cilo import CILOLoss
 from cilo_torch.losses._decision import DecisionLoss
 from cilo_torch.losses._fenchel_young import FenchelYoungLoss
@@ -20,6 +20,7 @@ __all__ = [
     "MSELoss",
     "PerturbationGradientLoss",
     "ProjectionWarning",
+    "RowLoss",
     "SPOPlusLoss",
     "SmoothedCILOLoss",
 ]

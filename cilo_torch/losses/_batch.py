@@ -36,6 +36,25 @@ class Batch:
     def norm(self, rows: Tensor) -> float:
         return self.inner(rows, rows) ** 0.5
 
+    def gathered(self, rows: Tensor) -> Tensor:
+        """The rows of all processes, in the order that dealing them out in turn would undo."""
+        return self._dealt(rows)[0]
+
+    def from_other_rows(self, rows: Tensor) -> Tensor:
+        """For each row, the one that is half a batch away. Neighbours in time are too alike."""
+        whole, own = self._dealt(rows)
+        return whole.roll(self.rows // 2, 0)[own]
+
+    def _dealt(self, rows: Tensor) -> tuple[Tensor, Tensor | slice]:
+        if self.processes == 1:
+            return rows, slice(None)
+        # The last column tells a row from the padding of a shorter share.
+        table = rows.new_zeros(self.rows, self.processes, rows.shape[1] + 1)
+        table[: len(rows), distributed.get_rank()] = torch.nn.functional.pad(rows, (0, 1), value=1)
+        table = self.total(table)
+        is_row = table[..., -1] > 0
+        return table[is_row][:, :-1], is_row.nonzero()[:, 1] == distributed.get_rank()
+
     def with_gradient(self, value: Tensor, share: Tensor) -> Tensor:
         """`value`, with the gradient of this process's `share` of it, for DDP to average."""
         return value + self.processes * (share - share.detach())

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from cilo_torch.losses._batch import Batch
-from cilo_torch.oracles import Oracle
+from cilo_torch.oracles import Problem
 
 _ROUNDING = 1e-14
 _BRACKET = 1.05
@@ -57,7 +57,7 @@ class Budget:
 
     def __init__(
         self,
-        oracle: Oracle,
+        problem: Problem,
         batch: Batch,
         true: Tensor,
         best: Tensor,
@@ -65,11 +65,11 @@ class Budget:
         chosen: Tensor | None,
     ) -> None:
         """`best` is w(c), and `chosen` the present policy, which a `fraction` refers to."""
-        self.oracle, self.true, self.best = oracle, true.double(), best.double()
+        self.problem, self.true, self.best = problem, true.double(), best.double()
         self.batch, inner = batch, batch.inner
         self.beta_min = inner(self.true, self.best)
         if target.beta is not None:
-            self.beta = oracle._sign * float(target.beta)
+            self.beta = problem.sign * float(target.beta)
             if self.beta < self.beta_min:
                 self._refuse_unless_rounding(torch.finfo(true.dtype).eps)
                 self.beta = self.beta_min
@@ -85,7 +85,7 @@ class Budget:
         size = self.batch.inner(self.true.abs(), self.best.abs())
         if self.beta_min - self.beta <= 8 * epsilon * size:
             return
-        sign = self.oracle._sign
+        sign = self.problem.sign
         limit = "below β_min, the lowest mean cost" if sign > 0 else "above the highest mean reward"
         raise ValueError(
             f"beta = {sign * self.beta:.8g} is {limit} that any decisions reach on this batch, "
@@ -123,7 +123,7 @@ class Budget:
                 break
             multiplier = guess if guess > 0 and len(visited) < 2 else crossing
             visited.add(multiplier)
-            cut = line(self.oracle._minimize(torch.add(costs, self.true, alpha=multiplier)))
+            cut = line(self.problem.minimize(torch.add(costs, self.true, alpha=multiplier)))
             lower = max(lower, cut.loss + multiplier * cut.excess)
             if cut.excess > 0:
                 misses, guess = cut, guess * _BRACKET

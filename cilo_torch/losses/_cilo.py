@@ -5,11 +5,11 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from cilo_torch._autograd import eager, untracked
 from cilo_torch.losses._base import Loss
 from cilo_torch.losses._batch import Batch
 from cilo_torch.losses._budget import Budget, Target
-from cilo_torch.oracles import Oracle
-from cilo_torch.oracles._autograd import eager, untracked
+from cilo_torch.oracles import GivenValues, Oracle, Problem
 
 
 class CILOLoss(Loss):
@@ -29,7 +29,8 @@ class CILOLoss(Loss):
         slack: Sets β to the batch's best mean cost plus this much regret.
         fraction: Sets β to the batch's best mean cost plus this share of its present regret.
         normalize: Whether to divide by the spread ⟨ĉ, m − w(ĉ)⟩, where m is the mean true
-            decision. Without it, shrinking the predictions towards a tie lowers the loss.
+            decision. Without it, shrinking the predictions towards a tie lowers the loss. With
+            `given`, a row's m is its own best decision for another row's true costs.
         tol: The relative error allowed in the loss. 0 gives the exact value.
     """
 
@@ -47,37 +48,48 @@ class CILOLoss(Loss):
         if not 0 <= tol < 1:
             raise ValueError(f"tol must be at least 0 and below 1, got {tol}")
         self._target = Target(beta, slack, fraction)
-        self._cost_power = 0 if normalize else 1
+        self.cost_power = 0 if normalize else 1
         self.normalize, self.tol = normalize, tol
 
     @eager
     def forward(
-        self, predicted: Tensor, true: Tensor, true_decisions: Tensor | None = None
+        self,
+        predicted: Tensor,
+        true: Tensor,
+        true_decisions: Tensor | None = None,
+        *,
+        given: GivenValues = None,
     ) -> Tensor:
         """The loss on costs of shape (..., dim). Passing `oracle(true)` saves one solve."""
-        predicted, true = self.oracle._lift_pair(predicted, true)
-        best = self.oracle._best(true, true_decisions)
+        problem = self.oracle.bind(given, predicted)
+        predicted, true = problem.lift_pair(predicted, true)
+        problem = problem.with_best(true, true_decisions)
+        best = problem.best(true)
         batch = Batch(predicted.shape[:-1].numel(), predicted.device, self.distributed)
         if not batch.rows:
             return predicted.sum()
         predicted, true, best = (
             rows.reshape(-1, rows.shape[-1]) for rows in (predicted, true, best)
         )
-        solve = partial(self._value_and_gradient, batch, earlier_calls=int(true_decisions is None))
+        solve = partial(self._value_and_gradient, problem, batch)
         value, gradient = untracked(solve, predicted, true, best)
         return batch.with_gradient(value, (predicted * gradient).sum())
 
     def _value_and_gradient(
-        self, batch: Batch, predicted: Tensor, true: Tensor, best: Tensor, earlier_calls: int
+        self, problem: Problem, batch: Batch, predicted: Tensor, true: Tensor, best: Tensor
     ) -> tuple[Tensor, Tensor]:
         costs, inner = predicted.double(), batch.inner
-        chosen = self.oracle._minimize(costs)
-        budget = Budget(self.oracle, batch, true, best, self._target, chosen)
+        chosen = problem.minimize(costs)
+        budget = Budget(problem, batch, true, best, self._target, chosen)
         solution = budget.minimize(costs, chosen, self.tol)
         gradient = solution.policy - chosen
         value = max(inner(costs, gradient), 0.0)
 
-        spread_gradient = batch.mean(budget.best) - chosen
+        if problem.varies:  # The mean true decision need not be feasible for a row.
+            typical = problem.minimize(batch.from_other_rows(budget.true))
+        else:
+            typical = batch.mean(budget.best)
+        spread_gradient = typical - chosen
         spread = inner(costs, spread_gradient)
         # Below this, the spread is the predictions' own rounding and they tie every decision.
         noise = 4 * torch.finfo(predicted.dtype).eps * inner(costs.abs(), spread_gradient.abs())
@@ -88,9 +100,9 @@ class CILOLoss(Loss):
             scale /= spread
 
         self.diagnostics.update(
-            beta=self.oracle._sign * budget.beta,
+            beta=problem.sign * budget.beta,
             multiplier=solution.multiplier,
             spread=spread,
-            oracle_calls=earlier_calls + 1 + solution.oracle_calls,
+            oracle_calls=2 - problem.knows_best + problem.varies + solution.oracle_calls,
         )
         return predicted.new_tensor(value), gradient.mul_(scale).to(predicted.dtype)

@@ -3,8 +3,7 @@
 from torch import Tensor
 
 from cilo_torch.losses._base import Reduction, RowLoss
-from cilo_torch.oracles._autograd import eager
-from cilo_torch.oracles._layer import Layer
+from cilo_torch.oracles import Layer, Problem
 
 
 class DecisionLoss(RowLoss):
@@ -24,10 +23,5 @@ class DecisionLoss(RowLoss):
         super().__init__(layer.oracle, reduction)
         self.layer = layer
 
-    @eager
-    def forward(
-        self, predicted: Tensor, true: Tensor, true_decisions: Tensor | None = None
-    ) -> Tensor:
-        """The loss on costs of shape (..., dim). It has no use for the true decisions."""
-        predicted, true = self.oracle._lift_pair(predicted, true)
-        return self._reduce(self.layer._true_cost(predicted, true))
+    def row_losses(self, problem: Problem, predicted: Tensor, true: Tensor) -> Tensor:
+        return self.layer.true_cost(problem, predicted, true)

@@ -5,10 +5,9 @@ from typing import get_args
 from torch import Tensor
 
 from cilo_torch._checks import one_of
+from cilo_torch._noise import Noise, NormalNoise
 from cilo_torch.losses._base import Reduction, RowLoss, non_negative
-from cilo_torch.oracles import Oracle
-from cilo_torch.oracles._autograd import eager
-from cilo_torch.oracles._noise import Noise, NormalNoise
+from cilo_torch.oracles import Oracle, Problem
 
 
 class FenchelYoungLoss(RowLoss):
@@ -40,14 +39,8 @@ class FenchelYoungLoss(RowLoss):
         one_of("noise", noise, get_args(NormalNoise))
         self._noise = Noise(noise, oracle.dim, sigma, samples, seed)
 
-    @eager
-    def forward(
-        self, predicted: Tensor, true: Tensor, true_decisions: Tensor | None = None
-    ) -> Tensor:
-        """The loss on costs of shape (..., dim). Passing `oracle(true)` saves one solve."""
-        predicted, true = self.oracle._lift_pair(predicted, true)
-        best = self.oracle._best(true, true_decisions)
+    def row_losses(self, problem: Problem, predicted: Tensor, true: Tensor) -> Tensor:
         perturbed = self._noise.perturb(predicted, self._noise.draw(predicted))
-        losses = (perturbed * (best - self.oracle._minimize(perturbed))).sum(-1).mean(0)
-        self.diagnostics["oracle_calls"] = self._noise.samples + (true_decisions is None)
-        return self._reduce(non_negative(losses))
+        losses = (perturbed * (problem.best(true) - problem.minimize(perturbed))).sum(-1).mean(0)
+        self.diagnostics["oracle_calls"] = self._noise.samples + 1 - problem.knows_best
+        return non_negative(losses)

@@ -12,7 +12,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from cilo_torch.losses._batch import Batch
 from cilo_torch.losses._exactness import plain_kernels
-from cilo_torch.oracles import Oracle
+from cilo_torch.oracles import Problem
 
 
 class LinearizationError(RuntimeError):
@@ -52,13 +52,13 @@ class Linearization:
     """
 
     def __init__(
-        self, oracle: Oracle, predictor: nn.Module, features: Tensor, true: Tensor, spread: bool
+        self, problem: Problem, predictor: nn.Module, features: Tensor, true: Tensor, spread: bool
     ) -> None:
         # Means over the batch already span the processes, so DDP has nothing to add.
         predictor = (
             predictor.module if isinstance(predictor, DistributedDataParallel) else predictor
         )
-        self.oracle, self.predictor = oracle, predictor
+        self.problem, self.predictor, self._dim = problem, predictor, problem.oracle.dim
         if not isinstance(features, Tensor):
             raise TypeError(f"features must be a tensor, got {type(features).__name__}")
         self.features = features.clone() if features.is_inference() else features.detach()
@@ -72,7 +72,7 @@ class Linearization:
                 "s-CILO needs real parameters, and this predictor's are complex"
             )
         self.point = flatten(self.parameters)
-        lifted, true = oracle._lift_pair(self._output.detach(), true)
+        lifted, true = problem.lift_pair(self._output.detach(), true)
         if not lifted.numel():
             raise ValueError("the prox needs at least one row")
         self.costs = lifted.reshape(-1, lifted.shape[-1]).double()
@@ -89,31 +89,35 @@ class Linearization:
 
     def change(self, move: Tensor) -> Tensor:
         """Φδ."""
-        change = self._output_change(self.oracle._sign * move)
-        return change if self.oracle._known_costs is None else nn.functional.pad(change, (0, 1))
+        change = self.problem.masked(self._output_change(self.problem.sign * move))
+        return change if self.problem.width == self._dim else nn.functional.pad(change, (0, 1))
 
     def pull_back(self, policy: Tensor) -> Tensor:
         """The mean of Φᵢᵀwᵢ."""
-        rows = policy[:, : self.oracle.dim].to(self._output.dtype).reshape(self._output.shape)
+        rows = self.problem.masked(policy[:, : self._dim])
+        rows = rows.to(self._output.dtype).reshape(self._output.shape)
         return self.batch.total(flatten(self._backward(rows))).mul_(
-            self.oracle._sign / self.batch.rows
+            self.problem.sign / self.batch.rows
         )
 
     def is_linear(self) -> bool:
         """Whether ĉ(θ) = Φθ, judged at zero and at a random θ."""
         norm = self.batch.norm
-        if self.oracle._known_costs is not None or norm(self._predict(0 * self.point)):
+        if self.problem.width > self._dim or norm(self._counted(0 * self.point)):
             return False
         trial = fixed_noise(self.point)
         expected = self.change(trial)
         rounding = self.epsilon if self._pulled is not None else self.epsilon ** (2 / 3)
-        return norm(self._predict(trial) - expected) <= 100 * rounding * norm(expected)
+        return norm(self._counted(trial) - expected) <= 100 * rounding * norm(expected)
 
     def error(self, move: Tensor) -> float:
         """How far the true predictions at λ + δ are from the linearised ones, relative to them."""
-        expected = self.costs_after(move)[:, : self.oracle.dim]
-        difference = self.batch.norm(self._predict(self.point + move) - expected)
+        expected = self.costs_after(move)[:, : self._dim]
+        difference = self.batch.norm(self._counted(self.point + move) - expected)
         return difference / (self.batch.norm(expected) or 1.0)
+
+    def _counted(self, point: Tensor) -> Tensor:
+        return self.problem.masked(self._predict(point))
 
     def _choose_route(self) -> None:
         with suppress(RuntimeError):
@@ -153,7 +157,7 @@ class Linearization:
         length = self.epsilon ** (1 / 3) * (self.point.square().mean().sqrt().item() or 1.0)
         step = length / (move.abs().max().item() or 1.0)
         ahead, behind = (self._predict(self.point + side * move) for side in (step, -step))
-        return (ahead - behind) * (self.oracle._sign / (2 * step))
+        return (ahead - behind) * (self.problem.sign / (2 * step))
 
     def _backward(self, rows: Tensor, create_graph: bool = False) -> list[Tensor]:
         with _naming_the_cause():
@@ -188,7 +192,7 @@ class Linearization:
             _replaying(self._random_state, self.features.device),
         ):
             output = functional_call(self.predictor, named, (self.features,), tie_weights=False)
-        return self.oracle._sign * output.reshape(len(self.costs), -1).double()
+        return self.problem.sign * output.reshape(len(self.costs), -1).double()
 
 
 @contextmanager

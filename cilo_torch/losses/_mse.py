@@ -3,17 +3,16 @@
 from torch import Tensor
 
 from cilo_torch.losses._base import RowLoss
-from cilo_torch.oracles._autograd import eager
+from cilo_torch.oracles import Problem
 
 
 class MSELoss(RowLoss):
-    """The mean of (ĉ − c)² over a row's costs. It takes no account of the decisions."""
+    """The mean of (ĉ − c)² over a row's available costs. It takes no account of the decisions."""
 
-    _cost_power = 2
+    cost_power = 2
 
-    @eager
-    def forward(
-        self, predicted: Tensor, true: Tensor, true_decisions: Tensor | None = None
-    ) -> Tensor:
-        predicted, true = self.oracle._lift_pair(predicted, true)
-        return self._reduce((predicted - true).square().sum(-1) / self.oracle.dim)
+    def row_losses(self, problem: Problem, predicted: Tensor, true: Tensor) -> Tensor:
+        squares = (predicted - true).square().sum(-1)
+        if problem.available is None:
+            return squares / self.oracle.dim
+        return squares / problem.available.sum(1).clamp(min=1).to(squares).reshape(squares.shape)

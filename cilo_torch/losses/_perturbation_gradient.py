@@ -7,8 +7,7 @@ from torch import Tensor
 
 from cilo_torch._checks import one_of, positive_number
 from cilo_torch.losses._base import Reduction, RowLoss
-from cilo_torch.oracles import Oracle
-from cilo_torch.oracles._autograd import eager
+from cilo_torch.oracles import Oracle, Problem
 
 # Where each difference evaluates V, in steps of h along the true costs.
 _OFFSETS = {"backward": (0, -1), "central": (1, -1), "forward": (1, 0)}
@@ -43,16 +42,11 @@ class PerturbationGradientLoss(RowLoss):
         self.h = positive_number("h", h)
         self.difference = one_of("difference", difference, _OFFSETS)
 
-    @eager
-    def forward(
-        self, predicted: Tensor, true: Tensor, true_decisions: Tensor | None = None
-    ) -> Tensor:
-        """The loss on costs of shape (..., dim). It has no use for the true decisions."""
-        predicted, true = self.oracle._lift_pair(predicted, true)
+    def row_losses(self, problem: Problem, predicted: Tensor, true: Tensor) -> Tensor:
         high, low = _OFFSETS[self.difference]
         shifted = [predicted.detach().add(true, alpha=offset * self.h) for offset in (high, low)]
-        ahead, behind = self.oracle._minimize(torch.stack(shifted))
+        ahead, behind = problem.minimize(torch.stack(shifted))
         self.diagnostics["oracle_calls"] = 2
         # Subtracting decisions and not values loses no digits where the decisions agree.
         terms = predicted * ((ahead - behind) / self.h) + true * (high * ahead - low * behind)
-        return self._reduce(terms.sum(-1) / (high - low))
+        return terms.sum(-1) / (high - low)

@@ -23,10 +23,11 @@ class CollapseError(ValueError):
 
 @dataclass
 class Memory:
-    """What one call leaves for the next. Atoms hold only for the Φ, costs and β that made them.
+    """What one call leaves for the next. Atoms hold only for the data and β that made them.
 
     Attributes:
-        signature: Φᵀ and the true costs applied to fixed noise. One loss has one β for them.
+        signature: Φᵀ and the true costs applied to fixed noise, and a hash of the rows' sets. One
+            loss has one β for them.
         mixes: The atoms and weights of each projection.
     """
 
@@ -47,7 +48,7 @@ def extremes(linear: Linearization, costs: Tensor) -> tuple[float, Tensor]:
 
     The range is 0 if the costs tie every decision up to their rounding.
     """
-    difference = linear.oracle._minimize(-costs) - linear.oracle._minimize(costs)
+    difference = linear.problem.minimize(-costs) - linear.problem.minimize(costs)
     inner = linear.batch.inner
     size = inner(costs, difference)
     noise = 4 * linear.epsilon * inner(costs.abs() + linear.costs.abs(), difference.abs())
@@ -78,7 +79,12 @@ class Prox:
 
         noise, inner = fixed_noise(linear.costs), linear.batch.inner
         pulled = linear.pull_back(noise)
-        signature = torch.cat([pulled, origin, pulled.new_tensor([inner(self.true, noise)])])
+        marks = [inner(self.true, noise)]
+        if linear.problem.varies:
+            own = pulled.new_tensor(int(linear.problem.digest()[:10], 16))
+            marks += [linear.batch.total(own).item()]
+        centre = origin if origin.ndim == 1 else linear.batch.mean(origin)
+        signature = torch.cat([pulled, centre, pulled.new_tensor(marks)])
         offset = abs(inner(linear.costs, noise) - pulled.dot(linear.point).item())
         has_offset = offset > 100 * linear.epsilon * (pulled * linear.point).abs().sum().item()
         reusable = (
@@ -95,7 +101,7 @@ class Prox:
 
         def minimize(move: Tensor, allowed: float) -> tuple[Tensor, float]:
             self.oracle_calls += 1
-            return self._atom(self.linear.oracle._minimize(self.linear.costs_after(move))), 0.0
+            return self._atom(self.linear.problem.minimize(self.linear.costs_after(move))), 0.0
 
         return self._project("θ¹", minimize, torch.zeros_like(self.linear.point))
 
@@ -108,7 +114,7 @@ class Prox:
 
         def minimize(move: Tensor, allowed: float) -> tuple[Tensor, float]:
             costs = self.linear.costs_after(move)
-            chosen = budget.oracle._minimize(costs)
+            chosen = budget.problem.minimize(costs)
             solution = budget.minimize(costs, chosen, 0.0, allowed, self.memory.multiplier)
             self.oracle_calls += 1 + solution.oracle_calls
             self.memory.multiplier = solution.multiplier

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from cilo_torch._autograd import eager
 from cilo_torch._checks import positive_number, whole_number
 from cilo_torch._modules import copy_of
 from cilo_torch.losses._base import Loss
@@ -15,12 +16,13 @@ from cilo_torch.losses._linearization import Linearization, flatten, trained_par
 from cilo_torch.losses._projection import Projection
 from cilo_torch.losses._prox import CollapseError, Memory, Prox, extremes
 from cilo_torch.losses._ties import tying_directions, tying_part
-from cilo_torch.oracles import Oracle
-from cilo_torch.oracles._autograd import eager
+from cilo_torch.oracles import GivenValues, Oracle
 
 # Automatic smoothing makes θ this many times as large as the set that it is projected from. A
 # network needs a shorter reach, over which its linearisation holds.
 _LINEAR_RATIO, _NONLINEAR_RATIO = 3.0, 10.0
+# Where rows have sets of their own, a row's origin is its mean decision for this many true costs.
+_REFERENCE_ROWS = 8
 
 
 class Solved(NamedTuple):
@@ -68,8 +70,8 @@ class ProximalLoss(Loss):
         self.tol, self.max_steps = tol, whole_number("max_steps", max_steps)
         self._automatic = smoothing == "auto"
         self._smoothing = 0.0 if smoothing == "auto" else positive_number("smoothing", smoothing)
-        width = oracle.dim + (oracle._known_costs is not None)
-        self._origin = torch.zeros(width, dtype=torch.float64)
+        self._origin = torch.zeros(oracle.bind().width, dtype=torch.float64)
+        self._references: Tensor | None = None
         self._ties: Tensor | None = None
         self._memory = Memory()
 
@@ -80,51 +82,59 @@ class ProximalLoss(Loss):
         features: Tensor,
         true: Tensor,
         true_decisions: Tensor | None = None,
+        *,
+        given: GivenValues = None,
     ) -> Tensor:
         """The loss at the λ that `predictor` holds. Passing `oracle(true)` saves one solve."""
-        return self._attach(self._solve(predictor, features, true, true_decisions))
+        return self._attach(self._solve(predictor, features, true, true_decisions, given))
 
     def proximal_points(
-        self, predictor: nn.Module, features: Tensor, true: Tensor
+        self, predictor: nn.Module, features: Tensor, true: Tensor, *, given: GivenValues = None
     ) -> tuple[Tensor, Tensor]:
         """(θ¹, θ²), flat, in the order of `parameters_to_vector`."""
         with exact_autograd(true.device):
-            solved = self._solve(copy_of(predictor), features, true, None)
+            solved = self._solve(copy_of(predictor), features, true, None, given)
         first, second = (
             nn.utils.parameters_to_vector(_moved(predictor, projection.move).parameters()).detach()
             for projection in (solved.first, solved.second)
         )
         return first, second
 
-    def start_from(self, predictor: nn.Module, features: Tensor, true: Tensor) -> nn.Module:
+    def start_from(
+        self, predictor: nn.Module, features: Tensor, true: Tensor, *, given: GivenValues = None
+    ) -> nn.Module:
         """A copy to train, which holds the λ whose θ¹ is the given, trained predictor."""
         with exact_autograd(true.device):
-            linear = self._look_at(predictor, features, true)
+            linear = self._look_at(predictor, features, true, given)
             self._check_predictor(linear.is_linear())
             _require_decisive(linear)
             if self._automatic:
                 self._calibrate(linear)
-            chosen = self.oracle._minimize(linear.costs) - self._origin.to(true.device)
+            chosen = linear.problem.minimize(linear.costs) - self._origin_of(linear)
             return _moved(predictor, -self._smoothing * linear.pull_back(chosen))
 
-    def extract(self, predictor: nn.Module, features: Tensor, true: Tensor) -> nn.Module:
+    def extract(
+        self, predictor: nn.Module, features: Tensor, true: Tensor, *, given: GivenValues = None
+    ) -> nn.Module:
         """A copy to use, which holds θ¹(λ). Give it the whole training set.
 
         Raises:
             CollapseError: If that predictor would tie every decision.
         """
         with exact_autograd(true.device):
-            prox = self._prox(self._look_at(predictor, features, true), None)
+            prox = self._prox(self._look_at(predictor, features, true, given), None)
             first = prox.first()
             prox.refuse_collapse(first)
             return _moved(predictor, first.move)
 
     def get_extra_state(self) -> dict[str, Any]:
         """λ means nothing without μ and the origin. The atoms make a resumed run exact."""
-        return {"smoothing": self._smoothing, "origin": self._origin, **self._memory.state()}
+        state = {"smoothing": self._smoothing, "origin": self._origin, **self._memory.state()}
+        return state if self._references is None else state | {"references": self._references}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self._smoothing, self._origin = state["smoothing"], state["origin"]
+        self._references = state.get("references")
         self._memory = Memory(state["signature"], state["mixes"], state["multiplier"])
 
     def _value_and_gradient(self, solved: Solved) -> tuple[float, Tensor]:
@@ -133,9 +143,12 @@ class ProximalLoss(Loss):
     def _check_predictor(self, is_linear: bool) -> None:
         """Refuse a predictor that the loss is not defined for."""
 
-    def _look_at(self, predictor: nn.Module, features: Tensor, true: Tensor) -> Linearization:
+    def _look_at(
+        self, predictor: nn.Module, features: Tensor, true: Tensor, given: GivenValues
+    ) -> Linearization:
         """Linearise a copy, since a forward pass moves a network's running statistics."""
-        return Linearization(self.oracle, copy_of(predictor), features, true, self.distributed)
+        problem = self.oracle.bind(given, true)
+        return Linearization(problem, copy_of(predictor), features, true, self.distributed)
 
     def _attach(self, solved: Solved) -> Tensor:
         return KnownGradient.apply(
@@ -143,21 +156,27 @@ class ProximalLoss(Loss):
         )
 
     def _solve(
-        self, predictor: nn.Module, features: Tensor, true: Tensor, decisions: Tensor | None
+        self,
+        predictor: nn.Module,
+        features: Tensor,
+        true: Tensor,
+        decisions: Tensor | None,
+        given: GivenValues,
     ) -> Solved:
         if not isinstance(predictor, nn.Module):
             raise TypeError(f"call {type(self).__name__} as loss(predictor, features, true)")
         with exact_autograd(true.device):
-            linear = Linearization(self.oracle, predictor, features, true, self.distributed)
+            problem = self.oracle.bind(given, true)
+            linear = Linearization(problem, predictor, features, true, self.distributed)
             rows = None if decisions is None else decisions.reshape(-1, decisions.shape[-1])
-            best = self.oracle._best(linear.true, rows)
-            budget = Budget(self.oracle, linear.batch, linear.true, best, self._target, None)
+            best = problem.with_best(linear.true, rows).best(linear.true)
+            budget = Budget(problem, linear.batch, linear.true, best, self._target, None)
             prox = self._prox(linear, budget)
             first = prox.first()
             second = prox.second(first)
             self._memory = prox.memory
             self.diagnostics.update(
-                beta=self.oracle._sign * budget.beta,
+                beta=problem.sign * budget.beta,
                 multiplier=0.0 if second is first else prox.memory.multiplier,
                 smoothing=self._smoothing,
                 theta_norm=(linear.point + first.move).norm().item(),
@@ -172,7 +191,7 @@ class ProximalLoss(Loss):
         if not self._smoothing:
             self._check_predictor(linear.is_linear())
             self._calibrate(linear)
-        origin = self._origin.to(linear.point.device)
+        origin = self._origin_of(linear)
         prox = Prox(linear, budget, self._smoothing, origin, self._memory, self.tol, self.max_steps)
         self._check_predictor(prox.is_linear)
         return prox
@@ -185,11 +204,21 @@ class ProximalLoss(Loss):
         else:
             self._smoothing = size / (_NONLINEAR_RATIO * gradient.dot(gradient).item())
         # Counted from a point of W, every policy lies in span(W − W), and so does every step.
-        self._origin = linear.batch.mean(self.oracle._minimize(linear.true).double())
+        self._origin = linear.batch.mean(linear.problem.minimize(linear.true).double())
+        if linear.problem.varies:
+            true = linear.batch.gathered(linear.true.double())
+            self._references = true[torch.linspace(0, len(true) - 1, _REFERENCE_ROWS).long()]
+
+    def _origin_of(self, linear: Linearization) -> Tensor:
+        """One point for all rows, or else a point in each row's own set."""
+        if self._references is None or not linear.problem.varies:
+            return self._origin.to(linear.point.device)
+        costs = self._references.to(linear.costs).unsqueeze(1).expand(-1, *linear.costs.shape)
+        return linear.problem.minimize(costs).mean(0)
 
     def _tying_part(self, linear: Linearization) -> Tensor:
-        if self._ties is None:
-            self._ties = tying_directions(self.oracle, linear.costs)
+        if self._ties is None or linear.problem.varies:
+            self._ties = tying_directions(linear, self._ties)
         with exact_autograd(linear.point.device):
             return tying_part(linear, self._ties.to(linear.point.device))
 
@@ -219,10 +248,10 @@ class LogCILOLoss(ProximalLoss):
     Its gradient θ²/‖θ²‖² − θ¹/‖θ¹‖² pushes θ¹ away from zero, where f is undefined.
     """
 
-    _cost_power = 0
+    cost_power = 0
 
     def _check_predictor(self, is_linear: bool) -> None:
-        if self.oracle._known_costs is not None:
+        if self.oracle.bind().width > self.oracle.dim:
             raise ValueError("LogCILOLoss is not defined with known costs; use SmoothedCILOLoss")
         if not is_linear:
             raise ValueError(

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from cilo_torch.losses._base import RowLoss, non_negative
-from cilo_torch.oracles._autograd import eager
+from cilo_torch.oracles import Problem
 
 
 class SPOPlusLoss(RowLoss):
@@ -17,14 +17,8 @@ class SPOPlusLoss(RowLoss):
     tensor(3.)
     """
 
-    @eager
-    def forward(
-        self, predicted: Tensor, true: Tensor, true_decisions: Tensor | None = None
-    ) -> Tensor:
-        """The loss on costs of shape (..., dim). Passing `oracle(true)` saves one solve."""
-        oracle = self.oracle
-        predicted, true = oracle._lift_pair(predicted, true)
+    def row_losses(self, problem: Problem, predicted: Tensor, true: Tensor) -> Tensor:
         reflected = torch.lerp(true, predicted, 2.0)
-        difference = oracle._best(true, true_decisions) - oracle._minimize(reflected)
-        self.diagnostics["oracle_calls"] = 1 + (true_decisions is None)
-        return self._reduce(non_negative((reflected * difference).sum(-1)))
+        difference = problem.best(true) - problem.minimize(reflected)
+        self.diagnostics["oracle_calls"] = 2 - problem.knows_best
+        return non_negative((reflected * difference).sum(-1))

@@ -7,9 +7,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from cilo_torch._kernel import inlined, kernel, over_rows
 from cilo_torch.online._exp3 import Bandit
 from cilo_torch.online._exponential import LARGEST_SCORE, ExponentialWeights
-from cilo_torch.oracles._kernel import inlined, kernel, over_rows
 
 Array = NDArray[np.floating]
 # So many runs' scores and weights stay in the cache.

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from cilo_torch.online._exp3 import Bandit
 from cilo_torch.online._hedge import FullFeedback
 from cilo_torch.online._policy import Values, as_tensor
-from cilo_torch.oracles import Oracle
+from cilo_torch.oracles import GivenValues, Oracle
 
 
 class Choice(NamedTuple):
@@ -62,22 +62,33 @@ class Selector(nn.Module):
         self.oracle, self.policy = oracle, policy
 
     @torch.no_grad()
-    def decide(self, features: Tensor) -> Choice:
-        """Decide one instance, whose features come with no batch dimension."""
+    def decide(self, features: Tensor, given: GivenValues = None) -> Choice:
+        """Decide one instance, whose features and `given` values come with no batch dimension."""
         predicted = torch.cat([predictor(features[None]) for predictor in self.predictors])
         if predicted.shape != (len(self.names), self.oracle.dim):
             raise ValueError(
                 f"features of shape {tuple(features.shape)} give costs of shape "
                 f"{tuple(predicted.shape[1:])}; decide takes one row of {self.oracle.dim} costs"
             )
-        decisions = self.oracle(predicted)
+        problem = self.oracle.bind(given, predicted[0])
+        lifted = problem.lift(predicted)
+        problem.require_bounded(lifted)
+        decisions = problem.unlift(problem.minimize(lifted), predicted)
         index, probability = self.policy.sample()
         return Choice(decisions[index], index, probability, predicted)
 
     def update(
-        self, choice: Choice, costs: Values | None = None, *, paid: Values | None = None
+        self,
+        choice: Choice,
+        costs: Values | None = None,
+        *,
+        paid: Values | None = None,
+        given: GivenValues = None,
     ) -> None:
-        """Learn from the round's true `costs`, (dim,), or from the objective `paid` in each run."""
+        """Learn from the round's true `costs`, (dim,), or from the objective `paid` in each run.
+
+        With `costs`, pass the same `given` as to `decide`.
+        """
         if (costs is None) == (paid is None):
             raise ValueError("give either the true costs, or the objective that was paid")
         if costs is not None:
@@ -86,7 +97,7 @@ class Selector(nn.Module):
                 raise ValueError(
                     f"costs must have shape ({self.oracle.dim},), got {tuple(true.shape)}"
                 )
-            each = objectives(self.oracle, choice.predicted, true)
+            each = objectives(self.oracle, choice.predicted, true, given)
             if isinstance(self.policy, FullFeedback):
                 self.policy.update(self._rewards(each))
                 return
@@ -105,7 +116,10 @@ class Selector(nn.Module):
         return rewards.clamp(low, high)  # Mirroring may round past an end.
 
 
-def objectives(oracle: Oracle, predicted: Tensor, true: Tensor) -> Tensor:
+def objectives(
+    oracle: Oracle, predicted: Tensor, true: Tensor, given: GivenValues = None
+) -> Tensor:
     """The true objective of the decisions for these predictions, known costs included."""
-    decisions = oracle._minimize(oracle._lift(predicted, "predicted costs").double())
-    return oracle._sign * (oracle._lift(true, "true costs").double() * decisions).sum(-1)
+    problem = oracle.bind(given, true)
+    decisions = problem.minimize(problem.lift(predicted, "predicted costs").double())
+    return problem.sign * (problem.lift(true, "true costs").double() * decisions).sum(-1)

@@ -1,14 +1,17 @@
 """Oracles map a batch of costs to a batch of best decisions."""
 
 from cilo_torch.oracles._assignment import Assignment
-from cilo_torch.oracles._base import LimitWarning, Oracle
+from cilo_torch.oracles._base import Oracle
 from cilo_torch.oracles._box import Box
 from cilo_torch.oracles._cvxpy import from_cvxpy
 from cilo_torch.oracles._file import from_file
 from cilo_torch.oracles._function import from_function
+from cilo_torch.oracles._given import Given, InfeasibleError
 from cilo_torch.oracles._grid import GridShortestPath
 from cilo_torch.oracles._knapsack import Knapsack
+from cilo_torch.oracles._layer import Layer
 from cilo_torch.oracles._linear_program import LinearProgram
+from cilo_torch.oracles._problem import GivenValues, LimitWarning, Problem
 from cilo_torch.oracles._pyepo import from_pyepo, to_pyepo
 from cilo_torch.oracles._shortest_path import ShortestPath
 from cilo_torch.oracles._top_k import Simplex, TopK
@@ -16,11 +19,16 @@ from cilo_torch.oracles._top_k import Simplex, TopK
 __all__ = [
     "Assignment",
     "Box",
+    "Given",
+    "GivenValues",
     "GridShortestPath",
+    "InfeasibleError",
     "Knapsack",
+    "Layer",
     "LimitWarning",
     "LinearProgram",
     "Oracle",
+    "Problem",
     "ShortestPath",
     "Simplex",
     "TopK",

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from cilo_torch._checks import whole_number
-from cilo_torch.oracles._base import Oracle
-from cilo_torch.oracles._kernel import Floats, kernel, run_kernel
+from cilo_torch._kernel import Floats, kernel, run_kernel
+from cilo_torch.oracles._built_in import BuiltIn
 
 
-class Assignment(Oracle):
+class Assignment(BuiltIn):
     """Give each of `n` agents one of `n` tasks. Entry `n * agent + task` is that pair's.
 
     >>> Assignment(2)(torch.tensor([1.0, 2.0, 1.0, 5.0]))

@@ -1,8 +1,8 @@
 """The contract that every oracle keeps."""
 
 import copy
-import warnings
-from functools import partial
+import inspect
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -10,32 +10,38 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
+from cilo_torch._autograd import OptimalValue, eager
 from cilo_torch._checks import at_most, finite_array, require_finite, whole_number
-from cilo_torch.oracles._autograd import OptimalValue, eager, untracked
+from cilo_torch.oracles._binding import bind_values, prepared
+from cilo_torch.oracles._given import Given, require_names
 from cilo_torch.oracles._naming import Naming
-from cilo_torch.oracles._ties import worst_of_ties
+from cilo_torch.oracles._problem import GivenValues, Problem
+from cilo_torch.oracles._ties import TIE_TOLERANCE
 
-TIE_TOLERANCE = 1e-6
 MOST_COSTS = 100_000_000
-
-
-class LimitWarning(RuntimeWarning):
-    """A decision stopped at a limit from `Oracle.with_limits`, since its costs had no best one."""
+_NOTICEABLE_TILT = 1e-3
 
 
 class Oracle(nn.Module):
-    """Maps costs c to a decision w that minimises (or maximises) c·w over a fixed set.
+    """Maps costs c to a decision w that minimises (or maximises) c·w over a feasible set.
+
+    The keyword `given` gives each row a set of its own. It is a dict from a name to values whose
+    leading dimensions are those of the costs. A name that is left out keeps the value that the
+    oracle was built with. For an oracle of your own, write `minimize`:
+
+    >>> class Cheapest(Oracle):
+    ...     def minimize(self, costs):
+    ...         return nn.functional.one_hot(costs.argmin(1), self.dim)
+    >>> Cheapest(3, maximize=True)(torch.tensor([3.0, 1.0, 4.0]))
+    tensor([0., 0., 1.])
 
     Attributes:
         dim: The number of costs in a row.
         maximize: Whether the costs are rewards.
     """
 
-    # A subclass solves one thing: the minimum of a finite (rows, variables) batch. Losses see one
-    # thing too, the *lifted* problem: always a minimisation, and linear in its costs. Lifting
-    # negates rewards, and turns an objective (Mc + d)·w into [c, 1]·[Mᵀw, d·w].
-
-    _has_limits = False
+    # The names with an underscore are shared with `Problem`, which is this class's other half.
+    _is_built_in = _is_open = _has_limits = False
 
     def __init__(self, dim: int, *, maximize: bool = False) -> None:
         super().__init__()
@@ -49,20 +55,74 @@ class Oracle(nn.Module):
         self._naming: Naming | None = None
         self._constants: dict[tuple[str, torch.device, torch.dtype], Tensor] = {}
 
+    def minimize(self, costs: Tensor, /, **given: Any) -> Tensor:
+        """The decisions with the lowest cost, (rows, dim) -> (rows, dim). A subclass writes this.
+
+        It is always a minimisation, since rewards arrive negated. The costs are finite, of any
+        sign, float32 or float64, and need no gradient. Each keyword is a tensor on their device,
+        with an entry for each row. Its parameters' names are those that `given` may have.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define minimize(costs, **given)")
+
+    def prepare(self, /, *_: Any, **given: Any) -> dict[str, Any]:
+        """Turn `given` into the keywords of `minimize`, once for each `bind`.
+
+        A subclass can raise an `InfeasibleError` here, or do work that many solves share. It gets
+        tensors on the CPU. Those that it returns must have an entry for each row, and any other
+        value is passed on whole.
+        """
+        return given
+
+    @property
+    def accepts(self) -> dict[str, Given]:
+        """The names that `given` may have, and what each must hold."""
+        return self._keywords()[0]
+
+    def bind(
+        self,
+        given: GivenValues = None,
+        like: Tensor | None = None,
+        *,
+        drop_infeasible: bool = False,
+    ) -> Problem:
+        """Check and prepare each row's data, once for any number of solves.
+
+        Args:
+            given: The values by name, or a `Problem` that holds them.
+            like: Costs, whose leading dimensions the values must have.
+            drop_infeasible: Whether to leave out the rows that allow no decision, in place of an
+                `InfeasibleError`. `problem.kept` then lists the others.
+        """
+        if given is None:
+            return Problem(self)
+        shape = tuple(like.shape[:-1]) if isinstance(like, Tensor) else None
+        if isinstance(given, Problem):
+            return self._rebound(given, shape)
+        if not isinstance(given, Mapping):
+            raise TypeError(f"given must be a dict of tensors by name, got {type(given).__name__}")
+        return bind_values(self, given, shape, drop_infeasible) if given else Problem(self)
+
     @eager
-    def forward(self, costs: Tensor) -> Tensor:
+    def forward(self, costs: Tensor, given: GivenValues = None) -> Tensor:
         """The best decisions, (..., dim) -> (..., dim), with no gradient."""
-        decisions = self._minimize(self._lift_to_decide(costs))
-        return self._unlift(decisions, costs)
+        problem, lifted = self._ready(costs, given)
+        return problem.unlift(problem.minimize(lifted), costs)
 
     @eager
-    def value(self, costs: Tensor) -> Tensor:
+    def value(self, costs: Tensor, given: GivenValues = None) -> Tensor:
         """The best objective, (..., dim) -> (...). Its gradient is the decision."""
-        lifted = self._lift_to_decide(costs)
-        return self._sign * OptimalValue.apply(lifted, self._minimize(lifted))
+        problem, lifted = self._ready(costs, given)
+        return problem.sign * OptimalValue.apply(lifted, problem.minimize(lifted))
 
     @eager
-    def worst_tied(self, predicted: Tensor, true: Tensor, tol: float = TIE_TOLERANCE) -> Tensor:
+    def worst_tied(
+        self,
+        predicted: Tensor,
+        true: Tensor,
+        tol: float = TIE_TOLERANCE,
+        *,
+        given: GivenValues = None,
+    ) -> Tensor:
         """Of the decisions that are best for `predicted`, the one that is worst for `true`.
 
         With each row of costs scaled to a largest magnitude of 1, a decision ties with the best
@@ -70,17 +130,18 @@ class Oracle(nn.Module):
         Where a row's costs differ widely in size, that loss must also be within `tol` of the
         predicted costs in which the two decisions differ, so a huge cost elsewhere has no say.
         """
-        self._lift_to_decide(predicted, "predicted costs")
-        decisions = self._minimize_worst(*self._lift_pair(predicted, true), tol)
-        return self._unlift(decisions, predicted)
+        problem, _ = self._ready(predicted, given, "predicted costs")
+        decisions = problem.worst_tied(*problem.lift_pair(predicted, true), tol)
+        return problem.unlift(decisions, predicted)
 
     @eager
-    def variables(self, costs: Tensor) -> dict[str, Tensor]:
+    def variables(self, costs: Tensor, given: GivenValues = None) -> dict[str, Tensor]:
         """The problem's own variables at the optimum, by name.
 
         Under a `cost_map` these are w, where calling the oracle gives Mᵀw.
         """
-        variables = untracked(self._solve_variables, self._lift_to_decide(costs))
+        problem, lifted = self._ready(costs, given)
+        variables = problem.variables(lifted)
         return {"decision": variables} if self._naming is None else self._naming.arrays(variables)
 
     def with_objective(
@@ -104,7 +165,7 @@ class Oracle(nn.Module):
             oracle._set_objective(oracle._cost_map, self._known_costs + added)
         return oracle
 
-    def with_limits(self, costs: Tensor) -> Self:
+    def with_limits(self, costs: Tensor, given: GivenValues = None) -> Self:
         """A copy for training on an unbounded set. For a bounded set it is the oracle itself.
 
         Each variable that has no bound gets a limit, at least ten times beyond its values in the
@@ -125,19 +186,72 @@ class Oracle(nn.Module):
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_constants": {}}
 
-    # What a subclass provides.
+    def _ready(
+        self, costs: Tensor, given: GivenValues, name: str = "costs"
+    ) -> tuple[Problem, Tensor]:
+        problem = self.bind(given, costs)
+        lifted = problem.lift(costs, name)
+        problem.require_bounded(lifted, name)
+        return problem, lifted
 
-    def _solve_cpu(self, costs: Tensor) -> Tensor:
-        return self._solve_tensor(costs)
+    def _rebound(self, problem: Problem, shape: tuple[int, ...] | None) -> Problem:
+        if problem.shape is None:
+            return Problem(self)
+        if shape not in (None, problem.shape):
+            raise ValueError(
+                f"the costs have rows of shape {shape}, but the values in given are for rows of "
+                f"shape {problem.shape}"
+            )
+        if problem.oracle is self:
+            return problem
+        ours, theirs = (oracle._accepted(problem.given) for oracle in (self, problem.oracle))
+        if any(ours[name] != theirs[name] for name in problem.given):
+            raise ValueError(f"given was bound to {problem.oracle}, which is another problem")
+        rows = {name: values.cpu() for name, values in problem.given.items()}
+        return prepared(self, rows, problem.shape, drop_infeasible=False)
 
-    def _solve_tensor(self, costs: Tensor) -> Tensor:
-        raise NotImplementedError
+    def _accepted(self, given: Mapping[str, Any]) -> Mapping[str, Given]:
+        accepts = self.accepts
+        # A subclass that lists what it accepts means only those.
+        if type(self).accepts is Oracle.accepts and self._keywords()[1]:
+            return dict.fromkeys(given, Given(None, "any"))
+        require_names(given, accepts, type(self).__name__.lstrip("_"))
+        return accepts
 
-    def _solve_worst(self, predicted: Tensor, true: Tensor, tol: float) -> Tensor:
+    def _keywords(self) -> tuple[dict[str, Given], bool]:
+        return keywords_of(self.minimize)
+
+    def _prepared(self, rows: dict[str, Tensor]) -> Mapping[str, Any]:
+        return self.prepare(**rows)
+
+    def _solve(self, costs: Tensor, keywords: Mapping[str, Any]) -> Tensor:
+        """`minimize`, which may change its costs in place, and whose answer is checked."""
+        answer = self.minimize(costs.clone(), **keywords)
+        name = f"{type(self).__name__}.minimize"
+        if not isinstance(answer, Tensor | np.ndarray) or answer.shape != costs.shape:
+            raise ValueError(
+                f"{name} must return decisions of the costs' shape, {tuple(costs.shape)}, but it "
+                f"returned {getattr(answer, 'shape', type(answer).__name__)}"
+            )
+        decisions = torch.as_tensor(answer).detach().to(costs)
+        require_finite(f"the decisions from {name}", decisions)
+        return decisions
+
+    def _solve_worst(
+        self, predicted: Tensor, true: Tensor, tol: float, keywords: Mapping[str, Any]
+    ) -> Tensor:
         """Break ties for the worse. The rows are float64, and of at most unit size."""
-        return self._solve(torch.add(predicted, true, alpha=-tol))
+        # The solver may not notice so slight a tilt. A steeper one counts where it finds a tie.
+        tilted = torch.add(predicted, true, alpha=-tol)
+        slight = self._solve(tilted, keywords)
+        steep = self._solve(torch.add(predicted, true, alpha=-max(tol, _NOTICEABLE_TILT)), keywords)
+        return torch.where((tilted * (steep - slight)).sum(1, keepdim=True) < 0, steep, slight)
 
-    def _runaways(self, lifted: Tensor) -> tuple[list[int], str]:
+    def _deciding_costs(self, costs: Tensor, keywords: Mapping[str, Any]) -> Tensor:
+        """With zero for any cost that changes no decision, so that it sets no row's scale."""
+        return costs
+
+    def _runaways(self, costs: Tensor, keywords: Mapping[str, Any]) -> tuple[list[int], str]:
         """The rows that have no best decision, and the cause in the first. Solves limit them."""
         return [], ""
 
@@ -149,104 +263,9 @@ class Oracle(nn.Module):
     def _from_arguments(cls, arguments: dict[str, Any], maximize: bool) -> Self:
         return cls(**arguments, maximize=maximize)
 
-    # The lifted problem, for losses and metrics.
-
     @property
     def _sign(self) -> int:
         return -1 if self.maximize else 1
-
-    def _lift(self, costs: Tensor, name: str = "costs") -> Tensor:
-        """Check the costs and lift them, in at least float32. Gradients flow through."""
-        if not isinstance(costs, Tensor):
-            raise TypeError(f"{name} must be a tensor, got {type(costs).__name__}")
-        if costs.shape[-1:] != (self.dim,):
-            raise ValueError(
-                f"each row of {name} must have {self.dim} entries, "
-                f"but the shape is {tuple(costs.shape)}"
-            )
-        if costs.dtype not in (torch.float32, torch.float64):
-            costs = costs.float()
-        untracked(partial(require_finite, name), costs)
-        if self._known_costs is not None:
-            costs = nn.functional.pad(costs, (0, 1), value=1.0)
-        return -costs if self.maximize else costs
-
-    def _lift_to_decide(self, costs: Tensor, name: str = "costs") -> Tensor:
-        lifted = self._lift(costs, name)
-        self._require_bounded(lifted, name, self._has_limits)
-        return lifted
-
-    def _require_bounded(self, lifted: Tensor, name: str = "costs", warn: bool = False) -> None:
-        def check(lifted: Tensor) -> None:
-            rows, cause = self._runaways(lifted)
-            if not rows:
-                return
-            others = f" (and {len(rows) - 1} more)" * (len(rows) > 1)
-            message = f"row {rows[0]}{others} of the {name} makes the problem unbounded: {cause}"
-            if not warn:
-                raise ValueError(f"{message}. Check the signs of those costs, or give it a bound")
-            warnings.warn(
-                f"{message}. The decision stops at the limit that was set for training, so check "
-                "it before you use it, or give the variable a bound",
-                LimitWarning,
-                stacklevel=2,
-            )
-
-        untracked(check, lifted)
-
-    def _lift_pair(self, predicted: Tensor, true: Tensor) -> tuple[Tensor, Tensor]:
-        """Lift predicted and true costs to one dtype. The true costs are a target: no gradient."""
-        if np.shape(predicted) != np.shape(true):
-            raise ValueError(
-                f"predicted costs have shape {tuple(np.shape(predicted))}, but true costs have "
-                f"shape {tuple(np.shape(true))}; both must be (..., {self.dim})"
-            )
-        predicted = self._lift(predicted, "predicted costs")
-        true = self._lift(true, "true costs").detach()
-        if predicted.dtype != true.dtype:
-            return predicted.double(), true.double()
-        return predicted, true
-
-    def _best(self, true: Tensor, decisions: Tensor | None) -> Tensor:
-        """The lifted decisions for lifted true costs: the caller's, where those are enough."""
-        if decisions is None:
-            self._require_bounded(true, "true costs")
-            return self._minimize(true)
-        expected = (*true.shape[:-1], self.dim)
-        if decisions.shape not in (expected, true.shape):
-            raise ValueError(
-                f"true decisions have shape {tuple(decisions.shape)}, "
-                f"but true costs have shape {expected}"
-            )
-        if decisions.shape != true.shape:  # They lack their known cost.
-            return self._minimize(true)
-        untracked(partial(require_finite, "true decisions"), decisions)
-        return decisions.detach().to(true.dtype)
-
-    def _minimize(self, lifted: Tensor) -> Tensor:
-        """Lifted costs to lifted decisions, unchecked."""
-        return self._lift_variables(untracked(self._solve_variables, lifted))
-
-    def _minimize_worst(self, predicted: Tensor, true: Tensor, tol: float) -> Tensor:
-        """As `_minimize`, in float64 and with ties going to the worst true cost."""
-        if not 0 < tol < 1:
-            raise ValueError(f"tol must lie between 0 and 1, got {tol}")
-
-        def solve(*pair: Tensor) -> Tensor:
-            first, second = (unit_rows(self._variable_costs(costs.double())) for costs in pair)
-            worst = worst_of_ties(self._solve, self._solve_worst, first, second, tol)
-            return worst.reshape(*pair[0].shape[:-1], -1)
-
-        if predicted.numel() == 0:
-            return torch.zeros_like(predicted, dtype=torch.float64)
-        return self._lift_variables(untracked(solve, predicted, true))
-
-    def _unlift(self, decisions: Tensor, like: Tensor) -> Tensor:
-        if self._known_costs is not None:
-            decisions = decisions[..., :-1]
-        return decisions.to(like.dtype) if like.is_floating_point() else decisions
-
-    # Between the lifted problem and the variables.
 
     def _set_objective(self, cost_map: ArrayLike | None, known_costs: ArrayLike | None) -> None:
         count = self._variable_count
@@ -260,39 +279,6 @@ class Oracle(nn.Module):
         self._cost_map = matrix
         self._known_costs = known if known is not None and known.any() else None
         self._constants = {}
-
-    def _variable_costs(self, lifted: Tensor) -> Tensor:
-        rows = lifted.reshape(-1, lifted.shape[-1])
-        if self._cost_map is None and self._known_costs is None:
-            return rows
-        # Autocast leaves float64 alone.
-        rows = rows.double()
-        costs = rows[:, : self.dim]
-        if self._cost_map is not None:
-            costs = costs @ self._constant("_cost_map", rows).T
-        if self._known_costs is not None:
-            costs = costs + rows[:, -1:] * self._constant("_known_costs", rows)
-        return costs
-
-    def _lift_variables(self, variables: Tensor) -> Tensor:
-        if self._cost_map is None and self._known_costs is None:
-            return variables
-        decisions = exact = variables.double()
-        if self._cost_map is not None:
-            decisions = exact @ self._constant("_cost_map", exact)
-        if self._known_costs is not None:
-            known = exact @ self._constant("_known_costs", exact)
-            decisions = torch.cat([decisions, known.unsqueeze(-1)], -1)
-        return decisions.to(variables.dtype)
-
-    def _solve_variables(self, lifted: Tensor) -> Tensor:
-        shape = (*lifted.shape[:-1], self._variable_count)
-        if lifted.numel() == 0:
-            return lifted.new_zeros(shape)
-        return self._solve(self._variable_costs(lifted)).reshape(shape).to(lifted.dtype)
-
-    def _solve(self, costs: Tensor) -> Tensor:
-        return self._solve_cpu(costs) if costs.is_cpu else self._solve_tensor(costs)
 
     def _constant(self, name: str, like: Tensor) -> Tensor:
         """The NumPy attribute `name`, copied once to the device and precision of `like`.
@@ -308,16 +294,10 @@ class Oracle(nn.Module):
         return self._constants[key]
 
 
-def require_oracle(oracle: object) -> Oracle:
-    if not isinstance(oracle, Oracle):
-        raise TypeError(
-            f"oracle must come from cilo_torch.oracles, got {type(oracle).__name__}; "
-            "oracles.from_function wraps a solver of your own"
-        )
-    return oracle
-
-
-def unit_rows(costs: Tensor) -> Tensor:
-    """Each row divided by its largest magnitude. Rows of zeros stay zero."""
-    size = costs.abs().amax(-1, keepdim=True)
-    return costs / torch.where(size > 0, size, 1.0)
+def keywords_of(solve: Callable[..., Any]) -> tuple[dict[str, Given], bool]:
+    """The parameters after the costs, and whether any other keyword is taken too."""
+    others = list(inspect.signature(solve).parameters.values())[1:]
+    kinds = inspect.Parameter
+    named = [p.name for p in others if p.kind in (kinds.POSITIONAL_OR_KEYWORD, kinds.KEYWORD_ONLY)]
+    takes_any = any(p.kind == kinds.VAR_KEYWORD for p in others)
+    return dict.fromkeys(named, Given(None, "any")), takes_any

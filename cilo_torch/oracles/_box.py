@@ -8,12 +8,14 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from cilo_torch._checks import finite_array, whole_number
-from cilo_torch.oracles._base import MOST_COSTS, Oracle
-from cilo_torch.oracles._kernel import Floats, kernel, run_kernel
+from cilo_torch._kernel import Floats, kernel, run_kernel
+from cilo_torch.oracles._base import MOST_COSTS
+from cilo_torch.oracles._built_in import BuiltIn
+from cilo_torch.oracles._given import Given, InfeasibleError
 
 
-class Box(Oracle):
-    """Each decision lies between its own finite bounds.
+class Box(BuiltIn):
+    """Each decision lies between its own finite bounds. `given` takes `lower` and `upper`.
 
     >>> Box([0, -1], [2, 1])(torch.tensor([-3.0, 5.0]))
     tensor([ 2., -1.])
@@ -50,12 +52,34 @@ class Box(Oracle):
                 f"above its upper bound {self._upper[index]}"
             )
 
-    def _solve_cpu(self, costs: Tensor) -> Tensor:
+    @property
+    def accepts(self) -> dict[str, Given]:
+        return dict.fromkeys(["lower", "upper"], Given((self._variable_count,)))
+
+    def prepare(self, lower: Tensor | None = None, upper: Tensor | None = None) -> dict[str, Any]:
+        low, high = np.broadcast_arrays(
+            self._lower if lower is None else lower.numpy(),
+            self._upper if upper is None else upper.numpy(),
+        )
+        for row, item in np.argwhere(low > high)[:1]:
+            raise InfeasibleError(
+                np.flatnonzero((low > high).any(1)),
+                f"decision {item} has lower bound {low[row, item]:g}, above its upper bound "
+                f"{high[row, item]:g}",
+            )
+        return {"lower": torch.tensor(low), "upper": torch.tensor(high)}
+
+    def _solve_cpu(self, costs: Tensor, **given: Tensor) -> Tensor:
+        if given:
+            return self._solve_tensor(costs, **given)
         return run_kernel(_choose_bounds, costs, self._lower, self._upper)
 
-    def _solve_tensor(self, costs: Tensor) -> Tensor:
-        lower, upper = self._constant("_lower", costs), self._constant("_upper", costs)
-        return torch.where(costs < 0, upper, lower)
+    def _solve_tensor(
+        self, costs: Tensor, lower: Tensor | None = None, upper: Tensor | None = None
+    ) -> Tensor:
+        if lower is None or upper is None:
+            lower, upper = self._constant("_lower", costs), self._constant("_upper", costs)
+        return torch.where(costs < 0, upper, lower).to(costs.dtype)
 
     def _arguments(self) -> dict[str, Any]:
         return {"lower": self._lower.tolist(), "upper": self._upper.tolist()}

@@ -49,7 +49,7 @@ class ConvexProgram(ForeignOracle):
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_compiled": None}
 
-    def _solve_row(self, costs: NDArray[np.float64]) -> NDArray[np.float64]:
+    def _solve_row(self, costs: NDArray[np.float64], /) -> NDArray[np.float64]:
         # The constant's cost changes no decision, so it must not set the scale.
         costs = np.append(costs[:-2], [0, costs[-1]])
         status = self._run(costs / (np.abs(costs).max() or 1.0))

@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from cilo_torch._checks import at_most, whole_number
-from cilo_torch.oracles._kernel import Floats, kernel, run_kernel
+from cilo_torch._kernel import Floats, kernel, run_kernel
 from cilo_torch.oracles._shortest_path import MOST_ARCS, ShortestPath
 
 

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from cilo_torch._checks import finite_array
-from cilo_torch.oracles._base import MOST_COSTS, Oracle
-from cilo_torch.oracles._kernel import Floats, Indices, kernel, run_kernel
+from cilo_torch._kernel import Floats, Indices, kernel, run_kernel
+from cilo_torch.oracles._base import MOST_COSTS
+from cilo_torch.oracles._built_in import BuiltIn
 from cilo_torch.oracles._linear_program import LinearProgram
 
 # Items × units of capacity. Beyond this, branch and bound is the quicker.
@@ -19,7 +20,7 @@ _MOST_DECIMALS = 6
 _CHUNK_CELLS = 2**28
 
 
-class Knapsack(Oracle):
+class Knapsack(BuiltIn):
     """Take whole items, whose weights add up to at most a capacity.
 
     It is exact. Dynamic programming takes weights that are multiples of one decimal unit, up to
@@ -61,12 +62,12 @@ class Knapsack(Oracle):
 
     def _solve_cpu(self, costs: Tensor) -> Tensor:
         if self._program is not None:
-            return self._program._solve(costs)
+            return self._program.minimize(costs)
         return run_kernel(_pack, costs, self._units, self._room, work_per_entry=1 + self._room // 4)
 
     def _solve_tensor(self, costs: Tensor) -> Tensor:
         if self._program is not None:
-            return self._program._solve(costs)
+            return self._program.minimize(costs)
         rows = max(_CHUNK_CELLS // ((len(self._units) + 32) * (self._room + 1)), 1)
         return torch.cat([self._pack_chunk(chunk) for chunk in costs.split(rows)])
 

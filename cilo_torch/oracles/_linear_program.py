@@ -1,20 +1,21 @@
 """Any linear or integer program."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from cilo_torch.oracles._base import Oracle
+from cilo_torch.oracles._built_in import BuiltIn
 from cilo_torch.oracles._lp.polytope import Polytope, Vector
 from cilo_torch.oracles._lp.program import Program
 from cilo_torch.oracles._naming import Naming
+from cilo_torch.oracles._problem import GivenValues
 
 
-class LinearProgram(Oracle):
+class LinearProgram(BuiltIn):
     """Decisions with A_ub w ≤ b_ub, A_eq w = b_eq and bounds, as in `scipy.optimize.linprog`.
 
     A batched simplex method starts every row from one feasible basis, and certifies its answer.
@@ -78,7 +79,7 @@ class LinearProgram(Oracle):
         are unbounded only in the direction that their `epigraph_costs` penalise.
         """
         count = len(polytope.lower)
-        Oracle.__init__(self, count, maximize=maximize)
+        BuiltIn.__init__(self, count, maximize=maximize)
         self._naming, self._epigraph_costs = naming, epigraph_costs
         named = np.ones(count, bool) if naming is None else naming.covers(count)
         self._program = Program(
@@ -93,15 +94,19 @@ class LinearProgram(Oracle):
         self._polytope = self._program.polytope
         movable = self._polytope.lower < self._polytope.upper
         self._movable = None if movable.all() else movable
+        self._is_open = self._program.rays is not None
         self.solved_rows = self.highs_rows = 0
 
-    def with_limits(self, costs: Tensor) -> Self:
+    def with_limits(self, costs: Tensor, given: GivenValues = None) -> Self:
         if self._program.rays is None:
             return self
-        lifted = self._lift(costs).double().cpu()
-        self._require_bounded(lifted)
+        problem = self.bind(given, costs)
+        lifted = problem.lift(costs).double().cpu()
+        problem.require_bounded(lifted, lenient=False)
         oracle = copy.deepcopy(self)
-        oracle._program.limit_beyond(self._solve_variables(lifted).flatten(0, -2).numpy())
+        oracle._program.limit_beyond(
+            problem.variables(lifted).reshape(-1, self._variable_count).numpy()
+        )
         if self._has_limits:
             oracle._program.limit_to(np.maximum(oracle._program.limits, self._program.limits))
         oracle._has_limits = True
@@ -115,15 +120,16 @@ class LinearProgram(Oracle):
         places = np.flatnonzero(self._program.rays.runs & is_predicted)
         return self._program.wording.variable_names(places)
 
-    def _runaways(self, lifted: Tensor) -> tuple[list[int], str]:
-        if self._program.rays is None:
-            return [], ""
-        return self._program.runaways(self._penalizing(self._variable_costs(lifted)))
+    def _runaways(self, costs: Tensor, keywords: Mapping[str, Any]) -> tuple[list[int], str]:
+        return self._program.runaways(self._deciding_costs(costs, keywords))
 
-    def _variable_costs(self, lifted: Tensor) -> Tensor:
-        # A fixed variable's cost changes no decision, so it must not set the scale of a row.
-        costs = super()._variable_costs(lifted)
-        return costs if self._movable is None else costs * self._constant("_movable", costs)
+    def _deciding_costs(self, costs: Tensor, keywords: Mapping[str, Any]) -> Tensor:
+        if self._movable is not None:
+            costs = costs * self._constant("_movable", costs)
+        if self._epigraph_costs is None:
+            return costs
+        # Losses also ask for the worst decisions, which must not run off along an epigraph.
+        return torch.where(costs * self._constant("_epigraph_costs", costs) < 0, 0.0, costs)
 
     def _solve_cpu(self, costs: Tensor) -> Tensor:
         return self._solve_counted(costs, with_tensors=False)
@@ -133,16 +139,10 @@ class LinearProgram(Oracle):
 
     def _solve_counted(self, costs: Tensor, with_tensors: bool) -> Tensor:
         before = self._program.solver.highs_rows
-        decisions = self._program.solve(self._penalizing(costs), with_tensors)
+        decisions = self._program.solve(self._deciding_costs(costs, {}), with_tensors)
         self.solved_rows += len(costs)
         self.highs_rows += self._program.solver.highs_rows - before
         return decisions.to(costs.dtype)
-
-    def _penalizing(self, costs: Tensor) -> Tensor:
-        """Losses also ask for the worst decisions, which must not run off along an epigraph."""
-        if self._epigraph_costs is None:
-            return costs
-        return torch.where(costs * self._constant("_epigraph_costs", costs) < 0, 0.0, costs)
 
     def _arguments(self) -> dict[str, Any]:
         epigraph = self._epigraph_costs

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cilo_torch.oracles._kernel import Indices
+from cilo_torch._kernel import Indices
 
 # The place of an entry that is always zero, such as one off a diagonal variable's diagonal.
 ABSENT = -1

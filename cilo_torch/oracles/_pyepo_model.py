@@ -30,11 +30,13 @@ class OracleModel(optModel):
 
     def setObj(self, c: ArrayLike) -> None:
         costs = as_array(c)
-        self.oracle._lift(torch.from_numpy(costs))
+        self.oracle.bind().lift(torch.from_numpy(costs))
         self._costs = self._fullCost(costs)
 
     def solve(self) -> tuple[NDArray[np.float64], float]:
-        decision = self.oracle._minimize(torch.from_numpy(self.oracle._sign * self._costs)).numpy()
+        decision = (
+            self.oracle.bind().minimize(torch.from_numpy(self.oracle._sign * self._costs)).numpy()
+        )
         return decision, float(self._costs @ decision)
 
     def _getModel(self) -> tuple[Oracle, list[int]]:

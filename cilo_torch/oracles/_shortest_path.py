@@ -12,13 +12,13 @@ import torch
 from torch import Tensor
 
 from cilo_torch._checks import at_most
-from cilo_torch.oracles._base import Oracle
-from cilo_torch.oracles._kernel import Floats, Indices, kernel, run_kernel
+from cilo_torch._kernel import Floats, Indices, kernel, run_kernel
+from cilo_torch.oracles._built_in import BuiltIn
 
 MOST_ARCS = 10_000_000
 
 
-class ShortestPath(Oracle):
+class ShortestPath(BuiltIn):
     """The cheapest path through an acyclic graph, as a 0 or 1 for each arc.
 
     >>> roads = [("home", "park"), ("park", "work"), ("home", "work")]

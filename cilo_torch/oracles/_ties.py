@@ -9,6 +9,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+TIE_TOLERANCE = 1e-6
 # A row is uneven if it has a cost under this share of its largest.
 _UNEVEN = 1e-3
 # One tilt tells true costs apart down to this share of the largest.
@@ -17,19 +18,20 @@ _MOST_RETREATS = 6
 
 
 def worst_of_ties(
-    solve: Callable[[Tensor], Tensor],
-    solve_tilted: Callable[[Tensor, Tensor, float], Tensor],
+    solve: Callable[[Tensor, Tensor], Tensor],
+    solve_tilted: Callable[[Tensor | None, Tensor, Tensor], Tensor],
     predicted: Tensor,
     true: Tensor,
     tol: float,
 ) -> Tensor:
-    """Both kinds of cost are float64 rows of unit size."""
-    tied = solve_tilted(predicted, true, tol)
+    """Both kinds of cost are float64 rows of unit size. A solver is first told which rows."""
+    tied = solve_tilted(None, predicted, true)
     is_uneven = _has_cost_under(predicted, _UNEVEN) | _has_cost_under(true, _TIER)
     if not is_uneven.any():
         return tied
     predicted, true, first = predicted[is_uneven], true[is_uneven], tied[is_uneven]
-    best = solve(predicted)
+    (places,) = is_uneven.nonzero().T
+    best = solve(places, predicted)
     worst = best.clone()
 
     def consider(rows: Tensor, tilt: Tensor, found: Tensor) -> None:
@@ -45,7 +47,7 @@ def worst_of_ties(
                 return
             share = (size / (tilt * change).sum(1).abs()).clamp(max=0.5)
             rows, tilt = rows[~is_tie], (tilt * share.unsqueeze(1))[~is_tie]
-            found = solve_tilted(predicted[rows], tilt, tol)
+            found = solve_tilted(places[rows], predicted[rows], tilt)
 
     rows, tilt = torch.arange(len(true), device=true.device), true
     consider(rows, tilt, first)
@@ -54,9 +56,15 @@ def worst_of_ties(
         # The next tier starts at the largest of the small costs, and those above count as equal.
         ceiling = torch.where(tilt.abs() < _TIER, tilt.abs(), 0.0).amax(1, keepdim=True)
         tilt = (tilt / ceiling).clamp(-1, 1)
-        consider(rows, tilt, solve_tilted(predicted[rows], tilt, tol))
+        consider(rows, tilt, solve_tilted(places[rows], predicted[rows], tilt))
     tied[is_uneven] = worst
     return tied
+
+
+def unit_rows(costs: Tensor) -> Tensor:
+    """Each row divided by its largest magnitude. Rows of zeros stay zero."""
+    size = costs.abs().amax(-1, keepdim=True)
+    return costs / torch.where(size > 0, size, 1.0)
 
 
 def _has_cost_under(costs: Tensor, share: float) -> Tensor:

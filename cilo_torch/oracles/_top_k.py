@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from cilo_torch._checks import whole_number
-from cilo_torch.oracles._base import Oracle
-from cilo_torch.oracles._kernel import Floats, kernel, run_kernel
+from cilo_torch._kernel import Floats, kernel, run_kernel
+from cilo_torch.oracles._built_in import BuiltIn
 
 
-class TopK(Oracle):
+class TopK(BuiltIn):
     """Choose exactly `k` of `dim` items.
 
     >>> TopK(4, 2, maximize=True)(torch.tensor([3.0, 1.0, 4.0, 2.0]))
@@ -41,7 +41,7 @@ class TopK(Oracle):
         return {"dim": self._variable_count, "k": self.k}
 
 
-class Simplex(Oracle):
+class Simplex(BuiltIn):
     """Share one unit among `dim` items. The best share gives it all to one.
 
     >>> Simplex(3)(torch.tensor([3.0, 1.0, 4.0]))

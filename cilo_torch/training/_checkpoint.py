@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from cilo_torch import oracles, predictors
 from cilo_torch._files import replacing
-from cilo_torch.oracles import Oracle
+from cilo_torch.oracles import GivenValues, Oracle
 from cilo_torch.training._scaling import Scaled
 
 FORMAT_VERSION = 1
@@ -41,9 +41,9 @@ class DecisionModel:
     categories: dict[str, list[str]] = field(default_factory=dict)
 
     @torch.no_grad()
-    def decide(self, features: Tensor) -> Tensor:
+    def decide(self, features: Tensor, given: GivenValues = None) -> Tensor:
         """The best decisions under the predicted costs."""
-        return self.oracle(self.predictor(torch.as_tensor(features)))
+        return self.oracle(self.predictor(torch.as_tensor(features)), given)
 
 
 def load(

@@ -1,36 +1,46 @@
 """Batches sliced from tensors."""
 
 import copy
+import logging
 import math
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self
 
 import torch
 from lightning import LightningDataModule
+from lightning.pytorch.utilities import rank_zero_only
 from torch import Tensor
 
 from cilo_torch._checks import require_finite, whole_number
-from cilo_torch.oracles import Oracle
+from cilo_torch.oracles import GivenValues, InfeasibleError, Oracle, Problem
+from cilo_torch.training._limits import limited_for_training
 
-Split = tuple[Tensor, Tensor]
+Split = tuple[Tensor, Tensor] | tuple[Tensor, Tensor, GivenValues]
+# Features, true costs and true decisions. A `Problem` follows if rows have sets of their own.
+Rows = tuple[Any, ...]
 
 # Evaluation keeps no graph, so it can take far more rows at once than training.
 _EVALUATION_ROWS = 8192
 
 
 class DecisionData(LightningDataModule):
-    """Serves batches of (features, true costs, true decisions).
+    """Serves batches of (features, true costs, true decisions), then any `given` as a `Problem`.
 
     The decisions are solved once, and the data moves to the trainer's device once. Several
     processes share out each batch, with no row repeated, so their number changes no result.
 
     Args:
         oracle: The problem to decide.
-        train: (features, costs), with one instance in each row of both.
+        train: (features, costs) or (features, costs, given), with one instance in each row.
         val: The same, to select models on.
         test: The same, to report on.
         batch_size: The most rows in a training batch. An epoch's batches are of equal size.
         seed: With the epoch's number, it fixes the order of the rows.
+        drop_infeasible: Whether to leave out, and count, the rows whose `given` allows no
+            decision. By default they are an error.
+
+    Attributes:
+        oracle: The problem to decide.
     """
 
     def __init__(
@@ -42,17 +52,34 @@ class DecisionData(LightningDataModule):
         *,
         batch_size: int = 256,
         seed: int = 0,
+        drop_infeasible: bool = False,
     ) -> None:
         super().__init__()
         self.batch_size, self.seed = whole_number("batch_size", batch_size), seed
+        self.oracle = oracle
         self._splits = {
-            name: _solved(name, split, oracle)
+            name: _solved(name, split, oracle, drop_infeasible)
             for name, split in (("train", train), ("val", val), ("test", test))
             if split is not None
         }
         shapes = {name: tuple(split[0].shape[1:]) for name, split in self._splits.items()}
         if len(set(shapes.values())) > 1:
             raise ValueError(f"an instance's features must have one shape, got {shapes}")
+
+    def with_limits(self) -> Self:
+        """The same data, with an `oracle` that is ready for training if its set is unbounded."""
+        limited = copy.copy(self)
+        _, costs, given = self.split("train")
+        limited.oracle = oracle = limited_for_training(self.oracle, costs, given)
+        limited._splits = {
+            name: (*rows[:3], *map(oracle.bind, rows[3:])) for name, rows in self._splits.items()
+        }
+        return limited
+
+    def split(self, name: str) -> tuple[Tensor, Tensor, Problem]:
+        """The features, costs and bound problem of "train", "val" or "test"."""
+        features, costs, _, *problem = self._on_device(name)
+        return features, costs, problem[0] if problem else self.oracle.bind()
 
     def train_dataloader(self) -> "Batches":
         batches = self._shared_out(
@@ -90,7 +117,7 @@ class DecisionData(LightningDataModule):
     def _epoch_seed(self) -> int:
         return hash((self.seed, self.trainer.current_epoch if self.trainer else 0))
 
-    def _on_device(self, name: str) -> tuple[Tensor, ...]:
+    def _on_device(self, name: str) -> Rows:
         if name not in self._splits:
             raise ValueError(f"there is no {name} data")
         if self.trainer is not None:
@@ -103,42 +130,82 @@ class DecisionData(LightningDataModule):
 class Batches:
     """Slices of tensors, shuffled if there is a source of seeds."""
 
-    def __init__(
-        self, tensors: tuple[Tensor, ...], size: int, seed: Callable[[], int] | None = None
-    ) -> None:
+    def __init__(self, tensors: Rows, size: int, seed: Callable[[], int] | None = None) -> None:
         self.tensors, self.size, self.seed = tensors, size, seed
         self.rank, self.processes = 0, 1
 
     def __len__(self) -> int:
         return math.ceil(len(self.tensors[0]) / self.size)
 
-    def __iter__(self) -> Iterator[tuple[Tensor, ...]]:
+    def __iter__(self) -> Iterator[Rows]:
+        first, is_shuffled = self.tensors[0], self.seed is not None and len(self) > 1
+        if self.seed is not None and is_shuffled:
+            order = torch.randperm(len(first), generator=torch.Generator().manual_seed(self.seed()))
+            order = order.to(first.device)
         # Equal sizes, because a last batch of a few rows would give CILO a wild β.
-        if self.seed is None or len(self) == 1:
-            parts = (map(self._share, tensor.tensor_split(len(self))) for tensor in self.tensors)
-            yield from zip(*parts, strict=True)
-            return
-        first = self.tensors[0]
-        order = torch.randperm(len(first), generator=torch.Generator().manual_seed(self.seed()))
-        for rows in map(self._share, order.to(first.device).tensor_split(len(self))):
-            yield tuple(tensor.index_select(0, rows) for tensor in self.tensors)
-
-    def _share(self, rows: Tensor) -> Tensor:
-        return rows[self.rank :: self.processes]
+        size, longer = divmod(len(first), len(self))
+        for number in range(len(self)):
+            start, stop = (n * size + min(n, longer) for n in (number, number + 1))
+            share = slice(start + self.rank, stop, self.processes)
+            if is_shuffled:
+                yield tuple(_take(part, order[share]) for part in self.tensors)
+            else:
+                yield tuple(part[share] for part in self.tensors)
 
 
-def _solved(name: str, split: Split, oracle: Oracle) -> tuple[Tensor, ...]:
-    if not isinstance(split, tuple | list) or len(split) != 2:
-        raise TypeError(f"{name} must be a pair (features, costs), got {type(split).__name__}")
-    features, costs = (torch.as_tensor(part).detach() for part in split)
+def _take(part: Tensor | Problem, rows: Tensor) -> Tensor | Problem:
+    return part.index_select(0, rows) if isinstance(part, Tensor) else part[rows]
+
+
+def unpacked(batch: Rows) -> tuple[Tensor, list[Tensor], dict[str, Any]]:
+    """The features, then the arguments and keywords that follow the predictions in a loss."""
+    features, *targets = batch
+    if targets and isinstance(targets[-1], Mapping | Problem):
+        return features, targets[:-1], {"given": targets[-1]}
+    return features, targets, {}
+
+
+def _solved(name: str, split: Split, oracle: Oracle, drop_infeasible: bool) -> Rows:
+    is_sequence = isinstance(split, tuple | list) and len(split) in (2, 3)
+    if not is_sequence or not all(isinstance(part, GivenValues) for part in split[2:]):
+        raise TypeError(
+            f"{name} must be a pair (features, costs), or those and a dict of given values, got "
+            f"{type(split).__name__}"
+        )
+    features, costs = (torch.as_tensor(part).detach() for part in split[:2])
     if costs.ndim != 2 or features.ndim < 2 or len(features) != len(costs) or not len(costs):
         raise ValueError(
             f"{name} must hold features (rows, ...) and costs (rows, {oracle.dim}) with the same "
             f"rows, at least one; got {tuple(features.shape)} and {tuple(costs.shape)}"
         )
+    problem = _bound(name, oracle, split[2] if len(split) == 3 else None, costs, drop_infeasible)
+    if problem.kept is not None and len(problem.kept) < len(costs):
+        features, costs = features[problem.kept], costs[problem.kept]
     require_finite(f"{name} features", features)
+    lifted = problem.lift(costs, f"{name} costs")
+    problem.require_bounded(lifted, f"{name} costs", lenient=False)
     # Lifted decisions carry their known cost, so losses need not solve for it again.
-    lifted = oracle._lift(costs, f"{name} costs")
-    oracle._require_bounded(lifted, f"{name} costs")
-    decisions = oracle._minimize(lifted)
-    return features, costs.to(decisions.dtype), decisions
+    decisions = problem.minimize(lifted)
+    rows = features, problem.masked(costs).to(decisions.dtype), decisions
+    return (*rows, problem) if problem.varies else rows
+
+
+def _bound(name: str, oracle: Oracle, given: GivenValues, costs: Tensor, drop: bool) -> Problem:
+    try:
+        problem = oracle.bind(given, costs, drop_infeasible=drop)
+    except InfeasibleError as error:
+        raise ValueError(
+            f"in the {name} data, {error}. Set drop_infeasible to leave such rows out"
+        ) from error
+    except ValueError as error:
+        raise ValueError(f"in the {name} data, {error}") from error
+    if problem.kept is not None and (dropped := len(costs) - len(problem.kept)):
+        if not len(problem.kept):
+            raise ValueError(f"every row of the {name} data is infeasible")
+        rank_zero_only(logging.getLogger("cilo_torch").warning)(
+            "Dropped %d of the %d rows of the %s data, which are infeasible",
+            dropped,
+            len(costs),
+            name,
+        )
+    return problem

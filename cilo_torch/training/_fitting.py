@@ -15,10 +15,10 @@ from torch import Tensor, nn
 from cilo_torch._checks import NotFiniteError
 from cilo_torch._modules import copy_of, evaluating
 from cilo_torch.losses import CollapseError
-from cilo_torch.metrics import _Scores
+from cilo_torch.metrics import Scores
 from cilo_torch.oracles import Oracle
 from cilo_torch.training._averaging import Scored, average, rivals
-from cilo_torch.training._data import DecisionData
+from cilo_torch.training._data import DecisionData, unpacked
 from cilo_torch.training._module import DecisionModule
 from cilo_torch.training._options import TrainerOptions
 from cilo_torch.training._precision import weight_dtype
@@ -61,21 +61,22 @@ def fit(
 def score(
     predictor: nn.Module, oracle: Oracle, data: DecisionData, split: str, batches: int | None = None
 ) -> dict[str, float]:
-    scores = _Scores(oracle)
+    scores = Scores(oracle, sync_on_compute=False)  # Each process has all the rows.
     with evaluating(predictor):
-        for features, *targets in islice(data._evaluation_batches(split), batches):
-            scores.update(predictor.to(features.device)(features), *targets)
-    return {f"{split}_{name}": value.item() for name, value in scores._summary().items()}
+        for features, targets, given in map(
+            unpacked, islice(data._evaluation_batches(split), batches)
+        ):
+            scores.update(predictor.to(features.device)(features), *targets, **given)
+    return {f"{split}_{name}": value.item() for name, value in scores.compute().items()}
 
 
 @torch.no_grad()
 def validate(predictor: nn.Module, oracle: Oracle, data: DecisionData) -> Scored:
-    scores = _Scores(oracle)
+    scores, regrets = Scores(oracle), []
     with evaluating(predictor):
-        regrets = [
-            scores._add(predictor.to(features.device)(features), true, decisions)
-            for features, true, decisions in data._evaluation_batches("val")
-        ]
+        for features, targets, given in map(unpacked, data._evaluation_batches("val")):
+            scores.update(predictor.to(features.device)(features), *targets, **given)
+            regrets.append(scores.latest_regrets)
     return Scored(predictor, torch.cat(regrets).cpu())
 
 

@@ -97,10 +97,13 @@ def plain(options: Mapping[str, Any]) -> list[tuple[str, Any]]:
 
 def _fingerprint(model: Scaled, oracle: Oracle, data: DecisionData, plan: object) -> str:
     digest = hashlib.sha256(repr((model, oracle, data.batch_size, data.seed, plan)).encode())
-    tensors = [tensor for split in data._splits.values() for tensor in split]
+    tensors = [tensor for split in data._splits.values() for tensor in split[:3]]
+    for split in data._splits.values():
+        digest.update("".join(problem.digest() for problem in split[3:]).encode())
     # The splits hold the best decisions. With the worst ones, they tell oracles apart.
-    opposite = -data._splits["train"][1][:16]
-    tensors += [oracle._unlift(oracle._minimize(oracle._lift(opposite)), opposite)]
+    _, costs, problem = data.split("train")
+    problem, opposite = problem[:16], -costs[:16]
+    tensors += [problem.unlift(problem.minimize(problem.lift(opposite)), opposite)]
     tensors += model.buffers()
     if not has_closed_form(model):
         tensors += model.parameters()

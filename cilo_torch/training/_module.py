@@ -15,19 +15,21 @@ from cilo_torch._checks import positive_number
 from cilo_torch._modules import copy_of
 from cilo_torch.losses import Loss
 from cilo_torch.losses._smoothed import ProximalLoss
-from cilo_torch.metrics import _Scores
+from cilo_torch.metrics import Scores
 from cilo_torch.training import _checkpoint
+from cilo_torch.training._data import Rows, unpacked
 from cilo_torch.training._precision import HalfPredictor, predict
 from cilo_torch.training._scaling import Scaled
 
-Batch = tuple[Tensor, ...]
+Batch = Rows
 
 
 class DecisionModule(LightningModule):
     """Trains a predictor on a loss with Adam, and reports the regret of its decisions.
 
-    A batch is (features, true costs), or those and the true decisions. Each stage logs `regret`
-    (normalised), `mean_regret` and `cost`, as in "val/regret". `load` opens its checkpoints.
+    A batch is (features, true costs), or those and the true decisions, and may end with a dict
+    of `given` values. Each stage logs `regret` (normalised), `mean_regret` and `cost`, as in
+    "val/regret". `load` opens its checkpoints.
 
     Args:
         predictor: Any module from features to costs.
@@ -49,7 +51,7 @@ class DecisionModule(LightningModule):
             raise TypeError(f"{type(loss).__name__} trains in a {other}")
         self.predictor, self.loss = predictor, loss
         self.learning_rate, self.decay = positive_number("learning_rate", learning_rate), decay
-        self._train_scores, self._scores = _Scores(loss.oracle), _Scores(loss.oracle)
+        self._train_scores, self._scores = Scores(loss.oracle), Scores(loss.oracle)
         self._recent: dict[str, list[float]] = defaultdict(list)
         self._data_description: dict[str, Any] = {}
         self._own_optimizer: torch.optim.Optimizer | None = None
@@ -59,7 +61,7 @@ class DecisionModule(LightningModule):
         self._narrowed = False  # Whether a trainer has cast the predictor to half precision.
         # Adam's epsilon would swamp the gradients of a loss in tiny units.
         cost_scale = predictor.cost_scale.item() if isinstance(predictor, Scaled) else 1.0
-        self._loss_unit = cost_scale**loss._cost_power
+        self._loss_unit = cost_scale**loss.cost_power
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Lightning sets this name twice for each hook, and torch's checks cost a tenth of a step.
@@ -111,11 +113,11 @@ class DecisionModule(LightningModule):
                     parameter.grad = parameter.grad.to_dense()
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        features, *targets = batch
+        features, targets, given = unpacked(batch)
         predicted = self._predict(self.predictor, features)
-        loss = self.loss(predicted, *targets)
+        loss = self.loss(predicted, *targets, **given)
         if self.trainer.loggers:
-            self._record(loss, predicted, targets)
+            self._record(loss, predicted, batch)
         return loss / self._loss_unit
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
@@ -126,7 +128,8 @@ class DecisionModule(LightningModule):
 
     def predict_step(self, batch: Batch | Tensor, batch_idx: int) -> Tensor:
         """The decisions for a batch, or for bare features."""
-        return self.loss.oracle(self(batch if isinstance(batch, Tensor) else batch[0]))
+        features, _, given = unpacked((batch,) if isinstance(batch, Tensor) else batch)
+        return self.loss.oracle(self(features), **given)
 
     def on_validation_epoch_end(self) -> None:
         self._log_scores("val", self._scores)
@@ -154,7 +157,11 @@ class DecisionModule(LightningModule):
             share = range(sampler.rank, len(sampler.dataset), sampler.num_replicas)  # type: ignore[arg-type]
             real = max(len(share) - self._rows_scored, 0)
         self._rows_scored += len(batch[0])
-        self._scores.update(*(part[:real] for part in (self(batch[0]), *batch[1:])))
+        features, targets, given = unpacked(batch)
+        problem = self.loss.oracle.bind(given.get("given"), targets[0])
+        if real < len(features):
+            problem = problem[:real]
+        self._scores.update(*(part[:real] for part in (self(features), *targets)), given=problem)
 
     def _predict(self, predictor: nn.Module, features: Tensor) -> Tensor:
         return predict(predictor, features) if self._narrowed else predictor(features)
@@ -166,7 +173,7 @@ class DecisionModule(LightningModule):
     def _present_rate(self) -> float:
         return self.learning_rate * max(1 - self.global_step / self._last_step, 0.0)
 
-    def _record(self, loss: Tensor, predicted: Tensor, targets: list[Tensor]) -> None:
+    def _record(self, loss: Tensor, predicted: Tensor, batch: Batch) -> None:
         """Log means over the steps since the last log. Logging each step would double its cost."""
         for name, value in {"loss": loss.item(), **self.loss.diagnostics}.items():
             self._recent[f"train/{name}"].append(value)
@@ -174,10 +181,11 @@ class DecisionModule(LightningModule):
         if interval and (self.global_step + 1) % interval == 0:
             self.log_dict({name: fmean(values) for name, values in self._recent.items()})
             self._recent.clear()
-            self._train_scores.update(predicted.detach(), *targets)
+            _, targets, given = unpacked(batch)
+            self._train_scores.update(predicted.detach(), *targets, **given)
             self._log_scores("train", self._train_scores)
 
-    def _log_scores(self, stage: str, scores: _Scores) -> None:
+    def _log_scores(self, stage: str, scores: Scores) -> None:
         for name, value in scores.compute().items():
             # The processes agree already. Lightning warns unless it may average them.
             self.log(f"{stage}/{name}", value, prog_bar=name == "regret", sync_dist=True)

@@ -30,7 +30,6 @@ from cilo_torch.training._fitting import (
 )
 from cilo_torch.training._journal import Journal, plain
 from cilo_torch.training._least_squares import fit_least_squares, has_closed_form
-from cilo_torch.training._limits import limited_for_training
 from cilo_torch.training._methods import DEFAULT_METHODS, METHODS, Settings
 from cilo_torch.training._module import DecisionModule
 from cilo_torch.training._options import TrainerOptions
@@ -57,6 +56,7 @@ def search(
     directory: str | Path | None = None,
     progress: bool = True,
     trainer: Mapping[str, Any] | None = None,
+    drop_infeasible: bool = False,
 ) -> SearchResult:
     """Train copies of a predictor by each method, and compare them on validation regret.
 
@@ -67,7 +67,7 @@ def search(
     Args:
         predictor: Any module from features to costs. It is left unchanged.
         oracle: The problem to decide.
-        train: (features, costs), with one instance in each row of both.
+        train: (features, costs) or (features, costs, given), with one instance in each row.
         val: The same, to select on.
         test: The same, only to report on.
         seed: Fixes the batches, and any dropout.
@@ -82,13 +82,15 @@ def search(
         progress: Whether to show a progress bar and print the table.
         trainer: Arguments for Lightning's Trainer, such as `accelerator` or `max_epochs`. They
             apply to each candidate. `default_root_dir` stands in for a missing `directory`.
+        drop_infeasible: Whether to leave out, and count, rows whose `given` allows no decision.
     """
     trainer = trainer or {}
     if directory is None:
         directory = trainer.get("default_root_dir")
-    data = DecisionData(oracle, train, val, test, batch_size=batch_size, seed=seed)
-    features, costs, _ = data._on_device("train")
-    oracle = limited_for_training(oracle, costs)
+    data = DecisionData(
+        oracle, train, val, test, batch_size=batch_size, seed=seed, drop_infeasible=drop_infeasible
+    ).with_limits()
+    oracle, (features, costs, _) = data.oracle, data.split("train")
     model = copy_of(predictor).to(features.device)
     if not isinstance(model, Scaled):
         model = Scaled.from_data(model, features, costs, rescale=scale)
@@ -116,7 +118,7 @@ def run_search(
     if isinstance(methods, str) or not set(methods) <= set(METHODS):
         raise ValueError(f"methods must be a list of some of {list(METHODS)}, got {methods!r}")
     plans = {name: method.plan for name, method in METHODS.items() if name in ("mse", *methods)}
-    features, costs, _ = data._on_device("train")
+    features, costs, _ = data.split("train")
     with quiet_lightning():
         trainer_options = TrainerOptions(options, data, folder)
     frozen = frozen_parts(model)
@@ -238,7 +240,7 @@ class _Searcher:
 
     def _fit(self, method: str, settings: Settings, logger: Any) -> nn.Module:
         predictor, data, steps = copy_of(self.start), self.data, self.steps
-        features, costs, _ = data._on_device("train")
+        features, costs, problem = data.split("train")
         if not settings:
             assert isinstance(predictor, Scaled)
             fit_least_squares(predictor.eval(), features, costs)
@@ -256,7 +258,7 @@ class _Searcher:
             data = data._in_batches_of(max(data.batch_size, _PROX_ROWS))
             steps = round(_PROX_STEP_SHARE * steps)
             module: DecisionModule = SmoothedModule(
-                predictor, loss, (features, costs), learning_rate=settings["rate"]
+                predictor, loss, (features, costs, problem), learning_rate=settings["rate"]
             )
         else:
             rate = settings["rate"] * weight_size(predictor)
@@ -275,7 +277,7 @@ class _Searcher:
             slack = settings["fraction"] * regret
         else:
             return {}
-        return {"beta": scores["train_cost"] + self.oracle._sign * (slack - regret)}
+        return {"beta": scores["train_cost"] + self.oracle.bind().sign * (slack - regret)}
 
     def _score(self, predictor: nn.Module, split: str) -> dict[str, float]:
         return score(predictor, self.oracle, self.data, split)

@@ -10,7 +10,7 @@ from cilo_torch._modules import copy_of, evaluating, frozen_parts, in_training
 from cilo_torch.losses import SmoothedCILOLoss
 from cilo_torch.losses._linearization import trained_parameters
 from cilo_torch.losses._smoothed import KnownGradient, ProximalLoss, Solved, log_cilo
-from cilo_torch.training._data import Split
+from cilo_torch.training._data import Split, unpacked
 from cilo_torch.training._module import Batch, DecisionModule
 from cilo_torch.training._precision import HALF_PRECISIONS, features_for
 
@@ -30,7 +30,7 @@ class SmoothedModule(DecisionModule):
     Args:
         predictor: A trained module from features to costs. It is left unchanged.
         loss: A `SmoothedCILOLoss` or `LogCILOLoss`. Minibatches need its `slack` form.
-        train: The whole training set, as (features, costs).
+        train: The whole training set, as (features, costs) or (features, costs, given).
         learning_rate: The first step's length, relative to the predictor's size.
         decay: Whether steps shorten in a straight line, to zero at the trainer's last step.
     """
@@ -48,9 +48,12 @@ class SmoothedModule(DecisionModule):
         decay: bool = True,
     ) -> None:
         super().__init__(predictor, loss, learning_rate=learning_rate, decay=decay)
-        self._training_set = train
+        self._training_set = train[:2]
+        self._problem = loss.oracle.bind(
+            train[2] if len(train) > 2 else None, torch.as_tensor(train[1])
+        )
         # Dropout would make λ₀ depend on a mask.
-        start = loss.start_from(copy_of(predictor).eval(), *self._whole_set())
+        start = loss.start_from(copy_of(predictor).eval(), *self._whole_set(), given=self._problem)
         self.predictor = in_training(start, frozen_parts(predictor))
         self._extracted: tuple[int, nn.Module] | None = None
         self._size: Tensor
@@ -69,9 +72,9 @@ class SmoothedModule(DecisionModule):
         return torch.optim.SGD(trained_parameters(self.predictor).values(), lr=1.0)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        features, true, *decisions = batch
+        features, (true, *decisions), given = unpacked(batch)
         solved = self.loss._solve(
-            self.predictor, features, true, decisions[0] if decisions else None
+            self.predictor, features, true, decisions[0] if decisions else None, given.get("given")
         )
         linear = solved.prox.linear
         if solved.prox.is_linear:
@@ -80,8 +83,8 @@ class SmoothedModule(DecisionModule):
             value, step = solved.value, self._general_step(solved)
         if self.trainer.loggers:
             costs = linear.costs_after(solved.first.move)[:, : self.loss.oracle.dim]
-            predicted = self.loss.oracle._sign * costs.reshape(true.shape)
-            self._record(step.new_tensor(value), predicted, [true, *decisions])
+            predicted = linear.problem.sign * costs.reshape(true.shape)
+            self._record(step.new_tensor(value), predicted, batch)
         return KnownGradient.apply(value, -step, *linear.parameters)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -118,11 +121,11 @@ class SmoothedModule(DecisionModule):
             alone = copy.copy(self.loss)  # Each process has the whole training set.
             alone.distributed = False
             with evaluating(self.predictor):
-                extracted = alone.extract(self.predictor, *self._whole_set())
+                extracted = alone.extract(self.predictor, *self._whole_set(), given=self._problem)
             self._extracted = (self.global_step, extracted)
         return self._extracted[1].to(next(self.predictor.parameters()).device)
 
-    def _whole_set(self) -> Split:
+    def _whole_set(self) -> tuple[Tensor, Tensor]:
         like = next(self.predictor.parameters())
         features, costs = (torch.as_tensor(part, device=like.device) for part in self._training_set)
         return features_for(self.predictor, features), costs

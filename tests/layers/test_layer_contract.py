@@ -114,8 +114,8 @@ def test_func_grad_and_an_overflowed_gradient(name):
 @pytest.mark.parametrize("name", RANDOM)
 def test_noise_is_fresh_private_and_solved_in_one_call(name, monkeypatch):
     oracle, costs, calls = oracles.Simplex(6), torch.randn(8, 6), []
-    solve = oracle._solve
-    monkeypatch.setattr(oracle, "_solve", lambda rows: calls.append(len(rows)) or solve(rows))
+    solve = oracle.minimize
+    monkeypatch.setattr(oracle, "minimize", lambda rows: calls.append(len(rows)) or solve(rows))
     layer, state = RANDOM[name](oracle), torch.get_rng_state()
     first = layer(costs)
     assert calls == [80]

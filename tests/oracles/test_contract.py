@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from cilo_torch import oracles
+from cilo_torch import _kernel, oracles
 from tests import problems
 
 
@@ -21,7 +21,7 @@ def path(request):
 def problem(request, maximize, path, monkeypatch):
     problem = problems.make(request.param, maximize)
     if path == "tensor":
-        monkeypatch.setattr(oracles.Oracle, "_solve", lambda self, costs: self._solve_tensor(costs))
+        problems.use_tensor_code(monkeypatch)
     return problem
 
 
@@ -122,7 +122,7 @@ def test_a_huge_cost_hides_no_other_cost_and_no_tie(problem, huge, where):
 
 def test_the_tensor_cases_run_no_kernel(problem, path, monkeypatch):
     calls = []
-    for module in (oracles._kernel, oracles._lp.cpu):
+    for module in (_kernel, oracles._lp.cpu):
         run = module.over_rows
         monkeypatch.setattr(module, "over_rows", lambda *a, run=run: calls.append(run(*a)))
     problem.oracle.worst_tied(problem.costs(3), problem.costs(3))
@@ -164,9 +164,9 @@ def test_threads_change_nothing_and_leave_forking_safe(name):
     "name", ["box", "simplex", "top-k", "grid", "roads", "known-costs", "assignment", "knapsack"]
 )
 def test_the_tensor_path_never_reads_its_costs(name):
-    oracle = problems.make(name).oracle
-    costs = oracle._lift(torch.zeros(3, oracle.dim)).to("meta")
-    assert oracle._minimize(costs).is_meta
+    problem = problems.make(name).oracle.bind()
+    costs = problem.lift(torch.zeros(3, problem.oracle.dim)).to("meta")
+    assert problem.minimize(costs).is_meta
 
 
 @pytest.mark.cuda

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from cilo_torch import oracles
-from cilo_torch.oracles import _kernel
+from cilo_torch import _kernel, oracles
 
 
 def huge(*shape):

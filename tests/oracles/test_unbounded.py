@@ -40,7 +40,9 @@ def test_each_row_has_its_optimum_or_is_named(seed):
             else:
                 with pytest.raises(ValueError, match=r"row 1 .* unbounded: variable \d+ can"):
                     oracle(torch.stack([0 * row, row]))
-                assert programs.is_right(program, 0 * costs, oracle._minimize(row).numpy() * units)
+                assert programs.is_right(
+                    program, 0 * costs, oracle.bind().minimize(row).numpy() * units
+                )
     assert kinds == {True, False}
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cilo_torch.oracles._kernel import Floats, inlined
+from cilo_torch._kernel import Floats, inlined
 from cilo_torch.oracles._lp.tableau import ZERO, Tableau
 from cilo_torch.oracles._lp.tolerances import EPSILON, FEASIBILITY, OPTIMALITY, OWN_COST, ROUNDING
 from cilo_torch.oracles._lp.walk import Walk

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cilo_torch.oracles._kernel import over_rows
+from cilo_torch._kernel import over_rows
 from cilo_torch.oracles._lp.polytope import Vector
 from cilo_torch.oracles._lp.primal import solve_rows
 from cilo_torch.oracles._lp.tableau import Tableau

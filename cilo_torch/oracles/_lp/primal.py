@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from cilo_torch.oracles._kernel import Floats, inlined, kernel
+from cilo_torch._kernel import Floats, inlined, kernel
 from cilo_torch.oracles._lp.certificate import conclude
 from cilo_torch.oracles._lp.tableau import LEAST_GAIN, Tableau
 from cilo_torch.oracles._lp.walk import Walk, begin, find_moving, pivot

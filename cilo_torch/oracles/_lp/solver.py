@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from cilo_torch._checks import as_array
-from cilo_torch.oracles._kernel import over_rows
+from cilo_torch._kernel import over_rows
 from cilo_torch.oracles._lp.cpu import CpuSimplex
 from cilo_torch.oracles._lp.highs import WORK_PER_SOLVE
 from cilo_torch.oracles._lp.huge_costs import capped, carries_over

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from cilo_torch.oracles._kernel import Indices
+from cilo_torch._kernel import Indices
 from cilo_torch.oracles._lp.polytope import Polytope, Vector
 
 # Costs and rows are of unit size. A smaller entry of a tableau is rounding, and so is a smaller

@@ -7,9 +7,9 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from cilo_torch.oracles._base import unit_rows
 from cilo_torch.oracles._lp.tableau import LEAST_GAIN, ZERO, Compressed, Tableau
 from cilo_torch.oracles._lp.tolerances import EPSILON, FEASIBILITY, OPTIMALITY, OWN_COST, ROUNDING
+from cilo_torch.oracles._ties import unit_rows
 
 # A chunk's tableaus hold at most this many numbers, 256 MB.
 _CHUNK_ENTRIES = 2**25

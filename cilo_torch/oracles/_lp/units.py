@@ -9,7 +9,7 @@ from scipy import ndimage, sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import cg
 
-from cilo_torch.oracles._kernel import Indices
+from cilo_torch._kernel import Indices
 from cilo_torch.oracles._lp.polytope import Polytope, Vector
 from cilo_torch.oracles._lp.tolerances import EPSILON
 

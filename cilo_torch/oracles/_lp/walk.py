@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cilo_torch.oracles._kernel import Floats, Indices, inlined
+from cilo_torch._kernel import Floats, Indices, inlined
 from cilo_torch.oracles._lp.tableau import ZERO, Tableau
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cilo_torch.oracles._kernel import Indices
+from cilo_torch._kernel import Indices
 from cilo_torch.oracles._lp.polytope import Polytope, Vector
 
 

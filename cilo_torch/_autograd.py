@@ -71,3 +71,29 @@ class OptimalValue(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         (decisions,) = ctx.saved_tensors
         return gradient.unsqueeze(-1) * decisions, None
+
+
+class WithGradient(torch.autograd.Function):
+    """A result whose backward pass is `rule(gradient, costs, *saved)`."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(
+        result: Tensor, rule: Callable[..., Tensor], costs: Tensor, *saved: Tensor
+    ) -> Tensor:
+        return result.clone()
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.rule = inputs[1]
+        ctx.save_for_backward(*inputs[2:])
+
+    @staticmethod
+    @eager
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        costs, *saved = ctx.saved_tensors
+        # A gradient scaler looks for NaN, to skip a step that overflowed. No solver may see it.
+        poison = 0 * gradient.detach().sum(-1, keepdim=True)
+        finite = gradient.nan_to_num(0.0, 0.0, 0.0)
+        return None, None, ctx.rule(finite, costs, *saved) + poison, *[None] * len(saved)
