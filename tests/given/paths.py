@@ -1,0 +1,3 @@
+"""Paths with ends and closed arcs of their own."""
+
+BUILDERS = {}
