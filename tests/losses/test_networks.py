@@ -20,7 +20,7 @@ ORACLE = oracles.TopK(networks.COSTS, 2, maximize=True)
 def test_the_linearisation_is_the_jacobian(name):
     network, features, true = networks.make(name, rows=5, dtype=torch.float64)
     with exact_autograd(true.device):
-        linear = Linearization(ORACLE, network, features, true, False)
+        linear = Linearization(ORACLE.bind(), network, features, true, False)
         move = torch.randn_like(linear.point)
         change = linear.change(move)
 
