@@ -108,7 +108,7 @@ def test_seconds_since_1970_keep_their_differences_from_training_to_deciding():
     for moment, choice in ((start + 19, [1, 0]), (start + 20, [0, 1])):
         Path("new.csv").write_text(f"when\n{moment}\n")
         assert decisions("new.csv") == [list(map(str, choice))]
-        table = read_table("new.csv", model.feature_names, categories=model.categories)
+        table = read_table("new.csv", model.feature_names, categories=model.categories, dtype=None)
         assert model.decide(table.features).tolist() == [choice]
 
     Path("new.csv").write_text("when\nNA\n")

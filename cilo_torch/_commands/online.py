@@ -125,7 +125,7 @@ class Online:
         assert self.rewards is not None
         reading = ("keys", "drop_incomplete", "missing", "decimal", "thousands", "encoding")
         options = {name: getattr(source, name) for name in reading}
-        table = read_table(self.rewards, self.columns, categories={}, **options)
+        table = read_table(self.rewards, self.columns, categories={}, dtype=None, **options)
         rewards, names = table.features, table.feature_names
         low, high = self.reward_range
         for row, column in ((rewards < low) | (rewards > high)).nonzero()[:1].tolist():

@@ -68,7 +68,7 @@ def read_table(
     decimal: str = ".",
     thousands: str | None = None,
     encoding: str = "utf-8",
-    dtype: torch.dtype | None = None,
+    dtype: torch.dtype | None = torch.float32,
 ) -> Table:
     """Read a table. Columns are chosen by name or by a pattern such as "cost_*", in any case.
 
@@ -90,7 +90,7 @@ def read_table(
         decimal: The decimal mark, "." or ",".
         thousands: The mark that groups digits, if any: ",", ".", " " or "'".
         encoding: The file's text encoding.
-        dtype: The precision of the tensors. By default it is float32, except that the features are
+        dtype: The precision of the tensors. None means float32, except that the features are
             float64 if float32 would blur one of them, such as seconds since 1970.
     """
     path = Path(path)
@@ -208,8 +208,9 @@ def _feature_dtype(
         return given
     for name, column in columns.items():
         if needs_float64(column, is_for_deciding):
-            outcome = "the features are kept in float64" if given is None else "it needs float64"
-            _log.warning("float32 would blur column %r of %s, so %s", name, path, outcome)
+            remedy = "; pass dtype=torch.float64, or subtract an offset from the column"
+            outcome = ", so the features are kept in float64" if given is None else remedy
+            _log.warning("float32 would blur column %r of %s%s", name, path, outcome)
             return given or torch.float64
     return given or torch.float32
 

@@ -75,19 +75,20 @@ def test_numbers_in_all_their_ordinary_forms(read, caplog):
     [1.6e9 + np.arange(40), 2_460_000 + np.arange(40) / 24, 1.6e9 + 60 * np.arange(5000)],
     ids=["seconds", "julian days", "minutes"],
 )
-def test_features_that_float32_would_blur_stay_in_float64(tmp_path, caplog, column):
+def test_features_that_float32_would_blur_are_float64_only_on_request(tmp_path, caplog, column):
     np.savez(path := tmp_path / "a.npz", when=column, cost=np.sin(column))
-    table = read_table(path, "when", "cost")
+    table = read_table(path, "when", "cost", dtype=None)
     assert table.features.flatten().tolist() == column.tolist()
     assert table.costs.dtype == torch.float32
     assert "float32 would blur column 'when'" in caplog.text
     caplog.clear()
-    assert read_table(path, "when", dtype=torch.float32).features.dtype == torch.float32
+    assert read_table(path, "when").features.dtype == torch.float32
+    assert "pass dtype=torch.float64" in caplog.text
     assert "float32 would blur column 'when'" in caplog.text
 
 
 def test_one_moment_to_decide_on_keeps_its_seconds(read):
-    assert read("wind\n1600000033\n", costs=None).features.item() == 1_600_000_033
+    assert read("wind\n1600000033\n", costs=None, dtype=None).features.item() == 1_600_000_033
 
 
 def test_ordinary_features_are_float32(tmp_path, caplog):
@@ -99,5 +100,5 @@ def test_ordinary_features_are_float32(tmp_path, caplog):
         "tenth": np.resize([0.1 + 0.2, 0.3], 500),
     }
     np.savez(tmp_path / "a.npz", **columns)
-    assert read_table(tmp_path / "a.npz", list(columns)).features.dtype == torch.float32
+    assert read_table(tmp_path / "a.npz", list(columns), dtype=None).features.dtype == torch.float32
     assert not caplog.text
