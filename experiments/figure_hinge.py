@@ -15,7 +15,7 @@ def draw(task: data.Task, lines: dict[str, torch.nn.Module], regrets: dict[str, 
     axes = figure.subplots()
     order = task.test[0][:, 0].argsort()
     x, expected = (column[order] for column in task.test)
-    axes.scatter(*task.train, s=3, color="0.8", label="training costs")
+    axes.scatter(task.train[0], task.train[1], s=3, color="0.8", label="training costs")
     axes.plot(x, expected, color="black", label="E[c | x]")
     axes.axhline(0, color="0.4", linewidth=0.6)
     for method, name in (("mse", "least squares"), ("spo+", "SPO+"), ("cilo", "CILO")):

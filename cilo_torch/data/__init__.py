@@ -1,6 +1,27 @@
 """Synthetic tasks and users' tables."""
 
+from cilo_torch.data._edges import read_edges, read_named_edges
 from cilo_torch.data._table import Table, read_table
-from cilo_torch.data._tasks import Task, hinge, missing_features, planted, polynomial
+from cilo_torch.data._tasks import (
+    Task,
+    hinge,
+    hinge_bounds,
+    missing_features,
+    planted,
+    polynomial,
+    trips,
+)
 
-__all__ = ["Table", "Task", "hinge", "missing_features", "planted", "polynomial", "read_table"]
+__all__ = [
+    "Table",
+    "Task",
+    "hinge",
+    "hinge_bounds",
+    "missing_features",
+    "planted",
+    "polynomial",
+    "read_edges",
+    "read_named_edges",
+    "read_table",
+    "trips",
+]

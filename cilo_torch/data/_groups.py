@@ -1,7 +1,8 @@
 """Gathering a table's rows into instances."""
 
+import logging
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from unicodedata import normalize
 
 import numpy as np
@@ -11,7 +12,14 @@ from cilo_torch.data._sheets import Sheet
 
 Key = tuple[str, ...]
 
+# In place of a row's number, for an item that a group lacks.
+PADDING = -1
+
 DROP_ADVICE = "set `drop_incomplete` to leave such instances out"
+_PAD_ADVICE = "or `pad` to mark the items that a group lacks as unavailable"
+_MOSTLY_PADDING = 0.8
+
+_log = logging.getLogger("cilo_torch")
 
 
 def gather(
@@ -21,6 +29,7 @@ def gather(
     labels: Sequence[str] | None,
     items: Sequence[str] | None,
     drop_incomplete: bool,
+    pad: bool | int,
 ) -> tuple[NDArray[np.int64], list[Key], list[str], int]:
     """Each whole group's rows in the items' order, its key, the items, and the number of groups.
 
@@ -28,6 +37,7 @@ def gather(
         keys: Each row's cells in `key_columns`.
         labels: Which item each row is. By default, its place in its group.
         items: The labels of a whole group. By default, what most groups have.
+        pad: Whether to keep every group and fill it up with `PADDING`, or to which size.
     """
 
     def describe(key: Key) -> str:
@@ -49,12 +59,25 @@ def gather(
             problem = f"{describe(key)} already has item {label!r}, on {sheet.place(first)}"
             raise sheet.fault(row, None, problem)
 
+    if pad:
+        items = _all_items(list(groups.values()), items)
+        if pad is not True:
+            fitting = set(items[:pad])
+            for key, group in groups.items():
+                for odd in [label for label in group if label not in fitting][:1]:
+                    size = f"{len(group)} rows" if labels is None else f"the item {odd!r}"
+                    problem = f"{describe(key)} has {size}, but there is room for {pad} items"
+                    raise sheet.fault(group[odd], None, problem)
+            if labels is not None and len(items) != pad:
+                raise ValueError(f"`pad` is {pad}, but {len(items)} items have names; set `items`")
+            sheet.limit(len(groups), pad)
+            items = [*items[:pad], *map(str, range(len(items), pad))]
+        members = _padded(sheet, list(groups.values()), items, labels is not None)
+        return members, list(groups), items, len(groups)
     if items is None:
         counts = Counter(frozenset(group) for group in groups.values())
         usual = max(counts, key=lambda labels: (counts[labels], len(labels)))
-        items = list(next(group for group in groups.values() if group.keys() == usual))
-        if all(label.lstrip("-").replace(".", "", 1).isdecimal() for label in items):
-            items.sort(key=float)
+        items = _ordered(next(group for group in groups.values() if group.keys() == usual))
     wanted = set(items)
     whole = {key: group for key, group in groups.items() if group.keys() == wanted}
     if len(whole) < len(groups) and not drop_incomplete:
@@ -65,7 +88,37 @@ def gather(
             min(group.values()),
             None,
             f"{describe(key)} has {len(group)} rows{'' if labels is None else detail}, where a "
-            f"whole one has {len(items)}; {DROP_ADVICE}",
+            f"whole one has {len(items)}; {DROP_ADVICE}, {_PAD_ADVICE}",
         )
     members = np.array([[group[label] for label in items] for group in whole.values()], np.int64)
     return members.reshape(-1, len(items)), list(whole), list(items), len(groups)
+
+
+def _ordered(labels: Iterable[str]) -> list[str]:
+    items = list(labels)
+    if all(label.lstrip("-").replace(".", "", 1).isdecimal() for label in items):
+        items.sort(key=float)
+    return items
+
+
+def _all_items(groups: list[dict[str, int]], known: Sequence[str] | None) -> list[str]:
+    """The known items, then the others. The largest group shows best which order they have."""
+    found = dict.fromkeys(label for group in (max(groups, key=len), *groups) for label in group)
+    return list(dict.fromkeys([*(known or ()), *_ordered(found)]))
+
+
+def _padded(
+    sheet: Sheet, groups: list[dict[str, int]], items: list[str], are_named: bool
+) -> NDArray[np.int64]:
+    sheet.limit(len(groups), len(items))
+    places = {label: place for place, label in enumerate(items)}
+    members = np.full((len(groups), len(items)), PADDING)
+    for rows, group in zip(members, groups, strict=True):
+        rows[[places[label] for label in group]] = list(group.values())
+    if are_named and max(map(len, groups)) < (1 - _MOSTLY_PADDING) * len(items):
+        _log.warning(
+            "%s names %d items, of which no group has more than %d. If each group has items of "
+            "its own, leave `item` out, so that they share their places",
+            *(sheet.path, len(items), max(map(len, groups))),
+        )
+    return members

@@ -21,7 +21,7 @@ def matches(pattern: str, header: Sequence[str]) -> list[int]:
     """
     if pattern in header:
         return [index for index, name in enumerate(header) if name == pattern]
-    loose, strict = (_matching(pattern, header, form) for form in (fold, _spaced))
+    loose, strict = (_matching(pattern, header, form) for form in (fold, spaced))
     taken = {fold(header[index]) for index in strict}
     left_out = {fold(header[index]) for index in set(loose) - set(strict)}
     is_an_array = bool(strict) and fold(pattern) in left_out
@@ -116,8 +116,8 @@ def _by_number(path: Path, columns: list[int], header: Sequence[str]) -> list[in
 
 
 def fold(name: str) -> str:
-    return _spaced(name).casefold()
+    return spaced(name).casefold()
 
 
-def _spaced(name: str) -> str:
+def spaced(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).split())

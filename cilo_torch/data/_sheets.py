@@ -48,6 +48,9 @@ class Sheet:
         """Where a user finds this row."""
         return f"row {row + 1}"
 
+    def places(self, rows: Sequence[int]) -> list[str]:
+        return [self.place(row) for row in rows]
+
     def fault(self, row: int, column: int | None, problem: str) -> ValueError:
         where = "" if column is None else f", column {self.header[column]!r}"
         return ValueError(f"{self.path}, {self.place(row)}{where}: {problem}")

@@ -1,22 +1,28 @@
 """From a user's table to instances: one for each row, or one for each group of rows."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from cilo_torch._checks import whole_number
 from cilo_torch.data import _values
-from cilo_torch.data._arrays import Arrays
-from cilo_torch.data._groups import DROP_ADVICE, Key, gather
+from cilo_torch.data._availability import counted_rows
+from cilo_torch.data._given_columns import GivenColumns, GivenNames, find_given, patterns, requested
+from cilo_torch.data._given_values import gaps, of_instances, read_given
+from cilo_torch.data._groups import DROP_ADVICE, PADDING, Key, gather
 from cilo_torch.data._header import choose
 from cilo_torch.data._notation import Notation
+from cilo_torch.data._opening import open_sheet
 from cilo_torch.data._precision import needs_float64
-from cilo_torch.data._sheets import Column, Sheet, limit_bytes
+from cilo_torch.data._sheets import Column, Sheet
 from cilo_torch.data._totals import refuse_totals
 
 _log = logging.getLogger("cilo_torch")
@@ -39,6 +45,11 @@ class Table:
         item_names: A name for each item: its cost column, its `item` cell, or its place in a group.
         dropped: How many incomplete instances were left out.
         categories: Each text column's categories, in the order of their features.
+        given: Each instance's problem data by name: float64 numbers, bools for `available`, or a
+            list of labels.
+        given_names: The column or columns of each name in `given`.
+        present: Where groups are padded, which (instances, items) have a row in the file.
+        places: Where there is a `given`, each instance's start in the file, such as "line 7".
     """
 
     features: Tensor
@@ -50,6 +61,10 @@ class Table:
     item_names: list[str]
     dropped: int
     categories: dict[str, list[str]] = field(default_factory=dict)
+    given: dict[str, Any] = field(default_factory=dict)
+    given_names: dict[str, str | list[str]] = field(default_factory=dict)
+    present: Tensor | None = None
+    places: list[str] = field(default_factory=list)
 
 
 def read_table(
@@ -60,6 +75,10 @@ def read_table(
     *,
     item: str | None = None,
     items: Sequence[str] | None = None,
+    pad: bool | int | None = None,
+    given: GivenNames = None,
+    given_per_item: Names = None,
+    given_labels: Names = None,
     keys: Names = None,
     categories: Categories = None,
     drop_incomplete: bool = False,
@@ -80,6 +99,15 @@ def read_table(
         item: With `group_by`, the column that says which item a row is. Numbers are sorted, and
             names keep their first order. Without it, a group's rows count in the file's order.
         items: The items that every group must have, in order. By default, what most groups have.
+        pad: Whether groups may lack items, which are then False in `given["available"]`. True
+            makes room for `items` and all others in the file, and a number for exactly that many.
+            By default they may if `given` has `available`, unless you set `drop_incomplete`.
+        given: The columns of each instance's problem data, as in {"capacity": "truck_kg"}. A list
+            or a pattern gives a vector, and {"demand_*": "load_*"} a name for each column.
+        given_per_item: With `group_by`, the names that have a value for each item, by default
+            `available`, `weights`, `lower` and `upper`. Any other has one value for a group.
+        given_labels: The names whose cells are labels, to be kept as text. All others are then
+            numbers. By default, a column of words or of codes such as 007 holds labels.
         keys: Without `group_by`, the columns that identify a row.
         categories: More feature columns to read as categories, such as numbered ones. A mapping
             also fixes which columns have which: pass an earlier table's, to get its features.
@@ -100,10 +128,18 @@ def read_table(
         raise ValueError("`keys` does not go with `group_by`, whose columns are the keys")
     if (item or items) and not group_by:
         raise ValueError("`item` and `items` need `group_by`")
+    if pad and not group_by:
+        raise ValueError("`pad` needs `group_by`")
+    request = requested(given)
+    if pad is None:
+        pad = bool(group_by) and "available" in request and not drop_incomplete
+    elif not isinstance(pad, bool):
+        pad = whole_number("pad", pad)
     notation = Notation(decimal, thousands, _listed(missing))
     roles = [_listed(names) for names in (features, costs, group_by or keys, item)]
     wanted = [name for names in roles for name in names]
-    with _open(path, wanted, notation, encoding) as sheet:
+    wanted += [pattern for pair in request.items() for pattern in patterns(*pair)]
+    with open_sheet(path, wanted, notation, encoding) as sheet:
         inputs, targets, key_columns, labels = (choose(path, role, sheet.header) for role in roles)
         for column in set(inputs) & set(targets):
             raise ValueError(f"column {sheet.header[column]!r} cannot be both a feature and a cost")
@@ -111,8 +147,12 @@ def read_table(
             raise ValueError(
                 "with `group_by` a row is one item, so `costs` and `item` name one column"
             )
+        stated = (None if n is None else _listed(n) for n in (given_per_item, given_labels))
+        givens = find_given(sheet, request, *stated)
+        known = _given_columns(sheet, givens, targets, bool(group_by))
 
-        raw, texts = sheet.read(inputs + targets, key_columns + labels)
+        raw, texts = sheet.read(inputs + targets + known, key_columns + labels)
+        raw, raw_given = raw[: len(inputs + targets)], raw[len(inputs + targets) :]
         total = len(raw[0])
         if not total:
             raise ValueError(f"{path} has a header but no rows")
@@ -123,6 +163,10 @@ def read_table(
             labels_are_features=0 in inputs,
             labels_are_declared=0 in declared,
         )
+        values = (
+            read_given(sheet, givens, dict(zip(known, raw_given, strict=True))) if known else {}
+        )
+        counted = counted_rows(values, givens, inputs, targets, total, bool(group_by))
         columns, found = _encode(
             sheet,
             dict(zip(inputs + targets, raw, strict=True)),
@@ -130,12 +174,19 @@ def read_table(
             declared,
             keep_missing,
             dtype or torch.float32,
+            counted,
         )
         has_gap = np.zeros(total, bool)
-        for column in targets if keep_missing else inputs + targets:
-            has_gap |= np.isnan(columns[column][0])
+        required = chain(
+            ((c, np.isnan(columns[c][0])) for c in (targets if keep_missing else inputs + targets)),
+            (pair for g in givens for pair in zip(g.columns, gaps(values[g.name]).T, strict=True)),
+        )
+        for column, is_missing in required:
+            has_gap |= is_missing & counted[column]
             if not drop_incomplete and has_gap.any():
-                advice = DROP_ADVICE + ", or `impute` to fill it in" * (column in inputs)
+                advice = DROP_ADVICE + ", or `impute` to fill it in" * (
+                    column in inputs and column not in known
+                )
                 raise sheet.missing_value(int(has_gap.argmax()), column, advice)
 
         row_keys = list(zip(*texts[: len(key_columns)], strict=True))
@@ -143,22 +194,39 @@ def read_table(
         if group_by:
             row_labels = list(texts[-1]) if labels else None
             members, instance_keys, item_names, total = gather(
-                sheet, key_columns, row_keys, row_labels, items, drop_incomplete
+                sheet, key_columns, row_keys, row_labels, items, drop_incomplete, pad
             )
+            sheet.limit(members.size, sum(map(len, columns.values())) + len(known))
         else:
             members = np.arange(total)
             instance_keys = row_keys or [(str(row + 1),) for row in range(total)]
 
-    kept = np.flatnonzero(~has_gap[members].any(tuple(range(1, members.ndim))))
-    if not len(kept):
-        raise ValueError(f"{path} has no complete instance")
+        is_incomplete = has_gap[members] & (members != PADDING)
+        kept = np.flatnonzero(~is_incomplete.any(tuple(range(1, members.ndim))))
+        if not len(kept):
+            raise ValueError(f"{path} has no complete instance")
+        rows = members[kept]
+        present = torch.from_numpy(rows != PADDING)
+        of_names = {g.name: of_instances(sheet, g, values[g.name], rows) for g in givens}
+        if pad:
+            of_names.setdefault("available", present.clone())
+        starts = np.where(rows == PADDING, len(has_gap), rows).reshape(len(rows), -1).min(1)
+        places = sheet.places(starts.tolist()) if of_names else []
+
     if dropped := total - len(kept):
         _log.warning("Dropped %d incomplete of the %d instances in %s", dropped, total, path)
-    rows = members[kept]
-    numeric = {sheet.header[c]: columns[c][0] for c in inputs if sheet.header[c] not in found}
+    numeric = {
+        sheet.header[c]: columns[c][0][counted[c]] for c in inputs if sheet.header[c] not in found
+    }
+
+    def cells(part: Column, is_counted: NDArray[np.bool_]) -> Tensor:
+        chosen = part[rows]
+        if of_names:
+            chosen[(rows == PADDING) | (np.isnan(chosen) & ~is_counted[rows])] = 0
+        return torch.from_numpy(chosen)
 
     def tensor(role: list[int], dtype: torch.dtype) -> Tensor:
-        parts = [torch.from_numpy(part[rows]).to(dtype) for c in role for part in columns[c]]
+        parts = [cells(part, counted[c]).to(dtype) for c in role for part in columns[c]]
         return torch.stack(parts, -1) if parts else torch.empty(len(rows), 0, dtype=dtype)
 
     return Table(
@@ -171,6 +239,15 @@ def read_table(
         item_names=item_names,
         dropped=dropped,
         categories=found,
+        given=of_names,
+        given_names={
+            g.name: [sheet.header[c] for c in g.columns]
+            if g.is_vector
+            else sheet.header[g.columns[0]]
+            for g in givens
+        },
+        present=present if pad else None,
+        places=places,
     )
 
 
@@ -178,27 +255,16 @@ def _listed(names: Categories) -> list[str]:
     return [names] if isinstance(names, str) else list(names or ())
 
 
-@contextmanager
-def _open(path: Path, wanted: list[str], notation: Notation, encoding: str) -> Iterator[Sheet]:
-    suffix = path.suffix.lower()
-    if suffix in (".xls", ".xlsx", ".ods"):
-        raise ValueError(f"{path} is a workbook; save the sheet as CSV")
-    if suffix in (".gz", ".bz2", ".xz", ".zst", ".zip", ".7z"):
-        raise ValueError(f"{path} is compressed; unpack it first")
-    limit_bytes(path, path.stat().st_size)
-    if suffix == ".npz":
-        yield Arrays(path, notation)
-        return
-    # Built-in tasks need no DuckDB.
-    from cilo_torch.data._parquet import Parquet
-    from cilo_torch.data._queried import connect
-    from cilo_torch.data._text import Text
-
-    with connect(path) as (database, folder):
-        if suffix in (".parquet", ".pq"):
-            yield Parquet(path, notation, database, wanted)
-        else:
-            yield Text(path, notation, database, wanted, encoding, folder)
+def _given_columns(
+    sheet: Sheet, givens: list[GivenColumns], costs: list[int], is_grouped: bool
+) -> list[int]:
+    columns = dict.fromkeys(column for given in givens for column in given.columns)
+    for column in columns.keys() & costs:
+        raise ValueError(f"column {sheet.header[column]!r} cannot be both given and a cost")
+    for given in givens:
+        if given.name == "available" and is_grouped and len(given.columns) > 1:
+            raise ValueError("with `group_by` a row is one item, so `available` names one column")
+    return list(columns)
 
 
 def _feature_dtype(
@@ -236,17 +302,28 @@ def _encode(
     declared: dict[int, Sequence[str] | None],
     allow_unknown: bool,
     dtype: torch.dtype,
+    counted: dict[int, NDArray[np.bool_]],
 ) -> tuple[dict[int, list[Column]], dict[str, list[str]]]:
     """Each column's numbers or indicators, and the categories behind the latter."""
     columns, found, width = {}, {}, len(raw)
     for column, numbers in raw.items():
         may_be_text = column in words_allowed
-        if column in declared or (may_be_text and _values.is_text(sheet, column, numbers)):
+        rows = counted[column]
+        if column in declared or (may_be_text and _values.is_text(sheet, column, numbers, rows)):
             found[sheet.header[column]], columns[column] = _values.indicators(
-                sheet, column, declared.get(column), column in declared, allow_unknown, width - 1
+                sheet,
+                column,
+                declared.get(column),
+                column in declared,
+                allow_unknown,
+                width - 1,
+                rows,
             )
             width += len(columns[column]) - 1
         else:
             largest = torch.finfo(dtype).max
-            columns[column] = [_values.checked(sheet, column, numbers, largest, may_be_text)]
+            if not rows.all():
+                numbers = np.where(rows | (np.abs(numbers) <= largest), numbers, np.nan)
+            if_labels = "; if the column holds labels, list it in `categories`" * may_be_text
+            columns[column] = [_values.checked(sheet, column, numbers, largest, if_labels)]
     return columns, found

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import combinations, pairwise
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor
@@ -11,19 +12,23 @@ from cilo_torch._checks import whole_number
 from cilo_torch.oracles import Box, GridShortestPath, Oracle
 
 Split = tuple[Tensor, Tensor]
+GivenSplit = tuple[Tensor, Tensor, dict[str, Tensor]]
+
+_Split = TypeVar("_Split", Split, GivenSplit)
 
 
 @dataclass(frozen=True)
-class Task:
+class Task(Generic[_Split]):
     """A problem with (features, costs) to train, validate and test on.
 
-    The validation set is a quarter the size of the training set.
+    Where each row has its own problem, a split is (features, costs, given). The validation set is a
+    quarter the size of the training set.
     """
 
     oracle: Oracle
-    train: Split
-    val: Split
-    test: Split
+    train: _Split
+    val: _Split
+    test: _Split
 
 
 def polynomial(
@@ -34,7 +39,7 @@ def polynomial(
     grid: tuple[int, int] = (5, 5),
     test_rows: int = 10_000,
     seed: int = 0,
-) -> Task:
+) -> Task[Split]:
     """Shortest paths whose costs are a polynomial of five features (Elmachtoub and Grigas, 2022).
 
     c = ((Bx/√5 + 3)^degree + 1) / 3.5^degree × U(1 − noise, 1 + noise), where x is standard normal
@@ -55,7 +60,9 @@ def polynomial(
     return _task(oracle, draw, rows, test_rows)
 
 
-def hinge(rows: int = 2000, *, slope: float = 0.0, test_rows: int = 10_000, seed: int = 0) -> Task:
+def hinge(
+    rows: int = 2000, *, slope: float = 0.0, test_rows: int = 10_000, seed: int = 0
+) -> Task[Split]:
     """One decision in [−1, 1], whose cost bends (Gupta and Huang, 2024).
 
     For x ~ U(0, 2), E[c|x] is 4x − 2 up to 0.55 and then 0.2 − slope × (x − 0.55), so a slope of
@@ -72,7 +79,7 @@ def hinge(rows: int = 2000, *, slope: float = 0.0, test_rows: int = 10_000, seed
     return _task(Box(-1, 1), draw, rows, test_rows)
 
 
-def planted(rows: int = 1600, *, test_rows: int = 10_000, seed: int = 0) -> Task:
+def planted(rows: int = 1600, *, test_rows: int = 10_000, seed: int = 0) -> Task[Split]:
     """A 5×5 grid with two cheap paths, where one feature tells which is cheaper.
 
     After Gupta and Huang (2024). Arcs cost 2.2 plus the polynomial of degree 6, but those of one
@@ -101,7 +108,7 @@ def planted(rows: int = 1600, *, test_rows: int = 10_000, seed: int = 0) -> Task
 
 def missing_features(
     rows: int = 1000, *, seen: int = 5, test_rows: int = 10_000, seed: int = 0
-) -> Task:
+) -> Task[Split]:
     """A 5×5 grid whose costs are linear in the 31 products of five |N(0, 1)| variables.
 
     The weights are U(−1, 1). The features are the first `seen` products, lowest order first.
@@ -121,12 +128,60 @@ def missing_features(
     return _task(oracle, draw, rows, test_rows)
 
 
-TASKS: dict[str, Callable[..., Task]] = {
+def hinge_bounds(
+    rows: int = 2000, *, slope: float = 0.0, test_rows: int = 10_000, seed: int = 0
+) -> Task[GivenSplit]:
+    """The `hinge` task, in which each row has its own bounds.
+
+    `lower` is U(−2, 1), and `upper` is U(0.5, 2) above it. The test costs are E[c|x].
+    """
+
+    def draw(count: int, random: torch.Generator) -> dict[str, Tensor]:
+        lower = 3 * torch.rand(count, 1, generator=random, dtype=torch.float64) - 2
+        width = 0.5 + 1.5 * torch.rand(count, 1, generator=random, dtype=torch.float64)
+        return {"lower": lower, "upper": lower + width}
+
+    return _with_given(hinge(rows, slope=slope, test_rows=test_rows, seed=seed), draw, seed)
+
+
+def trips(
+    rows: int = 1000, *, degree: int = 8, noise: float = 0.5, test_rows: int = 10_000, seed: int = 0
+) -> Task[GivenSplit]:
+    """The `polynomial` task on a 5×5 grid, in which each row has its own origin and destination.
+
+    `source` is one of the four nodes in the first corner (0, 1, 5 and 6), and `target` one of the
+    four in the opposite corner (18, 19, 23 and 24).
+    """
+    corners = {"source": torch.tensor([0, 1, 5, 6]), "target": torch.tensor([18, 19, 23, 24])}
+
+    def draw(count: int, random: torch.Generator) -> dict[str, Tensor]:
+        return {
+            name: nodes[torch.randint(len(nodes), (count,), generator=random)]
+            for name, nodes in corners.items()
+        }
+
+    task = polynomial(rows, degree=degree, noise=noise, test_rows=test_rows, seed=seed)
+    return _with_given(task, draw, seed)
+
+
+TASKS: dict[str, Callable[..., Task[Any]]] = {
     task.__name__: task for task in (planted, hinge, polynomial, missing_features)
 }
 
 
-def _task(oracle: Oracle, draw: Callable[[int, bool], Split], rows: int, test_rows: int) -> Task:
+def _with_given(
+    task: Task[Split], draw: Callable[[int, torch.Generator], dict[str, Tensor]], seed: int
+) -> Task[GivenSplit]:
+    # With the task's own seed, these draws would repeat those of its features.
+    own_seed = torch.randint(2**31, (), generator=torch.Generator().manual_seed(seed))
+    random = torch.Generator().manual_seed(int(own_seed))
+    splits = [(x, c, draw(len(c), random)) for x, c in (task.train, task.val, task.test)]
+    return Task(task.oracle, *splits)
+
+
+def _task(
+    oracle: Oracle, draw: Callable[[int, bool], Split], rows: int, test_rows: int
+) -> Task[Split]:
     rows, test_rows = whole_number("rows", rows, 4), whole_number("test_rows", test_rows)
     return Task(oracle, draw(rows, False), draw(rows // 4, False), draw(test_rows, True))
 

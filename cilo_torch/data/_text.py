@@ -91,6 +91,10 @@ class Text(Queried):
     def place(self, row: int) -> str:
         return f"line {self._record(row)[0]}"
 
+    def places(self, rows: Sequence[int]) -> list[str]:
+        lines = np.fromiter((line for line, _ in self._untrimmed_records()), np.int64)
+        return [f"line {line}" for line in lines[self.kept][rows].tolist()]
+
     def missing_value(self, row: int, column: int, advice: str) -> ValueError:
         if column < (count := len(self._record(row)[1])):
             return super().missing_value(row, column, advice)
@@ -181,6 +185,12 @@ class Text(Queried):
     def _records(
         self, strict: bool = False, appended: Sequence[str] = ()
     ) -> Iterator[tuple[int, list[str]]]:
+        for line, cells in self._untrimmed_records(strict, appended):
+            yield line, [cell.strip() for cell in cells]
+
+    def _untrimmed_records(
+        self, strict: bool = False, appended: Sequence[str] = ()
+    ) -> Iterator[tuple[int, list[str]]]:
         """Each record with its line, which DuckDB does not tell."""
         with self.copy.open(encoding="utf-8") as file:
             lines = chain(islice(file, self.skipped, None), appended)
@@ -191,7 +201,7 @@ class Text(Queried):
             try:
                 for cells in reader:
                     if cells:
-                        yield line, [cell.strip() for cell in cells]
+                        yield line, cells
                     line = self.skipped + reader.line_num + 1
             except csv.Error:
                 raise self._open_quote(line) from None

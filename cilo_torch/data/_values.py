@@ -3,9 +3,11 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from unicodedata import normalize
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cilo_torch.data._header import fold
 from cilo_torch.data._sheets import Column, Sheet
@@ -20,22 +22,42 @@ _PADDED = re.compile(r"0\d{2,}")
 _log = logging.getLogger("cilo_torch")
 
 
-def is_text(sheet: Sheet, column: int, numbers: Column) -> bool:
-    """Whether the column holds words and no number."""
+def is_text(sheet: Sheet, column: int, numbers: Column, counted: NDArray[np.bool_]) -> bool:
+    """Whether the column holds words and no number, in the rows that are `counted`."""
+    numbers = numbers[counted]
     if np.isfinite(numbers).any() or not np.isinf(numbers).any():
         return False
-    return not any(map(_LIKE_A_NUMBER.search, set(sheet.cells(column))))
+    return are_words(set(sheet.cells(column)[counted]))
 
 
-def checked(sheet: Sheet, column: int, numbers: Column, largest: float, is_feature: bool) -> Column:
-    """The numbers, with NaN where one is missing."""
+def are_words(cells: Iterable[str]) -> bool:
+    return not any(map(_LIKE_A_NUMBER.search, cells))
+
+
+def as_labels(sheet: Sheet, column: int, cells: NDArray[np.object_]) -> NDArray[np.object_]:
+    """Cells as names that are equal wherever they look it, in one file or in two."""
+    if sheet.holds_text(column):
+        return np.array([normalize("NFC", cell) for cell in cells], object)
+    return np.array([re.sub(r"\.0+$", "", cell) for cell in cells], object)
+
+
+def without_marked(sheet: Sheet, numbers: Column) -> Column:
+    """NaN in place of the numbers that the user lists as marks of a missing value."""
     for mark in sheet.notation.own_missing:
         value = sheet.notation.value(mark)
         if value is None and re.fullmatch(r"-?\d+[.,]\d*", mark):
             value = float(mark.replace(",", "."))
         if value is not None:
             numbers = np.where(numbers == value, np.nan, numbers)
-    as_labels = "; if the column holds labels, list it in `categories`" * is_feature
+    return numbers
+
+
+def checked(sheet: Sheet, column: int, numbers: Column, largest: float, if_labels: str) -> Column:
+    """The numbers, with NaN where one is missing.
+
+    `if_labels` is the advice on reading the column as labels, if it can be.
+    """
+    numbers = without_marked(sheet, numbers)
     sizes = np.abs(numbers)
     for row in np.flatnonzero(sizes > largest)[:1]:
         cell = sheet.cells(column)[row]
@@ -45,17 +67,17 @@ def checked(sheet: Sheet, column: int, numbers: Column, largest: float, is_featu
             advice = "if it marks a missing value, list it in `missing`"
             if re.search(r"\d", cell) and not cell.startswith("#"):  # Not #DIV/0!.
                 advice = f"write a number as in -12.5, with no unit or brackets; {advice}"
-            advice = sheet.notation.advice(cell) or advice + as_labels
+            advice = sheet.notation.advice(cell) or advice + if_labels
         raise sheet.fault(row, column, f"{cell[:50]!r} is not a finite number; {advice}")
     if sheet.holds_text(column) and len(rows := np.flatnonzero(sizes > 2**53)):
         for row, cell in zip(rows.tolist(), sheet.cells(column)[rows], strict=True):
             if _LONG_CODE.fullmatch(cell):
                 problem = f"{cell[:50]!r} looks like a code, which a number cannot hold exactly"
-                advice = f"if it is a number, write it with a decimal mark{as_labels}"
+                advice = f"if it is a number, write it with a decimal mark{if_labels}"
                 raise sheet.fault(row, column, f"{problem}; {advice}")
-    if is_feature and (padded := next(filter(_PADDED.fullmatch, sheet.first_cells(column)), None)):
+    if if_labels and (padded := next(filter(_PADDED.fullmatch, sheet.first_cells(column)), None)):
         _log.warning(
-            "Reading %r in column %r as a number%s", padded, sheet.header[column], as_labels
+            "Reading %r in column %r as a number%s", padded, sheet.header[column], if_labels
         )
     return numbers
 
@@ -67,13 +89,15 @@ def indicators(
     declared: bool,
     allow_unknown: bool,
     other_columns: int,
+    counted: NDArray[np.bool_],
 ) -> tuple[list[str], list[Column]]:
     """The column's categories and a column of 0 or 1 for each, with NaN where it is missing.
 
     In a column that is `declared` to hold categories, case counts and "NA" is a category too.
-    `other_columns` is how many the table has already, which count towards its limit.
+    `other_columns` is how many the table has already, which count towards its limit. A row that
+    is not `counted` is taken to be empty.
     """
-    cells, name = sheet.cells(column), sheet.header[column]
+    cells, name = np.where(counted, sheet.cells(column), ""), sheet.header[column]
     distinct, missing = Counter(cells), sheet.notation.missing
     if known is None:
         marks = ["", *sheet.notation.own_missing] if declared else missing

@@ -39,3 +39,26 @@ def test_one_of_the_planted_paths_is_always_best():
     task = data.planted()
     features, expected = task.test
     assert_close(task.oracle.value(expected), 8 * (4 * features[:, 5]).clamp(max=2))
+
+
+def test_each_row_of_the_hinge_has_its_own_bounds():
+    task = data.hinge_bounds(4000, test_rows=50)
+    features, _, given = task.train
+    lower, width = given["lower"], given["upper"] - given["lower"]
+    assert_close(
+        torch.stack([*lower.aminmax(), *width.aminmax()]).float(),
+        torch.tensor([-2, 1, 0.5, 2]),
+        atol=0.01,
+        rtol=0,
+    )
+    assert torch.cat([features, lower, width], 1).T.corrcoef().triu(1).abs().max() < 0.06
+    _, costs, given = task.test
+    assert_close(
+        task.oracle(costs, given), torch.where(costs < 0, given["upper"], given["lower"]).float()
+    )
+
+
+def test_trips_join_every_pair_of_the_two_corners():
+    *_, given = data.trips(400, test_rows=1).train
+    pairs = set(zip(given["source"].tolist(), given["target"].tolist(), strict=True))
+    assert pairs == {(source, target) for source in (0, 1, 5, 6) for target in (18, 19, 23, 24)}

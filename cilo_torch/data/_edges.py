@@ -1,0 +1,69 @@
+"""Tables with a row for each arc of a graph."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from cilo_torch.data._header import choose
+from cilo_torch.data._notation import MISSING_MARKS, Notation
+from cilo_torch.data._opening import open_sheet
+from cilo_torch.data._values import as_labels
+
+
+def read_edges(
+    path: str | Path,
+    tail: str = "tail",
+    head: str = "head",
+    *,
+    missing: Sequence[str] = MISSING_MARKS,
+    encoding: str = "utf-8",
+) -> list[tuple[str, str]]:
+    """The (tail, head) of each row of a table, as text and in the file's order.
+
+    Args:
+        path: A file of any kind that `read_table` takes.
+        tail: The column of the nodes that the arcs leave.
+        head: The column of the nodes that they reach.
+        missing: Cells that are refused as missing. Pass [] if a node has a name such as NA.
+        encoding: The file's text encoding.
+    """
+    tails, heads = _read(Path(path), [tail, head], missing, encoding)
+    return list(zip(tails, heads, strict=True))
+
+
+def read_named_edges(
+    path: str | Path,
+    name: str,
+    tail: str = "tail",
+    head: str = "head",
+    *,
+    missing: Sequence[str] = MISSING_MARKS,
+    encoding: str = "utf-8",
+) -> dict[str, tuple[str, str]]:
+    """The edges of `read_edges`, each under its cell in the column `name`."""
+    tails, heads, names = _read(Path(path), [tail, head, name], missing, encoding)
+    return dict(zip(names, zip(tails, heads, strict=True), strict=True))
+
+
+def _read(path: Path, names: list[str], missing: Sequence[str], encoding: str) -> list[list[str]]:
+    marks = {"", *(mark.lower() for mark in ([missing] if isinstance(missing, str) else missing))}
+    with open_sheet(path, names, Notation(), encoding) as sheet:
+        columns = choose(path, names, sheet.header)
+        if len(columns) != len(names):
+            found = ", ".join(sheet.header[column] for column in columns)[:200]
+            raise ValueError(f"{names} must each name a different column of {path}, not {found}")
+        texts = sheet.read([], columns)[1]
+        if not len(texts[0]):
+            raise ValueError(f"{path} has a header but no rows")
+        labels = [as_labels(sheet, *pair) for pair in zip(columns, texts, strict=True)]
+        for column, cells in zip(columns, labels, strict=True):
+            for row in np.flatnonzero([cell.lower() in marks for cell in cells])[:1]:
+                as_name = f"if {cells[row]!r} is a name, set `missing` to []"
+                raise sheet.missing_value(row, column, as_name if cells[row] else "fill it in")
+        first_use: dict[str, int] = {}
+        for row, name in enumerate(labels[2] if len(labels) > 2 else ()):
+            if (first := first_use.setdefault(name, row)) != row:
+                problem = f"{name!r} already names the edge on {sheet.place(first)}"
+                raise sheet.fault(row, columns[2], problem)
+    return [cells.tolist() for cells in labels]

@@ -1,0 +1,97 @@
+"""Which columns hold each name of `given`."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from cilo_torch.data._header import choose, fold, spaced
+from cilo_torch.data._sheets import Sheet
+
+GivenNames = Mapping[str, str | Sequence[str]] | str | Sequence[str] | None
+Request = dict[str, str | list[str]]
+
+_PER_ITEM = ("available", "weights", "lower", "upper")
+
+
+@dataclass(frozen=True)
+class GivenColumns:
+    """The columns of one name.
+
+    Attributes:
+        is_vector: Whether they were named by a list or a pattern, so that they make an axis.
+        is_per_item: Whether an instance has a value for each of its items.
+        holds_labels: What the user said, if anything.
+    """
+
+    name: str
+    columns: list[int]
+    is_vector: bool
+    is_per_item: bool
+    holds_labels: bool | None
+
+
+def requested(given: GivenNames) -> Request:
+    """Each name with its column, pattern or list. A name on its own is also its column."""
+    if not isinstance(given, Mapping):
+        given = {name: name for name in ([given] if isinstance(given, str) else given or ())}
+    request: Request = {}
+    for name, columns in given.items():
+        listed = columns if isinstance(columns, list | tuple) else [columns]
+        if not listed or not all(isinstance(each, str) and each for each in (name, *listed)):
+            raise ValueError(
+                f"`given` maps a name to a column or a list of columns, got {name!r}: {columns!r}"
+            )
+        if "*" in name and (not isinstance(columns, str) or columns.count("*") != name.count("*")):
+            raise ValueError(
+                f"the given name {name!r} is a pattern, so its columns must be one pattern with as "
+                f"many *, got {columns!r}"
+            )
+        request[name] = columns if isinstance(columns, str) else list(columns)
+    return request
+
+
+def patterns(name: str, columns: str | list[str]) -> list[str]:
+    if not isinstance(columns, str):
+        return columns
+    # In load[*], the brackets are those of an array's columns and not a set of characters.
+    return [columns.replace("[", "[[]") if "*" in name else columns]
+
+
+def find_given(
+    sheet: Sheet, request: Request, per_item: list[str] | None, labels: list[str] | None
+) -> list[GivenColumns]:
+    found: dict[str, GivenColumns] = {}
+    for asked, wanted in request.items():
+        for name, columns, is_vector in _expanded(sheet, asked, wanted):
+            if name in found:
+                raise ValueError(f"`given` has the name {name!r} twice")
+            is_per_item = bool({name, asked} & {"available", *(per_item or ())})
+            is_per_item |= per_item is None and name in _PER_ITEM
+            holds_labels = None if labels is None else bool({name, asked} & set(labels))
+            found[name] = GivenColumns(name, columns, is_vector, is_per_item, holds_labels)
+    for option, names in (("given_per_item", per_item), ("given_labels", labels)):
+        for name in set(names or ()) - found.keys() - request.keys():
+            raise ValueError(f"`{option}` has {name!r}, which is not a name in `given`")
+    return list(found.values())
+
+
+def _expanded(
+    sheet: Sheet, name: str, wanted: str | list[str]
+) -> Iterator[tuple[str, list[int], bool]]:
+    if isinstance(wanted, list) and len(set(wanted)) < len(wanted):
+        # One column may serve several places, such as a limit that holds in every hour.
+        each = {one: choose(sheet.path, [one], sheet.header) for one in set(wanted)}
+        yield name, [column for one in wanted for column in each[one]], True
+        return
+    columns = choose(sheet.path, patterns(name, wanted), sheet.header)
+    if isinstance(wanted, list) or "*" not in name:
+        is_one = isinstance(wanted, str) and fold(wanted) == fold(sheet.header[columns[0]])
+        yield name, columns, not is_one
+        return
+    stars = re.escape(spaced(wanted)).replace(r"\*", "(.*)").replace(r"\?", ".")
+    first, *rest = name.split("*")
+    for column in columns:
+        if not (match := re.fullmatch(stars, spaced(sheet.header[column]), re.IGNORECASE)):
+            raise ValueError(f"cannot tell what the * of {wanted!r} is in {sheet.header[column]!r}")
+        filled = (part + after for part, after in zip(match.groups(), rest, strict=True))
+        yield first + "".join(filled), [column], False
