@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -72,12 +72,20 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 
 def run_kernel(
-    compiled: Callable[..., None], costs: Tensor, *constants: object, work_per_entry: int = 1
+    compiled: Callable[..., None],
+    costs: Tensor,
+    *constants: object,
+    per_row: Sequence[Tensor] = (),
+    work_per_entry: int = 1,
 ) -> Tensor:
-    """Run `compiled(costs, decisions, *constants)`, where `decisions` starts at zero."""
+    """Run `compiled(costs, decisions, *per_row, *constants)`, where `decisions` starts at zero."""
     array = costs.contiguous().numpy()
     decisions = torch.zeros(array.shape, dtype=costs.dtype, device="cpu")
     output = decisions.numpy()
-    work = work_per_entry * array.shape[1]
-    over_rows(lambda rows: compiled(array[rows], output[rows], *constants), len(array), work)
+
+    def solve(rows: slice) -> None:
+        own = [values[rows].contiguous().numpy() for values in per_row]
+        compiled(array[rows], output[rows], *own, *constants)
+
+    over_rows(solve, len(array), work_per_entry * array.shape[1])
     return decisions

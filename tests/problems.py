@@ -95,9 +95,16 @@ def function(maximize):
     return oracle, indicators(combinations(range(5), 2), 5)
 
 
-def assignment(maximize):
-    chosen = ({4 * agent + task for agent, task in enumerate(p)} for p in permutations(range(4)))
-    return oracles.Assignment(4, maximize=maximize), indicators(chosen, 16)
+def matchings(agents, tasks, m):
+    """Each way to match every member of the smaller side, as a set of entries."""
+    size = min(len(agents), len(tasks))
+    sides = product(combinations(agents, size), permutations(tasks, size))
+    return [{m * agent + task for agent, task in zip(*pair, strict=True)} for pair in sides]
+
+
+def assignment(n, m, maximize):
+    vertices = indicators(matchings(range(n), range(m), m), n * m)
+    return oracles.Assignment(n, m, maximize=maximize), vertices
 
 
 def knapsack(weights, capacity, maximize):
@@ -151,7 +158,9 @@ def cvxpy_program(maximize):
 
 
 BUILDERS = {
-    "assignment": assignment,
+    "assignment": partial(assignment, 4, 4),
+    "assignment-wide": partial(assignment, 3, 4),
+    "assignment-tall": partial(assignment, 4, 2),
     "knapsack": partial(knapsack, [0.3, 0.1, 0.4, 0.0, 0.2, 0.9], 0.6),
     "knapsack-2d": partial(knapsack, [[3, 1, 2, 2], [1, 2, 2, 1]], [5, 3]),
     "lp": linear_program,

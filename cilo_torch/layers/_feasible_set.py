@@ -20,8 +20,10 @@ def constraints(oracle: Oracle, w: Any) -> list[Any]:
         case TopK():
             return [w >= 0, w <= 1, w.sum() == oracle.k]
         case Assignment():
-            pairs = w.reshape((oracle.n, oracle.n), order="C")
-            return [w >= 0, pairs.sum(axis=0) == 1, pairs.sum(axis=1) == 1]
+            pairs = w.reshape((oracle.n, oracle.m), order="C")
+            sums = [pairs.sum(axis=0), pairs.sum(axis=1)]
+            smaller = min(oracle.n, oracle.m)
+            return [w >= 0, *(side == 1 if side.size == smaller else side <= 1 for side in sums)]
         case ShortestPath():
             return [w >= 0, _unit_flow(oracle, w)]
         case LinearProgram() if not oracle._polytope.integer.any():

@@ -1,77 +1,188 @@
-"""Linear assignment, by shortest augmenting paths (the Hungarian method)."""
+"""Linear assignment, by shortest augmenting paths (the Hungarian method).
+
+The members of the smaller side arrive one at a time. The solvers call them agents, whichever side
+that is for the user.
+"""
 
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.csgraph import maximum_bipartite_matching
+from torch import Tensor, nn
 
 from cilo_torch._checks import whole_number
-from cilo_torch._kernel import Floats, kernel, run_kernel
+from cilo_torch._kernel import Floats, Indices, kernel, run_kernel
 from cilo_torch.oracles._built_in import BuiltIn
+from cilo_torch.oracles._given import Given, InfeasibleError
+
+Flags = NDArray[np.bool_]
+
+# A path whose length overflowed would look like one through an unavailable pair. So a row with a
+# huge cost is scaled down, by a power of two so that nothing is rounded.
+_HUGE, _SHRINK = 2.0**960, 2.0**-64
 
 
 class Assignment(BuiltIn):
-    """Give each of `n` agents one of `n` tasks. Entry `n * agent + task` is that pair's.
+    """Match `n` agents with `m` tasks, one to one. Entry `m * agent + task` is that pair's.
+
+    Every member of the smaller side is matched. `given` takes `available`, a bool for each pair.
+    An agent or a task with no available pair is absent from that row, and the smaller side is then
+    the one with fewer members present. A row is infeasible if they cannot all be matched.
 
     >>> Assignment(2)(torch.tensor([1.0, 2.0, 1.0, 5.0]))
     tensor([0., 1., 1., 0.])
+    >>> second_agent_only = {"available": [False, False, False, True, True, True]}
+    >>> Assignment(2, 3)(torch.tensor([1.0, 2.0, 3.0, 4.0, 9.0, 6.0]), given=second_agent_only)
+    tensor([0., 0., 0., 1., 0., 0.])
 
     Args:
-        n: The number of agents, and of tasks.
+        n: The number of agents.
+        m: The number of tasks. By default it is `n`.
         maximize: Whether the costs are rewards.
     """
 
-    def __init__(self, n: int, *, maximize: bool = False) -> None:
+    def __init__(self, n: int, m: int | None = None, *, maximize: bool = False) -> None:
         n = whole_number("n", n)
-        super().__init__(n * n, maximize=maximize)
-        self.n = n
+        m = n if m is None else whole_number("m", m)
+        super().__init__(n * m, maximize=maximize)
+        self.n, self.m = n, m
 
-    def _solve_cpu(self, costs: Tensor) -> Tensor:
-        return run_kernel(_assign, costs, self.n, work_per_entry=2 * self.n)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"m": state["n"], **state})  # Older pickles are square and lack `m`.
 
-    def _solve_tensor(self, costs: Tensor) -> Tensor:
-        rows, n = len(costs), self.n
-        table = costs.double().view(rows, n, n)
-        prices = table.new_zeros(rows, n)
-        holder = torch.full((rows, n), -1, device=costs.device)
-        tasks = torch.arange(n, device=costs.device)
+    @property
+    def accepts(self) -> dict[str, Given]:
+        return {"available": Given((self._variable_count,), "flag")}
 
-        def margins(agent: Tensor) -> Tensor:
-            return table.gather(1, agent.unsqueeze(2).expand(-1, 1, n)).squeeze(1) - prices
+    def prepare(self, available: Tensor) -> dict[str, Any]:
+        """List the members that are present on each row's smaller side, and on its larger side.
 
-        # A path visits at most the tasks taken so far, so no loop needs to read the device.
-        for newcomer in range(n):
-            distance = table[:, newcomer] - prices
-            previous, visited = (
-                torch.full_like(holder, -1),
-                torch.zeros_like(holder, dtype=torch.bool),
-            )
-            reach, task = distance.min(1, keepdim=True)
-            for _ in range(newcomer):
-                agent = holder.gather(1, task)
-                visited |= (tasks == task) & (agent >= 0)
-                onward = margins(agent.clamp(min=0))
-                onward = onward - onward.gather(1, task) + reach
-                shorter = (agent >= 0) & ~visited & (onward < distance)
-                distance, previous = onward.where(shorter, distance), task.where(shorter, previous)
-                reach, task = distance.masked_fill(visited, torch.inf).min(1, keepdim=True)
-            prices = prices + (distance - reach) * visited
-            for _ in range(newcomer + 1):
-                before = previous.gather(1, task.clamp(min=0)).where(task >= 0, task)
-                agent = holder.gather(1, before.clamp(min=0)).masked_fill(before < 0, newcomer)
-                holder, task = agent.where(tasks == task, holder), before
-        return torch.zeros_like(costs).scatter_(1, n * holder + tasks, 1.0)
+        Each is listed by its offset, so that a pair's entry is the sum of two of them. The lists
+        are padded with the number of pairs.
+        """
+        n, m = self.n, self.m
+        pairs = available.numpy().reshape(-1, n, m)
+        agents, tasks = pairs.any(2), pairs.any(1)
+        agent_count, task_count = agents.sum(1), tasks.sum(1)
+        _require_matchings(pairs, agent_count, task_count)
+        offsets = np.full((2, len(pairs), max(n, m)), n * m)
+        offsets[0, :, :n] = np.where(agents, m * np.arange(n), n * m)
+        offsets[1, :, :m] = np.where(tasks, np.arange(m), n * m)
+        offsets.sort()
+        smaller, larger = np.where((agent_count > task_count)[:, None], offsets[::-1], offsets)
+        return {
+            "available": available,
+            "smaller": torch.tensor(smaller[:, : min(n, m)]),
+            "larger": torch.tensor(larger),
+        }
+
+    def _solve_cpu(self, costs: Tensor, **given: Tensor) -> Tensor:
+        n, m = self.n, self.m
+        if given:
+            own = [given["available"], given["smaller"], given["larger"]]
+            return run_kernel(_assign_present, costs, per_row=own, work_per_entry=2 * min(n, m))
+        if n <= m:
+            return run_kernel(_assign, costs, n, m, work_per_entry=2 * n)
+        return _transposed(
+            run_kernel(_assign, _transposed(costs, n), m, n, work_per_entry=2 * m), m
+        )
+
+    def _solve_tensor(self, costs: Tensor, **given: Tensor) -> Tensor:
+        if given:
+            return _match_present(costs, **given)
+        table = costs.double().unflatten(1, (self.n, self.m))
+        holder = _holders(table if self.n <= self.m else table.mT).unsqueeze(1)
+        pairs = holder == torch.arange(min(self.n, self.m), device=costs.device).unsqueeze(1)
+        return (pairs if self.n <= self.m else pairs.mT).flatten(1).to(costs.dtype)
 
     def _arguments(self) -> dict[str, Any]:
-        return {"n": self.n}
+        return {"n": self.n} if self.n == self.m else {"n": self.n, "m": self.m}
+
+
+def _transposed(tables: Tensor, height: int) -> Tensor:
+    return tables.unflatten(1, (height, -1)).mT.flatten(1)
+
+
+def _require_matchings(pairs: Flags, agents: Indices, tasks: Indices) -> None:
+    """`agents` and `tasks` count the members that are present in each row."""
+    needed = np.minimum(agents, tasks)
+    matched = needed.copy()
+    has_gaps = pairs.sum((1, 2)) < agents * tasks
+    if has_gaps.any():
+        matched[has_gaps] = _largest_matchings(pairs[has_gaps])
+    if len(rows := np.flatnonzero(matched < needed)):
+        row = rows[0]
+        side = "agents" if agents[row] <= tasks[row] else "tasks"
+        raise InfeasibleError(
+            rows,
+            f"the available pairs can match only {matched[row]} of the {needed[row]} {side} that "
+            "are present",
+        )
+
+
+def _largest_matchings(pairs: Flags) -> Indices:
+    """The size of each row's, from one graph that has every row as a separate part."""
+    rows, n, m = pairs.shape
+    tasks = np.broadcast_to(np.arange(rows * m).reshape(rows, 1, m), pairs.shape)[pairs]
+    starts = np.append(0, pairs.sum(2).cumsum())
+    graph = sparse.csr_array((np.ones(len(tasks), bool), tasks, starts), (rows * n, rows * m))
+    return (maximum_bipartite_matching(graph).reshape(rows, m) >= 0).sum(1)
+
+
+def _match_present(costs: Tensor, available: Tensor, smaller: Tensor, larger: Tensor) -> Tensor:
+    dim = costs.shape[1]
+    usable = costs.double().where(available, 0.0)
+    usable = usable.where(usable.abs().amax(1, keepdim=True) < _HUGE, usable * _SHRINK)
+    # One more entry stands for every pair that has an absent member.
+    usable = nn.functional.pad(usable.where(available, torch.inf), (0, 1), value=torch.inf)
+    entries = (smaller.unsqueeze(2) + larger.unsqueeze(1)).clamp(max=dim)
+    holder = _holders(usable.gather(1, entries.flatten(1)).view_as(entries), smaller < dim)
+    chosen = (smaller.gather(1, holder.clamp(min=0)) + larger).where(holder >= 0, dim)
+    return costs.new_zeros(usable.shape).scatter_(1, chosen, 1.0)[:, :dim].contiguous()
+
+
+def _holders(table: Tensor, is_present: Tensor | None = None) -> Tensor:
+    """Each task's agent, or -1. The table is (rows, agents, tasks), with absent agents last."""
+    rows, n, m = table.shape
+    prices = table.new_zeros(rows, m)
+    holder = torch.full((rows, m), -1, device=table.device)
+    tasks = torch.arange(m, device=table.device)
+
+    def margins(agent: Tensor) -> Tensor:
+        return table.gather(1, agent.unsqueeze(2).expand(-1, 1, m)).squeeze(1) - prices
+
+    # A path visits at most the tasks taken so far, so no loop needs to read the device.
+    for newcomer in range(n):
+        distance = table[:, newcomer] - prices
+        previous, visited = torch.full_like(holder, -1), torch.zeros_like(holder, dtype=torch.bool)
+        reach, task = distance.min(1, keepdim=True)
+        for _ in range(newcomer):
+            agent = holder.gather(1, task)
+            visited |= (tasks == task) & (agent >= 0)
+            onward = margins(agent.clamp(min=0))
+            onward = onward - onward.gather(1, task) + reach
+            shorter = (agent >= 0) & ~visited & (onward < distance)
+            distance, previous = onward.where(shorter, distance), task.where(shorter, previous)
+            reach, task = distance.masked_fill(visited, torch.inf).min(1, keepdim=True)
+        prices = (prices + (distance - reach)).where(visited, prices)
+        if is_present is not None:
+            task = task.where(is_present[:, newcomer, None], -1)
+        for _ in range(newcomer + 1):
+            before = previous.gather(1, task.clamp(min=0)).where(task >= 0, task)
+            agent = holder.gather(1, before.clamp(min=0)).masked_fill(before < 0, newcomer)
+            holder, task = agent.where(tasks == task, holder), before
+    return holder
 
 
 @kernel
-def _assign(costs: Floats, decisions: Floats, n: int) -> None:
-    prices, distance = np.empty(n), np.empty(n)
-    holder, previous = np.empty(n, np.int64), np.empty(n, np.int64)
-    visited = np.empty(n, np.bool_)
+def _assign(costs: Floats, decisions: Floats, n: int, m: int) -> None:
+    """For n ≤ m. An infinite cost forbids a pair, and some matching must avoid all of those."""
+    prices, distance = np.empty(m), np.empty(m)
+    holder, previous = np.empty(m, np.int64), np.empty(m, np.int64)
+    visited = np.empty(m, np.bool_)
     for row in range(costs.shape[0]):
         prices[:], holder[:] = 0, -1
         for newcomer in range(n):
@@ -79,8 +190,8 @@ def _assign(costs: Floats, decisions: Floats, n: int) -> None:
             agent, task, offset = newcomer, -1, 0.0
             while True:
                 reach, nearest = np.inf, 0
-                for other in range(n):
-                    onward = costs[row, np.uint64(n * agent + other)] - prices[other] + offset
+                for other in range(m):
+                    onward = costs[row, np.uint64(m * agent + other)] - prices[other] + offset
                     shorter = ~visited[other] & (onward < distance[other])
                     previous[other] = task if shorter else previous[other]
                     distance[other] = length = onward if shorter else distance[other]
@@ -90,11 +201,41 @@ def _assign(costs: Floats, decisions: Floats, n: int) -> None:
                 if agent < 0:
                     break
                 visited[task] = True
-                offset = reach - (costs[row, n * agent + task] - prices[task])
-            for other in range(n):
+                offset = reach - (costs[row, m * agent + task] - prices[task])
+            for other in range(m):
                 prices[other] += distance[other] - reach if visited[other] else 0.0
             while task >= 0:
                 before = previous[task]
                 holder[task], task = holder[before] if before >= 0 else newcomer, before
-        for task in range(n):
-            decisions[row, n * holder[task] + task] = 1
+        for task in range(m):
+            if holder[task] >= 0:
+                decisions[row, m * holder[task] + task] = 1
+
+
+@kernel
+def _assign_present(
+    costs: Floats, decisions: Floats, available: Flags, smaller: Indices, larger: Indices
+) -> None:
+    """Solve each row as the smaller table of the members that are present."""
+    dim = costs.shape[1]
+    table, chosen, entries = np.empty((1, dim)), np.empty((1, dim)), np.empty(dim, np.int64)
+    for row in range(costs.shape[0]):
+        n = m = 0
+        for offset in smaller[row]:
+            n += offset < dim
+        for offset in larger[row]:
+            m += offset < dim
+        is_huge = False
+        for agent in range(n):
+            for task in range(m):
+                pair, entry = m * agent + task, smaller[row, agent] + larger[row, task]
+                cost, is_available = costs[row, entry], available[row, entry]
+                table[0, pair] = cost if is_available else np.inf
+                entries[pair], chosen[0, pair] = entry, 0
+                is_huge |= is_available & (abs(cost) >= _HUGE)
+        if is_huge:
+            for pair in range(n * m):
+                table[0, pair] *= _SHRINK
+        _assign(table, chosen, n, m)
+        for pair in range(n * m):
+            decisions[row, entries[pair]] = chosen[0, pair]

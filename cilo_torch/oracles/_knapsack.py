@@ -1,132 +1,220 @@
-"""The 0/1 knapsack, by dynamic programming over the capacity."""
+"""The 0/1 knapsack."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from cilo_torch._checks import finite_array
-from cilo_torch._kernel import Floats, Indices, kernel, run_kernel
+from cilo_torch._checks import finite_array, whole_number
+from cilo_torch._kernel import Floats, run_kernel
 from cilo_torch.oracles._base import MOST_COSTS
 from cilo_torch.oracles._built_in import BuiltIn
+from cilo_torch.oracles._decimals import Measured, as_decimals, in_whole_units
+from cilo_torch.oracles._given import Given
 from cilo_torch.oracles._linear_program import LinearProgram
+from cilo_torch.oracles._packing import (
+    pack_alike,
+    pack_alike_by_tensors,
+    pack_by_highs,
+    pack_each,
+    pack_each_by_tensors,
+    rows_at_once,
+)
 
 # Items × units of capacity. Beyond this, branch and bound is the quicker.
 _MOST_CELLS = 50_000_000
-_MOST_DECIMALS = 6
-# The tensor path keeps at most this many bytes of choices at once.
-_CHUNK_CELLS = 2**28
 
 
 class Knapsack(BuiltIn):
     """Take whole items, whose weights add up to at most a capacity.
 
-    It is exact. Dynamic programming takes weights that are multiples of one decimal unit, up to
-    50 million items × units of capacity. HiGHS takes all others.
+    It is exact. Dynamic programming takes one resource whose weights are multiples of one decimal
+    unit, up to 50 million items × units of capacity. HiGHS takes all others.
+
+    `given` takes `capacity`, `weights` and `available`, a bool for each item. With several
+    resources, a row's capacity has shape (resources,) and its weights (resources, dim). The solver
+    is chosen for each row on its own.
 
     >>> Knapsack([3, 2, 2], 4, maximize=True)(torch.tensor([5.0, 3.0, 3.0]))
     tensor([0., 1., 1.])
+    >>> Knapsack([3, 2, 2], maximize=True)(torch.tensor([5.0, 3.0, 3.0]), given={"capacity": 3.5})
+    tensor([1., 0., 0.])
 
     Args:
-        weights: Each item's weight, or a row of them for each of several resources.
-        capacity: The limit on the total weight, or one for each resource.
+        weights: Each item's weight, or a row of them for each of several resources. It can be left
+            out if `given` always has it.
+        capacity: The limit on the total weight, or one for each resource. It can be left out too.
         maximize: True if the costs are the items' values.
+        dim: The number of items, where `weights` is left out.
+        resources: The number of resources, where both are left out. 1 by default.
     """
 
     def __init__(
         self,
-        weights: list[float] | ArrayLike,
-        capacity: float | list[float] | ArrayLike,
+        weights: list[float] | ArrayLike | None = None,
+        capacity: float | list[float] | ArrayLike | None = None,
         *,
         maximize: bool,
+        dim: int | None = None,
+        resources: int | None = None,
     ) -> None:
-        rows = np.atleast_2d(finite_array("weights", weights, MOST_COSTS))
-        limits = np.atleast_1d(finite_array("capacity", capacity))
-        if rows.ndim != 2 or not rows.size or limits.shape != (len(rows),):
-            raise ValueError(
-                "give a vector of weights and one capacity, or a row of weights for each capacity; "
-                f"the shapes are {np.shape(weights)} and {np.shape(capacity)}"
-            )
-        for name, values in (("weights", rows), ("capacity", limits)):
-            if values.min() < 0:
-                raise ValueError(f"{name} cannot be negative, got {values.min():g}")
-        super().__init__(rows.shape[1], maximize=maximize)
+        rows = None if weights is None else np.atleast_2d(_amounts("weights", weights))
+        limits = None if capacity is None else np.atleast_1d(_amounts("capacity", capacity))
+        self._resources, items = _sizes(rows, limits, resources, dim)
+        super().__init__(items, maximize=maximize)
         self._weights, self._capacity = rows, limits
         self._program: LinearProgram | None = None
-        if len(rows) == 1 and (whole := _in_whole_units(rows[0], limits[0])):
-            self._units, self._room = whole
+        if rows is None or limits is None:
+            return
+        measured = in_whole_units(rows, limits)
+        if _fits_table(measured):
+            self._units = measured.weights[0].astype(np.int64)
+            self._room = int(measured.capacity[0])
         else:
-            self._program = LinearProgram(rows, limits, bounds=(0, 1), integrality=1)
+            self._program = LinearProgram(*as_decimals(rows, limits), bounds=(0, 1), integrality=1)
 
-    def _solve_cpu(self, costs: Tensor) -> Tensor:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_resources" not in state:  # An older pickle.
+            state = {**state, "_resources": len(state["_capacity"])}
+        super().__setstate__(state)
+
+    @property
+    def accepts(self) -> dict[str, Given]:
+        each = () if self._resources == 1 else (self._resources,)
+        return {
+            "capacity": Given(each),
+            "weights": Given((*each, self._variable_count)),
+            "available": Given((self._variable_count,), "flag"),
+        }
+
+    def prepare(self, **given: Tensor) -> dict[str, Any]:
+        """Each row's whole `units` and `room`, and the data of any rows that HiGHS must solve."""
+        rows = len(next(iter(given.values())))
+        shape = (rows, self._resources, self._variable_count)
+        weights, capacity = self._weights_and_capacity(given)
+        available: Any = True
+        if "available" in given:
+            available = given["available"].numpy()[:, None]
+            weights = np.where(available, weights, 0.0)
+        for name, values in (("weights", weights), ("capacity", capacity)):
+            if values.min() < 0:
+                place = tuple(np.argwhere(values < 0)[0])
+                raise ValueError(
+                    f"given[{name!r}] cannot be negative, but row {place[0]} has {values[place]:g}"
+                )
+        measured = in_whole_units(weights, capacity)
+        weights = np.broadcast_to(np.where(available, measured.weights, np.inf), shape)
+        capacity = np.broadcast_to(measured.capacity, shape[:2])
+        by_table = np.broadcast_to(_fits_table(measured), rows)
+        room = np.where(by_table, capacity[:, 0], 0).astype(np.int64)
+        # An item that is not available is one unit too heavy.
+        units = np.minimum(weights[:, 0], room[:, None] + 1).astype(np.int64)
+        keywords = {
+            "units": torch.from_numpy(units),
+            "room": torch.from_numpy(room),
+            "most_room": int(room.max()),
+        }
+        if not by_table.all():
+            rest = {"by_highs": ~by_table, "weights": weights, "capacity": capacity}
+            keywords |= {name: torch.tensor(values) for name, values in rest.items()}
+        return keywords
+
+    def _weights_and_capacity(self, given: dict[str, Tensor]) -> tuple[Floats, Floats]:
+        """As (rows, resources, items) and (rows, resources). Built ones have a single row."""
+        weights = given["weights"].numpy() if "weights" in given else self._weights
+        capacity = given["capacity"].numpy() if "capacity" in given else self._capacity
+        if weights is None or capacity is None:
+            raise _lacking(weights=weights, capacity=capacity)
+        resources = self._resources
+        return weights.reshape(-1, resources, self._variable_count), capacity.reshape(-1, resources)
+
+    def _require_built(self) -> None:
+        if self._weights is None or self._capacity is None:
+            raise _lacking(weights=self._weights, capacity=self._capacity)
+
+    def _solve_cpu(self, costs: Tensor, **given: Any) -> Tensor:
+        if given:
+            own, work = [given["units"], given["room"]], 1 + given["most_room"] // 4
+            packed = run_kernel(pack_each, costs, per_row=own, work_per_entry=work)
+            return _with_highs_rows(packed, costs, given)
         if self._program is not None:
             return self._program.minimize(costs)
-        return run_kernel(_pack, costs, self._units, self._room, work_per_entry=1 + self._room // 4)
+        self._require_built()
+        work = 1 + self._room // 4
+        return run_kernel(pack_alike, costs, self._units, self._room, work_per_entry=work)
 
-    def _solve_tensor(self, costs: Tensor) -> Tensor:
+    def _solve_tensor(self, costs: Tensor, **given: Any) -> Tensor:
+        if given:
+            rows = rows_at_once(costs.shape[1], given["most_room"])
+            parts = (tensor.split(rows) for tensor in (costs, given["units"], given["room"]))
+            pack = partial(pack_each_by_tensors, most_room=given["most_room"])
+            packed = list(map(pack, *parts))
+            return _with_highs_rows(torch.cat(packed), costs, given)
         if self._program is not None:
             return self._program.minimize(costs)
-        rows = max(_CHUNK_CELLS // ((len(self._units) + 32) * (self._room + 1)), 1)
-        return torch.cat([self._pack_chunk(chunk) for chunk in costs.split(rows)])
-
-    def _pack_chunk(self, costs: Tensor) -> Tensor:
-        size = self._room + 1
-        lowest = costs.new_zeros(len(costs), size, dtype=torch.float64)
-        takes = costs.new_zeros(len(self._units), len(costs), size, dtype=torch.bool)
-        fitting = [(item, units) for item, units in enumerate(self._units.tolist()) if units < size]
-        for item, units in fitting:
-            with_item = lowest[:, : size - units] + costs[:, item, None]
-            takes[item, :, units:] = with_item < lowest[:, units:]
-            lowest[:, units:] = torch.minimum(with_item, lowest[:, units:])
-        decisions = torch.zeros_like(costs)
-        left = costs.new_full((len(costs), 1), self._room, dtype=torch.long)
-        for item, units in reversed(fitting):
-            decisions[:, item, None] = taken = takes[item].gather(1, left)
-            left -= units * taken
-        return decisions
+        self._require_built()
+        chunks = costs.split(rows_at_once(costs.shape[1], self._room))
+        return torch.cat(
+            [pack_alike_by_tensors(chunk, self._units, self._room) for chunk in chunks]
+        )
 
     def _arguments(self) -> dict[str, Any]:
-        return {"weights": self._weights.tolist(), "capacity": self._capacity.tolist()}
+        built = {"weights": self._weights, "capacity": self._capacity}
+        arguments = {name: values.tolist() for name, values in built.items() if values is not None}
+        if self._weights is None:
+            arguments |= {"dim": self._variable_count, "resources": self._resources}
+        return arguments
 
 
-def _in_whole_units(weights: Floats, capacity: float) -> tuple[Indices, int] | None:
-    """The weights and the capacity in the largest unit that measures the weights, if any does."""
-    amounts = np.append(weights, min(capacity, weights.sum()))
-    for decimals in range(_MOST_DECIMALS + 1):
-        scaled = amounts * 10**decimals
-        whole = scaled.round()
-        # In float32, 0.1 means a tenth all the same.
-        as_float32 = (whole / 10**decimals).astype(np.float32)
-        is_whole = np.isclose(scaled, whole, 1e-14, 0) | (as_float32 == amounts)
-        if is_whole[:-1].all() and whole.max() < 2**53:
-            units = np.where(is_whole, whole, scaled).astype(np.int64)
-            units //= max(np.gcd.reduce(units[:-1]), 1)
-            room = int(units[-1])
-            return (units[:-1], room) if len(weights) * (room + 1) <= _MOST_CELLS else None
-    return None
+def _amounts(name: str, values: ArrayLike) -> Floats:
+    amounts = finite_array(name, values, MOST_COSTS)
+    if (amounts < 0).any():
+        raise ValueError(f"{name} cannot be negative, got {amounts.min():g}")
+    return amounts
 
 
-@kernel
-def _pack(costs: Floats, decisions: Floats, units: Indices, room: int) -> None:
-    lowest, updated = np.empty(room + 1), np.empty(room + 1)
-    takes = np.empty((len(units), room + 1), np.bool_)
-    for row in range(costs.shape[0]):
-        lowest[:] = 0
-        for item, weight in enumerate(units):
-            cost = costs[row, item]
-            if cost >= 0 or weight > room:
-                continue
-            for left in range(weight):
-                updated[left] = lowest[left]
-            for rest in range(room + 1 - weight):
-                left, with_item = np.uint64(rest + weight), lowest[rest] + cost
-                takes[item, left] = better = with_item < lowest[left]
-                updated[left] = with_item if better else lowest[left]
-            lowest, updated = updated, lowest
-        left = room
-        for item in range(len(units) - 1, -1, -1):
-            if costs[row, item] < 0 and units[item] <= left and takes[item, left]:
-                decisions[row, item] = 1
-                left -= units[item]
+def _sizes(
+    weights: Floats | None, capacity: Floats | None, resources: int | None, dim: int | None
+) -> tuple[int, int]:
+    """The numbers of resources and of items, on which all the arguments must agree."""
+    amounts = {"weights": weights, "capacity": capacity}
+    shapes = {name: () if values is None else values.shape for name, values in amounts.items()}
+    counts = {shape[0] for shape in shapes.values() if shape}
+    if len(counts) > 1 or any(
+        len(shape) > most or 0 in shape for shape, most in zip(shapes.values(), (2, 1), strict=True)
+    ):
+        raise ValueError(
+            "give a vector of weights and one capacity, or a row of weights for each capacity; got "
+            + " and ".join(f"{name} of shape {shape}" for name, shape in shapes.items() if shape)
+        )
+    if resources is not None and counts - {whole_number("resources", resources)}:
+        raise ValueError(f"resources is {resources}, but the amounts are for {counts.pop()}")
+    if weights is not None and dim not in (None, weights.shape[1]):
+        raise ValueError(f"there are {dim} items, but weights for {weights.shape[1]}")
+    items = dim if weights is None else weights.shape[1]
+    if items is None:
+        raise ValueError("a Knapsack needs its weights, or dim for the number of items")
+    return counts.pop() if counts else int(resources or 1), items
+
+
+def _lacking(**amounts: Floats | None) -> ValueError:
+    names = " and ".join(repr(name) for name, values in amounts.items() if values is None)
+    return ValueError(f"given lacks {names}, which this Knapsack was built without")
+
+
+def _fits_table(measured: Measured) -> NDArray[np.bool_]:
+    """Whether dynamic programming takes each row. Its weights are (..., resources, items)."""
+    resources, items = measured.weights.shape[-2:]
+    is_small = measured.capacity[..., 0] + 1 <= _MOST_CELLS / items
+    return measured.is_whole[..., 0] & is_small & (resources == 1)
+
+
+def _with_highs_rows(decisions: Tensor, costs: Tensor, given: dict[str, Any]) -> Tensor:
+    if (rows := given.get("by_highs")) is not None:
+        decisions[rows] = pack_by_highs(
+            costs[rows], given["weights"][rows], given["capacity"][rows]
+        )
+    return decisions

@@ -7,35 +7,71 @@ import torch
 from torch import Tensor
 
 from cilo_torch._checks import whole_number
-from cilo_torch._kernel import Floats, kernel, run_kernel
+from cilo_torch._kernel import Floats, Indices, kernel, run_kernel
 from cilo_torch.oracles._built_in import BuiltIn
+from cilo_torch.oracles._given import Given, InfeasibleError
 
 
 class TopK(BuiltIn):
     """Choose exactly `k` of `dim` items.
 
+    `given` takes `k`, which may be 0, and `available`, a bool for each item. A row with fewer than
+    `k` available items is infeasible.
+
     >>> TopK(4, 2, maximize=True)(torch.tensor([3.0, 1.0, 4.0, 2.0]))
     tensor([1., 0., 1., 0.])
+    >>> given = {"k": 1, "available": [True, True, False, True]}
+    >>> TopK(4, maximize=True)(torch.tensor([3.0, 1.0, 4.0, 2.0]), given=given)
+    tensor([1., 0., 0., 0.])
 
     Args:
         dim: The number of items.
-        k: How many to choose.
+        k: How many to choose. It can be left out if `given` always has it.
         maximize: True for the largest values, False for the smallest.
     """
 
-    def __init__(self, dim: int, k: int, *, maximize: bool) -> None:
+    def __init__(self, dim: int, k: int | None = None, *, maximize: bool) -> None:
         super().__init__(dim, maximize=maximize)
-        self.k = whole_number("k", k)
-        if k > dim:
+        self.k = None if k is None else whole_number("k", k)
+        if k is not None and k > dim:
             raise ValueError(f"cannot choose k={k} of only {dim} items")
 
-    def _solve_cpu(self, costs: Tensor) -> Tensor:
-        return run_kernel(_choose_smallest, costs, self.k)
+    @property
+    def accepts(self) -> dict[str, Given]:
+        return {"k": Given((), "count"), "available": Given((self._variable_count,), "flag")}
 
-    def _solve_tensor(self, costs: Tensor) -> Tensor:
+    def prepare(self, k: Tensor | None = None, available: Tensor | None = None) -> dict[str, Any]:
+        wanted, offered = np.broadcast_arrays(
+            self._built_k() if k is None else k.numpy(),
+            self._variable_count if available is None else available.numpy().sum(1),
+        )
+        if len(rows := np.flatnonzero(wanted > offered)):
+            raise InfeasibleError(
+                rows, f"cannot choose k={wanted[rows[0]]} of {offered[rows[0]]} available items"
+            )
+        return {"k": torch.tensor(wanted), "available": available}
+
+    def _built_k(self) -> int:
+        if self.k is None:
+            raise ValueError("given lacks 'k', which this TopK was built without")
+        return self.k
+
+    def _solve_cpu(
+        self, costs: Tensor, k: Tensor | None = None, available: Tensor | None = None
+    ) -> Tensor:
+        if k is None:
+            return run_kernel(_choose_smallest, costs, np.array([self._built_k()]))
+        return run_kernel(_choose_smallest, _unavailable_last(costs, available), per_row=[k])
+
+    def _solve_tensor(
+        self, costs: Tensor, k: Tensor | None = None, available: Tensor | None = None
+    ) -> Tensor:
         # `topk` breaks ties in a way that may depend on the batch's size.
-        chosen = costs.argsort(dim=1, stable=True)[:, : self.k]
-        return torch.zeros_like(costs).scatter_(1, chosen, 1.0)
+        order = _unavailable_last(costs, available).argsort(dim=1, stable=True)
+        if k is None:
+            return torch.zeros_like(costs).scatter_(1, order[:, : self._built_k()], 1.0)
+        is_chosen = torch.arange(costs.shape[1], device=costs.device) < k.unsqueeze(1)
+        return torch.zeros_like(costs).scatter_(1, order, is_chosen.to(costs.dtype))
 
     def _arguments(self) -> dict[str, Any]:
         return {"dim": self._variable_count, "k": self.k}
@@ -43,6 +79,8 @@ class TopK(BuiltIn):
 
 class Simplex(BuiltIn):
     """Share one unit among `dim` items. The best share gives it all to one.
+
+    `given` takes `available`, a bool for each item. A row with no available item is infeasible.
 
     >>> Simplex(3)(torch.tensor([3.0, 1.0, 4.0]))
     tensor([0., 1., 0.])
@@ -55,14 +93,28 @@ class Simplex(BuiltIn):
     def __init__(self, dim: int, *, maximize: bool = False) -> None:
         super().__init__(dim, maximize=maximize)
 
-    def _solve_cpu(self, costs: Tensor) -> Tensor:
-        return run_kernel(_choose_one, costs)
+    @property
+    def accepts(self) -> dict[str, Given]:
+        return {"available": Given((self._variable_count,), "flag")}
 
-    def _solve_tensor(self, costs: Tensor) -> Tensor:
-        return torch.zeros_like(costs).scatter_(1, costs.argmin(1, keepdim=True), 1.0)
+    def prepare(self, available: Tensor) -> dict[str, Any]:
+        if len(rows := np.flatnonzero(~available.numpy().any(1))):
+            raise InfeasibleError(rows, "no item is available")
+        return {"available": available}
+
+    def _solve_cpu(self, costs: Tensor, available: Tensor | None = None) -> Tensor:
+        return run_kernel(_choose_one, _unavailable_last(costs, available))
+
+    def _solve_tensor(self, costs: Tensor, available: Tensor | None = None) -> Tensor:
+        best = _unavailable_last(costs, available).argmin(1, keepdim=True)
+        return torch.zeros_like(costs).scatter_(1, best, 1.0)
 
     def _arguments(self) -> dict[str, Any]:
         return {"dim": self._variable_count}
+
+
+def _unavailable_last(costs: Tensor, available: Tensor | None) -> Tensor:
+    return costs if available is None else costs.where(available, torch.inf)
 
 
 @kernel
@@ -76,14 +128,19 @@ def _choose_one(costs: Floats, decisions: Floats) -> None:
 
 
 @kernel
-def _choose_smallest(costs: Floats, decisions: Floats, k: int) -> None:
-    """Quickselect, with no branch on a cost in its inner loops: those cannot be predicted."""
+def _choose_smallest(costs: Floats, decisions: Floats, k: Indices) -> None:
+    """Quickselect, with no branch on a cost in its inner loops: those cannot be predicted.
+
+    `k` has an entry for each row, or one for all.
+    """
     dim = costs.shape[1]
     pool = np.empty(dim + 1, costs.dtype)
     for row in range(costs.shape[0]):
         for item in range(dim):
             pool[item] = costs[row, item]
-        size, wanted = dim, k
+        size, wanted = dim, k[min(row, len(k) - 1)]
+        if wanted == 0:
+            continue
         while True:
             first, middle, last = pool[size // 4], pool[size // 2], pool[3 * size // 4]
             pivot = max(min(first, middle), min(max(first, middle), last))

@@ -17,7 +17,20 @@ def solved(objective, constraints, result):
 
 
 @pytest.mark.parametrize(
-    "name", ["box", "simplex", "top-k", "top-all", "grid", "grid-row", "roads", "assignment", "lp"]
+    "name",
+    [
+        "box",
+        "simplex",
+        "top-k",
+        "top-all",
+        "grid",
+        "grid-row",
+        "roads",
+        "lp",
+        "assignment",
+        "assignment-wide",
+        "assignment-tall",
+    ],
 )
 def test_matches_cvxpy_over_the_enumerated_corners(name, maximize):
     problem = problems.make(name, maximize)
