@@ -178,7 +178,7 @@ class Oracle(nn.Module):
     @property
     def open_variables(self) -> list[str]:
         """The variables that a predicted cost can send to infinity. A bounded set has none."""
-        return []
+        return self._open_variables({})
 
     def extra_repr(self) -> str:
         return f"dim={self.dim}, maximize={self.maximize}"
@@ -250,6 +250,9 @@ class Oracle(nn.Module):
     def _deciding_costs(self, costs: Tensor, keywords: Mapping[str, Any]) -> Tensor:
         """With zero for any cost that changes no decision, so that it sets no row's scale."""
         return costs
+
+    def _open_variables(self, keywords: Mapping[str, Any]) -> list[str]:
+        return []
 
     def _runaways(self, costs: Tensor, keywords: Mapping[str, Any]) -> tuple[list[int], str]:
         """The rows that have no best decision, and the cause in the first. Solves limit them."""

@@ -5,12 +5,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
 from cilo_torch.oracles._function import ForeignOracle
+from cilo_torch.oracles._given import Given, InfeasibleError
 from cilo_torch.oracles._naming import Naming
 
 _TIGHT = dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-10)
 _ATTEMPTS: list[dict[str, Any]] = [{"solver": "CLARABEL", **_TIGHT}, {"solver": "CLARABEL"}]
+_LINEAR_ATTEMPTS: list[dict[str, Any]] = [
+    {"solver": "HIGHS", "mip_rel_gap": 0.0, "dual_feasibility_tolerance": 1e-10}
+]
 
 
 def flattened(variables: list[Any]) -> Any:
@@ -28,12 +33,13 @@ class ConvexProgram(ForeignOracle):
         variables: list[Any],
         constraints: list[Any],
         known: Any,
+        given: list[Any],
         naming: Naming,
         maximize: bool,
     ) -> None:
         super().__init__(len(naming.places) + 2, maximize=maximize)
         self._naming = naming
-        self._parts = variables, constraints, known
+        self._parts, self._given = (variables, constraints, known), given
         self._compiled: tuple[Any, ...] | None = None
         # If the set holds a ray, a random cost or its negative falls along it.
         costs = np.append(np.random.default_rng(0).uniform(1, 2, len(naming.places)), [0, 0])
@@ -49,19 +55,40 @@ class ConvexProgram(ForeignOracle):
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_compiled": None}
 
-    def _solve_row(self, costs: NDArray[np.float64], /) -> NDArray[np.float64]:
+    @property
+    def accepts(self) -> dict[str, Given]:
+        return {parameter.name(): Given(parameter.shape) for parameter in self._given}
+
+    def prepare(self, /, **given: Tensor) -> dict[str, Any]:
+        nothing, infeasible = np.zeros(self._variable_count), []
+        for row, values in enumerate(zip(*given.values(), strict=True)):
+            try:
+                status = self._run(
+                    nothing, dict(zip(given, map(Tensor.numpy, values), strict=True))
+                )
+            except ValueError as error:  # As for a negative value of a nonneg Parameter.
+                raise ValueError(f"cvxpy refuses the given values of row {row}: {error}") from None
+            if status.startswith("infeasible"):
+                infeasible.append(row)
+        if infeasible:
+            raise InfeasibleError(infeasible, "no point satisfies its constraints")
+        return given
+
+    def _solve_row(self, costs: NDArray[np.float64], /, **given: Any) -> NDArray[np.float64]:
         # The constant's cost changes no decision, so it must not set the scale.
         costs = np.append(costs[:-2], [0, costs[-1]])
-        status = self._run(costs / (np.abs(costs).max() or 1.0))
+        status = self._run(costs / (np.abs(costs).max() or 1.0), given)
         if not status.startswith("optimal"):
-            raise ValueError(f"cvxpy ended with the status {status} on a feasible, bounded problem")
+            raise ValueError(f"cvxpy ended with the status {status} on a feasible problem")
         _, entries, known, *_ = self._problem()
         return np.append(entries.value, [1, np.sum(known.value)])
 
-    def _run(self, costs: NDArray[np.float64]) -> str:
+    def _run(self, costs: NDArray[np.float64], given: dict[str, Any] | None = None) -> str:
         import cvxpy as cp
 
-        problem, _, _, linear, weight = self._problem()
+        problem, _, _, linear, weight, parameters = self._problem()
+        for parameter, default in zip(parameters, self._given, strict=True):
+            parameter.value = (given or {}).get(default.name(), default.value)
         # Losses also ask for the worst decisions, and a convex cost cannot be maximised.
         linear.value, weight.value = (
             costs[:-2],
@@ -70,7 +97,9 @@ class ConvexProgram(ForeignOracle):
         with warnings.catch_warnings():
             # Short of these tight tolerances, an answer still meets the solver's usual ones.
             warnings.filterwarnings("ignore", "Solution may be inaccurate")
-            for options in [{}] if problem.is_mixed_integer() else _ATTEMPTS:
+            warnings.filterwarnings("ignore", "You are solving a parameterized problem")
+            attempts = [{}] if problem.is_mixed_integer() else _ATTEMPTS
+            for options in _LINEAR_ATTEMPTS * problem.is_lp() + attempts:
                 try:
                     problem.solve(warm_start=False, **options)
                 except cp.SolverError:
@@ -82,19 +111,23 @@ class ConvexProgram(ForeignOracle):
         import cvxpy as cp
 
         if self._compiled is None:
-            entries, constraints, known = self._fresh_parts()
+            parameters = [cp.Parameter(old.shape, **old.attributes) for old in self._given]
+            entries, constraints, known = self._fresh_parts(parameters)
             linear, weight = cp.Parameter(entries.size), cp.Parameter(nonneg=not known.is_affine())
             problem = cp.Problem(cp.Minimize(linear @ entries + weight * known), constraints)
-            self._compiled = problem, entries, known, linear, weight
+            self._compiled = problem, entries, known, linear, weight, parameters
         return self._compiled
 
-    def _constrain(self, w: Any) -> list[Any]:
+    def _constrain(self, w: Any, parameters: list[Any] | None = None) -> list[Any]:
         """cvxpy constraints that tie the vector `w` to this oracle's variables."""
-        entries, constraints, known = self._fresh_parts()
+        import cvxpy as cp
+
+        parameters = parameters or [cp.Constant(old.value) for old in self._given]
+        entries, constraints, known = self._fresh_parts(parameters)
         value = w[-1] == known if known.is_affine() else w[-1] >= known
         return [*constraints, w[:-2] == entries, w[-2] == 1, value]
 
-    def _fresh_parts(self) -> tuple[Any, list[Any], Any]:
+    def _fresh_parts(self, parameters: list[Any]) -> tuple[Any, list[Any], Any]:
         """New variables spare the user's values, and the stale ids that copies of theirs hold."""
         import cvxpy as cp
 
@@ -102,6 +135,7 @@ class ConvexProgram(ForeignOracle):
         # A FiniteSet brings variables besides the user's.
         used = [*variables, *(old for constraint in constraints for old in constraint.variables())]
         own = {id(old): cp.Variable(old.shape, **old.attributes) for old in used}
+        own |= dict(zip(map(id, self._given), parameters, strict=True))
         constraints = [constraint.tree_copy(own) for constraint in constraints]
         return flattened([own[id(old)] for old in variables]), constraints, known.tree_copy(own)
 

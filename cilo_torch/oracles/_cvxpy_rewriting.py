@@ -1,5 +1,6 @@
 """Rewriting a cvxpy problem in forms that compile to a linear map from the cost."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,16 +15,51 @@ _COMPILED = {
 }
 
 
-def rewritten(problem: Any, cost: Any) -> tuple[list[Any], Any, list[Any]]:
-    """The problem's variables, objective and constraints, with no Parameter left but the cost."""
-    variables = {id(old): _with_fixed_bounds(old) for old in problem.variables()}
-    objective = _fixed(problem.objective.expr, cost, variables)
+def rewritten(
+    problem: Any, cost: Any, given: Sequence[tuple[Any, Any]] = ()
+) -> tuple[list[Any], Any, list[Any]]:
+    """The problem's variables, objective and constraints, with no Parameter left but the cost.
+
+    Each pair in `given` is a Parameter and the expression that takes its place.
+    """
+    kept = {id(cost): cost} | {id(old): new for old, new in given}
+    variables, limits = {}, []
+    for old in problem.variables():
+        if not any(id(parameter) in kept for parameter in old.parameters()):
+            variables[id(old)] = _with_fixed_bounds(old)
+            continue
+        variables[id(old)] = new = type(old)(
+            old.shape, old.name(), **old.attributes | {"bounds": None}
+        )
+        limits += [
+            _within(new, sign, bound, kept)
+            for sign, bound in zip((-1, 1), old.attributes["bounds"], strict=True)
+        ]
+    replaced = kept | variables
     constraints = [
         plain
         for constraint in problem.constraints
-        for plain in _plain(_fixed(constraint, cost, variables), constraint)
+        for plain in _plain(_fixed(constraint, replaced), constraint)
     ]
-    return list(variables.values()), _expanded(objective), constraints
+    constraints += [limit for limit in limits if limit is not None]
+    return (
+        list(variables.values()),
+        _expanded(_fixed(problem.objective.expr, replaced)),
+        constraints,
+    )
+
+
+def _within(variable: Any, sign: int, bound: Any, kept: dict[int, Any]) -> Any:
+    """A variable's bound as a constraint, in which a Parameter can stay."""
+    import cvxpy as cp
+
+    if isinstance(bound, cp.Expression):
+        return sign * variable <= sign * _fixed(bound, kept)
+    limits = np.broadcast_to(
+        sign * (sign * np.inf if bound is None else bound), variable.shape
+    ).ravel()
+    (finite,) = np.isfinite(limits).nonzero()
+    return sign * cp.vec(variable, order="C")[finite] <= limits[finite] if len(finite) else None
 
 
 def _with_fixed_bounds(variable: Any) -> Any:
@@ -39,8 +75,8 @@ def _with_fixed_bounds(variable: Any) -> Any:
     return cp.Variable(variable.shape, variable.name(), **variable.attributes | {"bounds": values})
 
 
-def _fixed(node: Any, cost: Any, variables: dict[int, Any]) -> Any:
-    """A copy in which whatever depends on neither a variable nor the cost is a number."""
+def _fixed(node: Any, replaced: dict[int, Any]) -> Any:
+    """A copy in which whatever depends on nothing that is `replaced` is a number."""
     import cvxpy as cp
     from cvxpy.transforms.partial_optimize import PartialProblem
 
@@ -48,22 +84,22 @@ def _fixed(node: Any, cost: Any, variables: dict[int, Any]) -> Any:
         raise ValueError(
             f"{type(node).__name__} cannot be compiled; put its constraints in the problem itself"
         )
-    if node is cost or isinstance(node, cp.Variable):
-        return variables.get(id(node), node)
+    if id(node) in replaced or isinstance(node, cp.Variable):
+        return replaced.get(id(node), node)
     if isinstance(node, cp.Constant) or not hasattr(node, "args"):
         return node
     is_known = isinstance(node, cp.Expression) and not node.variables()
-    if is_known and all(parameter is not cost for parameter in node.parameters()):
+    if is_known and all(id(parameter) not in replaced for parameter in node.parameters()):
         with np.errstate(all="ignore"):
             value = node.value
         if np.isnan(value.data if sparse.issparse(value) else value).any():
             raise ValueError(f"{node} is not a number at its Parameters' present values")
         return cp.Constant(value if sparse.issparse(value) else np.reshape(value, node.shape))
-    arguments = [_fixed(argument, cost, variables) for argument in node.args]
+    arguments = [_fixed(argument, replaced) for argument in node.args]
     # A Parameter may also be a setting of an atom, such as the exponent of a power.
     settings = node.get_data() or []
     if any(isinstance(item, cp.Expression) and item.parameters() for item in settings):
-        return type(node)(*arguments, *(_fixed(item, cost, variables) for item in settings))
+        return type(node)(*arguments, *(_fixed(item, replaced) for item in settings))
     return node.copy(arguments)
 
 
@@ -78,7 +114,7 @@ def _plain(constraint: Any, original: Any) -> list[Any]:
     if kind is not cp.FiniteSet:
         return [constraint]
     entries, values = (cp.vec(argument, order="C") for argument in constraint.args)
-    if not values.is_constant():
+    if not values.is_constant() or values.parameters():
         raise ValueError(f"the values of {original} must be constants")
     chosen = cp.Variable((entries.size, values.size), boolean=True)
     return [cp.sum(chosen, axis=1) == 1, chosen @ values.value == entries]

@@ -1,8 +1,10 @@
 """Linear programs from MPS and LP files."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +12,21 @@ import numpy as np
 from cilo_torch.oracles._cost_map import selecting
 from cilo_torch.oracles._formats.reading import Model, read_model
 from cilo_torch.oracles._linear_program import LinearProgram
+from cilo_torch.oracles._lp.inputs import Inputs
+from cilo_torch.oracles._lp.polytope import Polytope, Vector, with_infinities
 from cilo_torch.oracles._naming import Naming
 
 # Pyomo, PuLP, and Gurobi and OR-Tools add these fixed variables to carry a constant.
 _CONSTANTS = ("ONE_VAR_CONSTANT", "__dummy", "Constant")
+_SIDES = ("lower", "upper")
 
 
 def from_file(
-    path: str | Path, predicted: str | Sequence[str] | None = None, *, skip_helpers: bool = False
+    path: str | Path,
+    predicted: str | Sequence[str] | None = None,
+    *,
+    given: str | Sequence[str] = (),
+    skip_helpers: bool = False,
 ) -> LinearProgram:
     """The problem in an .mps or .lp file, with its sense, ranges, bounds and integers.
 
@@ -26,6 +35,9 @@ def from_file(
         predicted: The variables whose costs are predicted, by name or by a pattern such as "x_*"
             or "ship[*]", in the costs' order. The others keep the file's coefficients as known
             costs. By default all are predicted, in the order that the file first names them.
+        given: What each row may set through `given=`, by name or pattern: a constraint, for its
+            right-hand side, or a bound, as in "stock_0.lower" or "output_*.upper". A constraint
+            with a range takes ".lower" and ".upper" too. Each match is a name, with one number.
         skip_helpers: Predict no cost for the variables that a modelling tool adds to carry a
             constant or a range, such as Pyomo's ONE_VAR_CONSTANT.
     """
@@ -46,8 +58,9 @@ def from_file(
     shapes: dict[str, tuple[int, ...]] = dict.fromkeys(names, ())
     naming = Naming(shapes, np.arange(len(names)), model.rows, helpers, in_file_order)
     try:
+        inputs = _inputs([given] if isinstance(given, str) else given, model, polytope)
         cost_map = selecting(chosen, len(known))
-        oracle = LinearProgram._of(polytope, model.maximize, naming, model.rows.__getitem__)
+        oracle = LinearProgram._of(polytope, model.maximize, naming, None, inputs)
         oracle._set_objective(cost_map, known)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
@@ -65,6 +78,57 @@ def _helper_costs(model: Model) -> dict[int, float]:
         # In MPS, Pyomo fixes its variable by a row.
         or (name in _CONSTANTS and (fixed[place] or f"c_e_{name}" in model.rows))
     }
+
+
+def _inputs(patterns: Sequence[str], model: Model, polytope: Polytope) -> Inputs | None:
+    lower, upper = map(with_infinities, polytope.line_bounds())
+    rows = {name: len(polytope.lower) + row for row, name in enumerate(model.rows)}
+    # Pyomo writes the constraint "demand" as "c_l_demand_".
+    plain_rows = {re.sub(r"^c_[elu]_(.*)_$", r"\1", name): row for name, row in rows.items()}
+    variables = {name: place for place, name in enumerate(model.variables)}
+    named: dict[str, list[int]] = {}
+    for pattern in patterns:
+        stem, _, side = pattern.rpartition(".")
+        if pattern not in rows and side in _SIDES:
+            lines = _lines(stem, variables) or _lines(stem, rows) or _lines(stem, plain_rows)
+            found = {
+                f"{name}.{side}": [line + len(lower) * _SIDES.index(side)]
+                for name, line in lines.items()
+            }
+        else:
+            lines = _lines(pattern, rows) or _lines(pattern, plain_rows)
+            found = {name: _right_side(name, line, lower, upper) for name, line in lines.items()}
+        if not found:
+            raise ValueError(
+                f"`given` has {pattern!r}, which names no constraint, and no bound such as "
+                f"'{model.variables[0]}.upper'. The constraints are {', '.join(rows)[:500]}"
+            )
+        named |= found
+    for end, uses in Counter(chain(*named.values())).most_common(1):
+        if uses > 1:
+            both = " and ".join(name for name, ends in named.items() if end in ends)
+            raise ValueError(f"`given` has {both}, which set the same limit")
+    settings = {name: ((), np.array(ends)[:, None]) for name, ends in named.items()}
+    return Inputs.setting(polytope, settings) if named else None  # type: ignore[arg-type]
+
+
+def _lines(pattern: str, lines: dict[str, int]) -> dict[str, int]:
+    found = [pattern] if pattern in lines else _matches(pattern, list(lines))
+    return {name: lines[name] for name in found}
+
+
+def _right_side(name: str, line: int, lower: Vector, upper: Vector) -> list[int]:
+    ends = [
+        line + side * len(lower)
+        for side, end in enumerate((lower, upper))
+        if np.isfinite(end[line])
+    ]
+    if len(ends) != 1 and lower[line] != upper[line]:
+        raise ValueError(
+            f"the constraint {name} has {'a range' if ends else 'no limit'}, so `given` must say "
+            f"which side it sets: '{name}.lower' or '{name}.upper'"
+        )
+    return ends
 
 
 def _matching(patterns: Sequence[str], names: list[str], path: Path) -> list[int]:

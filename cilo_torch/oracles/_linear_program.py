@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,8 +10,11 @@ import torch
 from torch import Tensor
 
 from cilo_torch.oracles._built_in import BuiltIn
+from cilo_torch.oracles._given import Given
+from cilo_torch.oracles._lp.inputs import Inputs
 from cilo_torch.oracles._lp.polytope import Polytope, Vector
-from cilo_torch.oracles._lp.program import Program
+from cilo_torch.oracles._lp.program import OwnSets, Program
+from cilo_torch.oracles._lp.sets import Sets
 from cilo_torch.oracles._naming import Naming
 from cilo_torch.oracles._problem import GivenValues
 
@@ -21,6 +25,7 @@ class LinearProgram(BuiltIn):
     A batched simplex method starts every row from one feasible basis, and certifies its answer.
     HiGHS solves any row that fails, every integer program, and problems too large for a tableau.
     The set may be unbounded. Only a row of costs that has no best decision is then an error.
+    `given` takes each row's own `b_ub`, `b_eq`, `lower` and `upper`.
 
     >>> LinearProgram(A_ub=[[1, 2]], b_ub=[4], maximize=True)(torch.tensor([1.0, 3.0]))
     tensor([0., 2.])
@@ -51,12 +56,7 @@ class LinearProgram(BuiltIn):
         maximize: bool = False,
     ) -> None:
         polytope = Polytope.from_scipy(A_ub, b_ub, A_eq, b_eq, bounds, integrality)
-        inequalities = int(np.isinf(polytope.row_lower).sum())
-
-        def row_name(row: int) -> str:
-            return f"A_ub row {row}" if row < inequalities else f"A_eq row {row - inequalities}"
-
-        self._prepare(polytope, maximize, None, row_name)
+        self._prepare(polytope, maximize, None)
 
     @classmethod
     def _of(cls, *arguments: Any, **keywords: Any) -> Self:
@@ -70,8 +70,8 @@ class LinearProgram(BuiltIn):
         polytope: Polytope,
         maximize: bool,
         naming: Naming | None,
-        row_name: Callable[[int], str] | None = None,
         epigraph_costs: Vector | None = None,
+        inputs: Inputs | None = None,
     ) -> None:
         """Check the problem, and find its starting basis.
 
@@ -82,6 +82,11 @@ class LinearProgram(BuiltIn):
         BuiltIn.__init__(self, count, maximize=maximize)
         self._naming, self._epigraph_costs = naming, epigraph_costs
         named = np.ones(count, bool) if naming is None else naming.covers(count)
+        row_name: Callable[[int], str] | None = None
+        if naming is None:  # It is in scipy's form.
+            inputs, row_name = Inputs.of_scipy(polytope), _scipy_row_names(polytope)
+        elif naming.constraints:
+            row_name = naming.constraints.__getitem__
         self._program = Program(
             polytope,
             "variable {}".format if naming is None else naming.label,
@@ -90,12 +95,23 @@ class LinearProgram(BuiltIn):
             # Users' costs are mostly positive, and their rewards too.
             np.where(named, self._sign, 0.0),
             np.zeros(count) if epigraph_costs is None else epigraph_costs,
+            inputs,
         )
         self._polytope = self._program.polytope
         movable = self._polytope.lower < self._polytope.upper
         self._movable = None if movable.all() else movable
         self._is_open = self._program.rays is not None
         self.solved_rows = self.highs_rows = 0
+
+    @cached_property
+    def accepts(self) -> dict[str, Given]:
+        shapes = self._program.inputs.shapes if self._program.inputs else {}
+        return {name: Given(shape, "bound") for name, shape in shapes.items()}
+
+    def prepare(self, /, **given: Tensor) -> dict[str, Any]:
+        values = {name: rows.reshape(len(rows), -1).numpy() for name, rows in given.items()}
+        sets = self._program.bind(values)
+        return {"sets": sets, "rows": torch.arange(len(sets.repaired.ends.lower), device="cpu")}
 
     def with_limits(self, costs: Tensor, given: GivenValues = None) -> Self:
         if self._program.rays is None:
@@ -112,44 +128,51 @@ class LinearProgram(BuiltIn):
         oracle._has_limits = True
         return oracle
 
-    @property
-    def open_variables(self) -> list[str]:
+    def _open_variables(self, keywords: Mapping[str, Any]) -> list[str]:
         if self._program.rays is None:
             return []
+        runs = self._program.rays.runs
+        if (own := _own(keywords)) is not None:
+            runs = runs & (own[0].open is not None and own[0].open.runs[own[1]].any(0))
         is_predicted = True if self._cost_map is None else self._cost_map.any(1)
-        places = np.flatnonzero(self._program.rays.runs & is_predicted)
-        return self._program.wording.variable_names(places)
+        return self._program.wording.variable_names(np.flatnonzero(runs & is_predicted))
 
     def _runaways(self, costs: Tensor, keywords: Mapping[str, Any]) -> tuple[list[int], str]:
-        return self._program.runaways(self._deciding_costs(costs, keywords))
+        return self._program.runaways(self._deciding_costs(costs, keywords), _own(keywords))
 
     def _deciding_costs(self, costs: Tensor, keywords: Mapping[str, Any]) -> Tensor:
-        if self._movable is not None:
+        if self._movable is not None and keywords:
+            costs = costs * torch.as_tensor(keywords["sets"].movable, device=costs.device)
+        elif self._movable is not None:
             costs = costs * self._constant("_movable", costs)
         if self._epigraph_costs is None:
             return costs
         # Losses also ask for the worst decisions, which must not run off along an epigraph.
         return torch.where(costs * self._constant("_epigraph_costs", costs) < 0, 0.0, costs)
 
-    def _solve_cpu(self, costs: Tensor) -> Tensor:
-        return self._solve_counted(costs, with_tensors=False)
+    def _solve_cpu(self, costs: Tensor, **keywords: Any) -> Tensor:
+        return self._solve_counted(costs, keywords, with_tensors=False)
 
-    def _solve_tensor(self, costs: Tensor) -> Tensor:
-        return self._solve_counted(costs, with_tensors=True)
+    def _solve_tensor(self, costs: Tensor, **keywords: Any) -> Tensor:
+        return self._solve_counted(costs, keywords, with_tensors=True)
 
-    def _solve_counted(self, costs: Tensor, with_tensors: bool) -> Tensor:
-        before = self._program.solver.highs_rows
-        decisions = self._program.solve(self._deciding_costs(costs, {}), with_tensors)
+    def _solve_counted(
+        self, costs: Tensor, keywords: Mapping[str, Any], with_tensors: bool
+    ) -> Tensor:
+        solver = keywords.get("sets", self._program.solver)
+        before, deciding = solver.highs_rows, self._deciding_costs(costs, keywords)
+        decisions = self._program.solve(deciding, with_tensors, _own(keywords))
         self.solved_rows += len(costs)
-        self.highs_rows += self._program.solver.highs_rows - before
+        self.highs_rows += solver.highs_rows - before
         return decisions.to(costs.dtype)
 
     def _arguments(self) -> dict[str, Any]:
-        epigraph = self._epigraph_costs
+        epigraph, inputs = self._epigraph_costs, self._program.inputs
         return {
             "polytope": self._program.wording.stated.stored(),
             "naming": self._naming and self._naming.stored(),
             "epigraph_costs": None if epigraph is None else torch.tensor(epigraph),
+            "inputs": inputs.stored() if inputs and self._naming else None,
             "limits": torch.tensor(self._program.limits) if self._has_limits else None,
         }
 
@@ -160,9 +183,20 @@ class LinearProgram(BuiltIn):
             Polytope.from_stored(arguments["polytope"]),
             maximize,
             naming and Naming.from_stored(naming),
-            epigraph_costs=None if epigraph is None else epigraph.numpy(),
+            None if epigraph is None else epigraph.numpy(),
+            Inputs.from_stored(arguments["inputs"]) if arguments.get("inputs") else None,
         )
         if arguments.get("limits") is not None:
             oracle._program.limit_to(arguments["limits"].numpy())
             oracle._has_limits = True
         return oracle
+
+
+def _own(keywords: Mapping[str, Any]) -> OwnSets | None:
+    sets: Sets | None = keywords.get("sets")
+    return None if sets is None else (sets, keywords["rows"].cpu().numpy())
+
+
+def _scipy_row_names(polytope: Polytope) -> Callable[[int], str]:
+    inequalities = int(np.isinf(polytope.row_lower).sum())
+    return lambda row: f"A_ub row {row}" if row < inequalities else f"A_eq row {row - inequalities}"

@@ -72,6 +72,11 @@ class Problem:
         return self.shape is not None
 
     @property
+    def open_variables(self) -> list[str]:
+        """As `Oracle.open_variables`, less those that `given` bounds in every row."""
+        return self.oracle._open_variables(self._keywords)
+
+    @property
     def knows_best(self) -> bool:
         """Whether `best` has its answer already, from `with_best`."""
         return self._known_best is not None

@@ -167,7 +167,7 @@ def unpacked(batch: Rows) -> tuple[Tensor, list[Tensor], dict[str, Any]]:
 
 def _solved(name: str, split: Split, oracle: Oracle, drop_infeasible: bool) -> Rows:
     is_sequence = isinstance(split, tuple | list) and len(split) in (2, 3)
-    if not is_sequence or not all(isinstance(part, GivenValues) for part in split[2:]):
+    if not is_sequence or not all(isinstance(part, Mapping | Problem | None) for part in split[2:]):
         raise TypeError(
             f"{name} must be a pair (features, costs), or those and a dict of given values, got "
             f"{type(split).__name__}"

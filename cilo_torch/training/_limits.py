@@ -12,7 +12,7 @@ _NAMES_SHOWN = 5
 
 def limited_for_training(oracle: Oracle, costs: Tensor, given: Problem) -> Oracle:
     """The oracle with limits beyond the best decisions for these costs, if it needs any."""
-    if names := oracle.open_variables:
+    if names := given.open_variables:
         more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
         rank_zero_only(logging.getLogger("cilo_torch").warning)(
             "The problem puts no bound on %s. Training adds limits at least ten times beyond the "

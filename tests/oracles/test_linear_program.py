@@ -109,7 +109,10 @@ def test_the_certificate_sends_wrong_answers_to_highs(fault, path):
     else:
         start.vertex[start.basic[:5]] += 1e-6
     assert_close(getattr(oracle, path)(costs), grid(costs), atol=1e-9, rtol=0)
-    assert oracle.highs_rows > 30
+    if (fault, path) == ("wrong vertex", "_solve_cpu"):  # The kernel corrects a point itself.
+        assert oracle.highs_rows == 0
+    else:
+        assert oracle.highs_rows > 30
 
 
 def test_hot_starts_never_decide_a_tie():

@@ -3,22 +3,103 @@
 import numpy as np
 
 from cilo_torch._kernel import Floats, inlined
-from cilo_torch.oracles._lp.tableau import ZERO, Tableau
+from cilo_torch.oracles._lp.tableau import ZERO, Compressed, Tableau
 from cilo_torch.oracles._lp.tolerances import EPSILON, FEASIBILITY, OPTIMALITY, OWN_COST, ROUNDING
 from cilo_torch.oracles._lp.walk import Walk
 
+_LEAST_RUN = 8
+
 
 @inlined
-def conclude(start: Tableau, walk: Walk, decisions: Floats, index: int) -> bool:
-    """Write the decision, and say whether it is certified."""
-    _read_vertex(start, walk)
+def conclude(start: Tableau, walk: Walk, size: float, decisions: Floats, index: int) -> bool:
+    """Write the decision, and say whether it is certified. `size` is as in `Tableau`."""
+    holds = False
+    for is_second_try in (False, True):
+        if is_second_try:
+            _polish(start, walk)
+        _read_vertex(start, walk, size)
+        holds = _certify(start, walk, decisions.shape[1])
+        if holds:
+            break
     for variable in range(decisions.shape[1]):
         decisions[index, variable] = walk.point[variable]
-    return _certify(start, walk, decisions.shape[1])
+    return holds
 
 
 @inlined
-def _read_vertex(start: Tableau, walk: Walk) -> None:
+def find_correction(start: Tableau, walk: Walk) -> None:
+    """Into the first row of scratch: the change to the start's basis that balances every row."""
+    duals, point, correction = start.duals, walk.point, walk.scratch[0]
+    count = len(point) - (len(duals.starts) - 1)
+    for variable in range(len(point)):
+        correction[variable] = 0.0
+    for row in range(len(point) - count):
+        total, _ = _products(start.matrix, row, point, point)
+        excess = total - point[count + row]
+        if excess != 0:
+            for entry in range(np.uint64(duals.starts[row]), np.uint64(duals.starts[row + 1])):
+                correction[duals.columns[entry]] -= duals.values[entry] * excess
+
+
+@inlined
+def _polish(start: Tableau, walk: Walk) -> None:
+    """Undo the rounding of the pivots, which can be most of a tiny value beside large ones."""
+    find_correction(start, walk)
+    correction = walk.scratch[0]
+    for row in range(len(walk.basic)):
+        change = correction[walk.basic[row]]
+        for column in range(len(walk.nonbasic)):
+            change -= walk.slopes[row, column] * correction[walk.nonbasic[column]]
+        walk.values[row] = walk.point[walk.basic[row]] + change
+
+
+@inlined
+def _span(matrix: Compressed, row: int) -> tuple[int, int, bool]:
+    """A row's entries, and whether their columns are adjacent. Then loops need no gathering."""
+    first, stop = np.uint64(matrix.starts[row]), np.uint64(matrix.starts[row + 1])
+    length = np.int64(stop - first)
+    is_run = (
+        length >= _LEAST_RUN
+        and matrix.columns[stop - np.uint64(1)] - matrix.columns[first] < length
+    )
+    return first, stop, is_run
+
+
+@inlined
+def _products(matrix: Compressed, row: int, signed: Floats, sizes: Floats) -> tuple[float, float]:
+    """A row times `signed`, and its magnitudes times `sizes`."""
+    (first, stop, is_run), total, size = _span(matrix, row), 0.0, 0.0
+    if is_run:
+        column = np.uint64(matrix.columns[first])
+        for step in range(stop - first):
+            total += matrix.values[first + step] * signed[column + step]
+            size += abs(matrix.values[first + step]) * sizes[column + step]
+        return total, size
+    while first < stop:  # A `for` would be vectorised, which is slower on short rows.
+        total += matrix.values[first] * signed[matrix.columns[first]]
+        size += abs(matrix.values[first]) * sizes[matrix.columns[first]]
+        first += np.uint64(1)
+    return total, size
+
+
+@inlined
+def _charge(matrix: Compressed, row: int, dual: float, reduced: Floats, terms: Floats) -> None:
+    first, stop, is_run = _span(matrix, row)
+    if is_run:
+        column = np.uint64(matrix.columns[first])
+        for step in range(stop - first):
+            reduced[column + step] -= matrix.values[first + step] * dual
+        for step in range(stop - first):
+            terms[column + step] += abs(matrix.values[first + step] * dual)
+        return
+    for entry in range(first, stop):
+        term = matrix.values[entry] * dual
+        reduced[matrix.columns[entry]] -= term
+        terms[matrix.columns[entry]] += abs(term)
+
+
+@inlined
+def _read_vertex(start: Tableau, walk: Walk, size: float) -> None:
     basic, nonbasic, directions = walk.basic, walk.nonbasic, walk.directions
     values, point = walk.values, walk.point
     for variable in range(len(point)):
@@ -31,7 +112,7 @@ def _read_vertex(start: Tableau, walk: Walk) -> None:
     for row in range(len(basic)):
         variable = np.uint64(basic[row])
         low, high = start.lower[variable], start.upper[variable]
-        rounding = ZERO / 10 * min(start.size, high - low)
+        rounding = ZERO / 10 * min(size, high - low)
         value = values[row] if abs(values[row]) > rounding else 0.0
         value = high if value > high - rounding else value
         point[variable] = low if value < low + rounding else value
@@ -43,11 +124,11 @@ def _certify(start: Tableau, walk: Walk, count: int) -> bool:
     matrix, duals = start.matrix, start.duals
     cost, point, scratch = walk.cost, walk.point, walk.scratch
     explained, reduced, terms, errors = 0, 1, 2, 3
-    smallest = 1.0
+    smallest, has_costs = 1.0, False
     for variable in range(len(cost)):
         scratch[explained, variable] = scratch[reduced, variable] = cost[variable]
         scratch[terms, variable] = size = abs(cost[variable])
-        smallest = min(smallest, size if size else 1.0)
+        smallest, has_costs = min(smallest, size if size else 1.0), has_costs | (size > 0)
         value = point[variable]
         is_inside = (start.lower[variable] < value) & (value < start.upper[variable])
         scratch[errors, variable] = abs(value) * (FEASIBILITY if is_inside else ROUNDING)
@@ -57,23 +138,15 @@ def _certify(start: Tableau, walk: Walk, count: int) -> bool:
 
     holds = True
     for row in range(len(cost) - count):
-        entries = range(np.uint64(matrix.starts[row]), np.uint64(matrix.starts[row + 1]))
-        value = allowed = dual = 0.0
-        for entry in entries:
-            value += matrix.values[entry] * point[matrix.columns[entry]]
-            allowed += abs(matrix.values[entry]) * scratch[errors, matrix.columns[entry]]
+        value, allowed = _products(matrix, row, point, scratch[errors])
         above, below = value - start.lower[count + row], start.upper[count + row] - value
         holds &= (above >= -allowed) & (below >= -allowed)
-        if min(above, below) > allowed:
+        if min(above, below) > allowed or not has_costs:
             continue
-        for entry in range(np.uint64(duals.starts[row]), np.uint64(duals.starts[row + 1])):
-            dual += duals.values[entry] * scratch[explained, duals.columns[entry]]
+        dual = _products(duals, row, scratch[explained], scratch[explained])[0]
         # A row counts only with the sign of the bound that it is at.
         if (above if dual > 0 else below) <= allowed:
-            for entry in entries:
-                term = matrix.values[entry] * dual
-                scratch[reduced, matrix.columns[entry]] -= term
-                scratch[terms, matrix.columns[entry]] += abs(term)
+            _charge(matrix, row, dual, scratch[reduced], scratch[terms])
     for variable in range(count):
         own = abs(cost[variable]) + smallest
         allowed = min(OPTIMALITY * (1 + scratch[terms, variable]), OWN_COST * own)

@@ -91,13 +91,9 @@ class Polytope:
     def normalized(self, name_of: Callable[[int], str]) -> Self:
         """The same set, with rows of unit size, and rows of one variable turned into bounds."""
         require_size(len(self.lower), len(self.row_lower), self.matrix.nnz)
-        matrix = self.matrix.copy()
-        matrix.sum_duplicates()
-        matrix.eliminate_zeros()
-        lower, upper, row_lower, row_upper = (
-            np.where(np.abs(bound) < _INFINITE, bound, np.copysign(np.inf, bound))
-            for bound in (self.lower, self.upper, self.row_lower, self.row_upper)
-        )
+        matrix = self.canonical_matrix()
+        bounds = self.lower, self.upper, self.row_lower, self.row_upper
+        lower, upper, row_lower, row_upper = map(with_infinities, bounds)
         stated = lower.copy(), upper.copy()
         entries = np.diff(matrix.indptr)
         single = matrix[entries == 1]
@@ -118,6 +114,22 @@ class Polytope:
         lower, upper = np.minimum(lower, upper).clip(*stated), upper.clip(*stated)
         tidy = type(self)(matrix, row_lower, row_upper, lower, upper, self.integer)
         return tidy.with_rows_divided_by(tidy.row_extremes()[1])
+
+    def canonical_matrix(self) -> sparse.csr_array:
+        matrix = self.matrix.copy()
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        return matrix
+
+    def line_bounds(self) -> tuple[Vector, Vector]:
+        """The bounds of the variables, followed by those of the rows."""
+        return np.append(self.lower, self.row_lower), np.append(self.upper, self.row_upper)
+
+    def with_line_bounds(self, lower: Vector, upper: Vector) -> Self:
+        (lower, row_lower), (upper, row_upper) = (
+            np.split(b, [len(self.integer)]) for b in (lower, upper)
+        )
+        return replace(self, lower=lower, upper=upper, row_lower=row_lower, row_upper=row_upper)
 
     def in_units(self, units: Vector) -> Self:
         """The set of w / units, with rows of unit size."""
@@ -150,6 +162,10 @@ class Polytope:
             row_lower=self.row_lower[kept],
             row_upper=self.row_upper[kept],
         )
+
+
+def with_infinities(bounds: Vector) -> Vector:
+    return np.where(np.abs(bounds) >= _INFINITE, np.copysign(np.inf, bounds), bounds)
 
 
 def require_size(variables: int, constraints: int, coefficients: int) -> None:

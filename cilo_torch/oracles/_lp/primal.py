@@ -21,12 +21,19 @@ def solve_rows(
     work = 0
     for index in range(len(costs)):
         begin(start, walk, costs, index)
-        for _ in range(start.most_pivots):
-            column = _steepest_edge(walk)
-            if column < 0:
-                break
-            work += _follow(start, walk, column)
-        certified[index] = conclude(start, walk, decisions, index)
+        work += descend(start, walk)
+        certified[index] = conclude(start, walk, start.size, decisions, index)
+    return work
+
+
+@inlined
+def descend(start: Tableau, walk: Walk) -> int:
+    work = 0
+    for _ in range(start.most_pivots):
+        column = _steepest_edge(walk)
+        if column < 0:
+            break
+        work += _follow(start, walk, column)
     return work
 
 

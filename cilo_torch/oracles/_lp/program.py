@@ -2,19 +2,29 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from cilo_torch._kernel import Indices
+from cilo_torch.oracles._given import InfeasibleError
 from cilo_torch.oracles._lp.choice import choose_simplex
+from cilo_torch.oracles._lp.ends import Ends
+from cilo_torch.oracles._lp.inputs import Inputs
 from cilo_torch.oracles._lp.polytope import Polytope, Vector
 from cilo_torch.oracles._lp.refinement import Unsolved
+from cilo_torch.oracles._lp.sets import Repaired, Sets
 from cilo_torch.oracles._lp.solver import Solver, feasible_point
+from cilo_torch.oracles._lp.translation import Translation
 from cilo_torch.oracles._lp.unbounded import LimitedSolver, Rays, limits_beyond, ordinary_answers
 from cilo_torch.oracles._lp.units import choose_units
 from cilo_torch.oracles._lp.wording import Wording
+
+# Bound sets, and which of them each row of costs has.
+OwnSets = tuple[Sets, Indices]
 
 
 class Program:
@@ -27,6 +37,7 @@ class Program:
         watched: The variables that need a limit if they are unbounded.
         signs: The usual sign of each variable's cost.
         known: Costs that the other variables always have.
+        inputs: What `given` can set, if anything.
 
     Attributes:
         polytope: The same set, with rows of unit size and none that is only a bound.
@@ -41,9 +52,15 @@ class Program:
         watched: NDArray[np.bool_],
         signs: Vector,
         known: Vector,
+        inputs: Inputs | None = None,
     ) -> None:
         tidy = stated.normalized(variable_name)
         rows = np.flatnonzero(np.isfinite(tidy.row_lower) | np.isfinite(tidy.row_upper))
+        if inputs is not None:  # A constraint with no right-hand side may get one.
+            moved = inputs.moved_rows(len(signs))
+            rows = np.union1d(rows, moved[np.diff(tidy.matrix.indptr)[moved] != 1])
+        self.inputs, self._signs = inputs, signs
+        self._families: dict[tuple[str, ...], tuple[Translation, Solver]] = {}
         row_names = row_name and [*map(row_name, rows.tolist())]
         self.wording = Wording(stated, rows, variable_name, row_names)
         self.polytope = tidy.with_rows(rows)
@@ -55,10 +72,7 @@ class Program:
         with self._explained(may_be_infeasible=True):
             point = feasible_point(scaled)
         if point is None:
-            raise ValueError(
-                "the problem is infeasible: fractions satisfy its constraints, but no whole "
-                "numbers do"
-            )
+            raise ValueError(f"the problem is infeasible: {self.wording.conflict(None)}")
         with self._explained():
             rays = Rays(scaled, watched)
             self.rays = rays if rays.runs.any() else None
@@ -80,17 +94,74 @@ class Program:
     def limit_to(self, limits: Vector) -> None:
         assert self.rays is not None
         self.solver = LimitedSolver(self._scaled, self.rays, limits / self.units, self._known)
+        self._families = {}
 
-    def solve(self, costs: Tensor, with_tensors: bool) -> Tensor:
+    def bind(self, values: dict[str, Vector]) -> Sets:
+        """The sets of rows with these values, each (rows, entries)."""
+        names = tuple(sorted(values))
+        if names not in self._families:
+            self._families[names] = self._family(names)
+        translation, solver = self._families[names]
+        ends = translation.ends(np.concatenate([values[name] for name in names], 1))
+        movable = self._scaled.lower < self._scaled.upper
+        movable[ends.lines[ends.lines < len(movable)]] = True
+        sets = Sets(Repaired(solver, ends), movable)
         with self._explained():
-            return self._times_units(self.solver.solve(self._times_units(costs), with_tensors))
+            points, conflicts = sets.feasible_points()
+            for row, rows in conflicts.items():
+                cause = self._crossing(ends[row]) or self.wording.conflict(rows)
+                raise InfeasibleError(list(conflicts), cause)
+            if self.rays is not None:
+                sets.limit(self.rays, self.limits / self.units, points)
+        return sets
 
-    def runaways(self, costs: Tensor) -> tuple[list[int], str]:
+    def _family(self, names: tuple[str, ...]) -> tuple[Translation, Solver]:
+        """What all rows that give these names share. It must not depend on their values."""
+        assert self.inputs is not None
+        scaled, solver = self._scaled, self.solver
+        opened = np.flatnonzero([] if self.rays is None else self.rays.runs)
+        translation = Translation(self.inputs, names, self.wording, scaled, self.units, opened)
+        solver = solver.limited if isinstance(solver, LimitedSolver) else solver
+        simplex, shared = solver.simplex, solver.polytope
+        is_freed = np.isin(np.arange(len(shared.lower)), translation.lines)
+        is_freed &= shared.lower == shared.upper
+        if simplex is not None and is_freed.any():  # A tableau leaves fixed variables out.
+            wider = replace(
+                shared, upper=shared.upper + np.where(is_freed, 1 + abs(shared.upper), 0)
+            )
+            starts = (
+                (self._signs, self._known)
+                if self.rays is None
+                else (self.rays.inwards, self._known, (1,))
+            )
+            simplex = choose_simplex(wider, *starts)
+        return translation, Solver(scaled, simplex)
+
+    def _crossing(self, ends: Ends) -> str | None:
+        for place in np.flatnonzero(ends.crossed()):
+            line, name = ends.lines[place], self.wording.line_name(int(ends.lines[place]))
+            if line >= len(self.units):
+                return f"the lower limit of {name} is above its upper limit"
+            low, high = (bound[place] * self.units[line] for bound in (ends.lower, ends.upper))
+            return f"{name} must be at least {low:.12g} and at most {high:.12g}"
+        return None
+
+    def solve(self, costs: Tensor, with_tensors: bool, own: OwnSets | None = None) -> Tensor:
+        costs = self._times_units(costs)
+        with self._explained():
+            if own is None:
+                return self._times_units(self.solver.solve(costs, with_tensors))
+            return self._times_units(own[0].solve(costs, own[1], with_tensors))
+
+    def runaways(self, costs: Tensor, own: OwnSets | None) -> tuple[list[int], str]:
         """The rows of costs that have no best decision, and what happens in the first of them."""
         assert self.rays is not None
         costs = self._times_units(costs)
         with self._explained():
-            rays = self.rays.falling(costs, with_tensors=not costs.is_cpu)
+            if own is None:
+                rays = self.rays.falling(costs, with_tensors=not costs.is_cpu)
+            else:
+                rays = own[0].falling(costs, own[1], with_tensors=not costs.is_cpu)
         rows = rays.any(1).nonzero()[:, 0].tolist()
         if not rows:
             return [], ""
@@ -108,5 +179,6 @@ class Program:
             yield
         except Unsolved as error:
             if error.is_infeasible and may_be_infeasible:
-                raise self.wording.infeasible(error.rows) from None
+                cause = self.wording.conflict(error.rows)
+                raise ValueError(f"the problem is infeasible: {cause}") from None
             raise self.wording.badly_scaled(self.units, error.rows) from None

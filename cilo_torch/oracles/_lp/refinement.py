@@ -39,8 +39,7 @@ class Refiner:
     def __init__(self, polytope: Polytope) -> None:
         self.polytope, self.highs = polytope, Highs(polytope)
         self.count = len(polytope.lower)
-        self.lower = np.concatenate([polytope.lower, polytope.row_lower])
-        self.upper = np.concatenate([polytope.upper, polytope.row_upper])
+        self.lower, self.upper = polytope.line_bounds()
         self.matrix, self.sizes = polytope.matrix.astype(np.longdouble), abs(polytope.matrix)
         self.transposed, self.transposed_sizes = self.matrix.T, self.sizes.T
 

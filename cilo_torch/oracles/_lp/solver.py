@@ -10,11 +10,13 @@ from torch import Tensor
 from cilo_torch._checks import as_array
 from cilo_torch._kernel import over_rows
 from cilo_torch.oracles._lp.cpu import CpuSimplex
-from cilo_torch.oracles._lp.highs import WORK_PER_SOLVE
+from cilo_torch.oracles._lp.ends import Ends
+from cilo_torch.oracles._lp.highs import WORK_PER_SOLVE, Highs
 from cilo_torch.oracles._lp.huge_costs import capped, carries_over
 from cilo_torch.oracles._lp.integer import BranchAndBound
 from cilo_torch.oracles._lp.polytope import Polytope, Vector
 from cilo_torch.oracles._lp.refinement import Refiner, Unsolved
+from cilo_torch.oracles._lp.repair import Starts
 from cilo_torch.oracles._lp.tensor import TensorSimplex
 
 
@@ -32,34 +34,57 @@ class Solver:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_on_device": {}}
 
-    def solve(self, costs: Tensor, with_tensors: bool = False) -> Tensor:
-        """Float64 costs to decisions, by tensor code on their device or else by the kernel."""
+    def solve(
+        self,
+        costs: Tensor,
+        with_tensors: bool = False,
+        ends: Ends | None = None,
+        starts: Starts | None = None,
+    ) -> Tensor:
+        """Float64 costs to decisions, by tensor code on their device or else by the kernel.
+
+        With `ends`, each row has bounds of its own, and the simplex needs their `starts`.
+        """
         if self.simplex is None or not len(costs):
-            return torch.from_numpy(self._by_highs(as_array(costs))).to(costs)
+            return torch.from_numpy(self._by_highs(as_array(costs), ends)).to(costs)
         simplex = self._simplex_on(costs.device) if with_tensors else self.simplex
-        decisions, certified = simplex.solve(costs)
+        decisions, certified = simplex.solve(costs, ends, starts)
         if not certified.all():
-            left = (as_array(tensor[~certified]) for tensor in (costs, decisions))
-            decisions[~certified] = torch.from_numpy(self._second_try(*left)).to(decisions)
+            rows = np.flatnonzero(~certified.cpu().numpy())
+            left = as_array(costs[rows]), as_array(decisions[rows])
+            found = self._second_try(*left, ends and ends[rows], starts and starts.of_rows(rows))
+            decisions[rows] = torch.from_numpy(found).to(decisions)
         return decisions
 
-    def _second_try(self, costs: Vector, points: Vector) -> Vector:
+    def _second_try(
+        self, costs: Vector, points: Vector, ends: Ends | None, starts: Starts | None
+    ) -> Vector:
         assert self.simplex is not None
-        eased = capped(self.polytope, costs, points)
+        eased = capped(self._bounds(ends), costs, points)
         is_done = (eased != costs).any(1)
         if len(rows := np.flatnonzero(is_done)):
-            found, certified = map(Tensor.numpy, self.simplex.solve(torch.from_numpy(eased[rows])))
+            own = ends and ends[rows], starts and starts.of_rows(rows)
+            found, certified = map(
+                Tensor.numpy, self.simplex.solve(torch.from_numpy(eased[rows]), *own)
+            )
             points[rows] = found
-            is_done[rows] = certified & carries_over(self.polytope, costs[rows], eased[rows], found)
-        points[~is_done] = self._by_highs(costs[~is_done])
+            holds = carries_over(self._bounds(own[0]), costs[rows], eased[rows], found)
+            is_done[rows] = certified & holds
+        points[~is_done] = self._by_highs(costs[~is_done], ends and ends[~is_done])
         return points
 
-    def _by_highs(self, costs: Vector) -> Vector:
-        decisions, polytope = np.empty_like(costs), self.polytope
+    def _bounds(self, ends: Ends | None) -> Polytope:
+        return self.polytope if ends is None else ends.variables_of(self.polytope)
+
+    def _by_highs(self, costs: Vector, ends: Ends | None) -> Vector:
+        decisions = np.empty_like(costs)
+        kind = BranchAndBound if self.polytope.integer.any() else Refiner
 
         def solve_part(part: slice) -> None:
-            solver = (BranchAndBound if polytope.integer.any() else Refiner)(polytope)
+            shared = kind(self.polytope) if ends is None else None
             for row in range(len(costs))[part]:
+                polytope = self.polytope if ends is None else ends.set_of(row, self.polytope)
+                solver = shared or kind(polytope)
                 point = solver.solve(present := costs[row])
                 while ((eased := capped(polytope, present, point)) != present).any():
                     found = solver.solve(eased)
@@ -81,6 +106,14 @@ class Solver:
         return self._on_device[device]
 
 
+def _conflict(polytope: Polytope) -> list[int]:
+    """Rows that cannot all hold. There are none if they disagree by less than HiGHS can see."""
+    bounds = np.array(polytope.line_bounds())
+    sizes = np.abs(bounds[np.isfinite(bounds) & (bounds != 0)])
+    highs = Highs(polytope.with_line_bounds(*bounds / (np.median(sizes) if len(sizes) else 1)))
+    return highs.conflict() if highs.run(np.zeros(len(polytope.lower))) == "Infeasible" else []
+
+
 def feasible_point(polytope: Polytope) -> Vector | None:
     """A point of the set, or None if only fractions satisfy its constraints.
 
@@ -92,8 +125,8 @@ def feasible_point(polytope: Polytope) -> Vector | None:
     try:
         point = relaxed.solve(zeros)
     except Unsolved as error:
-        if error.is_infeasible and relaxed.highs.run(zeros) == "Infeasible":
-            error.rows = relaxed.highs.conflict()
+        if error.is_infeasible:
+            error.rows = _conflict(relaxed.polytope)
         raise
     try:
         return BranchAndBound(polytope).solve(zeros) if polytope.integer.any() else point

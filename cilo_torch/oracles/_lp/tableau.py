@@ -13,7 +13,7 @@ from cilo_torch.oracles._lp.polytope import Polytope, Vector
 # Costs and rows are of unit size. A smaller entry of a tableau is rounding, and so is a smaller
 # gain from an edge.
 ZERO, LEAST_GAIN = 1e-11, 1e-12
-_NUDGE, _LEAST_PIVOT = 1e-10, 1e-7
+NUDGE, LEAST_PIVOT = 1e-10, 1e-7
 _VECTOR_WIDTH = 8
 
 
@@ -26,7 +26,7 @@ class Compressed(NamedTuple):
 
     @classmethod
     def of(cls, matrix: sparse.sparray | Vector) -> "Compressed":
-        rows = sparse.csr_array(matrix)
+        rows = sparse.csr_array(matrix).sorted_indices()
         return cls(rows.indptr.astype(np.uint32), rows.indices.astype(np.uint32), rows.data)
 
 
@@ -64,8 +64,7 @@ def tableau_at(polytope: Polytope, vertex: Vector, is_basic: NDArray[np.bool_]) 
     """From a solver's basic solution."""
     rows = len(polytope.row_lower)
     columns = sparse.hstack([polytope.matrix, -sparse.eye_array(rows)], format="csc")
-    lower = np.concatenate([polytope.lower, polytope.row_lower])
-    upper = np.concatenate([polytope.upper, polytope.row_upper])
+    lower, upper = polytope.line_bounds()
     vertex, movable = vertex.copy(), lower < upper
     basic, nonbasic = np.flatnonzero(is_basic), np.flatnonzero(~is_basic & movable)
 
@@ -92,7 +91,7 @@ def tableau_at(polytope: Polytope, vertex: Vector, is_basic: NDArray[np.bool_]) 
     known = known[(known > 1e-9 * known.max(where=known < np.inf, initial=0)) & (known < np.inf)]
     size = min(float(np.quantile(known, 0.25)), 16.0) if known.size else 1.0
     inwards = np.where(vertex - lower <= upper - vertex, 1, -1) * np.minimum(upper - lower, size)
-    nudges = _NUDGE * np.random.default_rng(0).uniform(1, 2, len(basic)) * inwards[basic]
+    nudges = NUDGE * np.random.default_rng(0).uniform(1, 2, len(basic)) * inwards[basic]
 
     padding = -len(nonbasic) % _VECTOR_WIDTH if len(nonbasic) else _VECTOR_WIDTH
     slopes = np.ascontiguousarray(np.pad(slopes, ((0, 0), (0, padding))))
@@ -133,12 +132,12 @@ def _tidy_basis(
 
     for row in np.flatnonzero(lower[basic] == upper[basic]):
         sizes = np.abs(slopes[row]) * (lower[nonbasic] < upper[nonbasic])
-        if sizes.max(initial=0) > _LEAST_PIVOT:
+        if sizes.max(initial=0) > LEAST_PIVOT:
             exchange(int(row), int(sizes.argmax()))
     for column in np.flatnonzero(np.isinf(lower[nonbasic]) & np.isinf(upper[nonbasic])):
         rates = slopes[:, column]
         gaps = _nearest_bound(vertex[basic], lower[basic], upper[basic]) - vertex[basic]
-        usable = np.flatnonzero((np.abs(rates) > _LEAST_PIVOT) & np.isfinite(gaps))
+        usable = np.flatnonzero((np.abs(rates) > LEAST_PIVOT) & np.isfinite(gaps))
         if len(usable):
             # The shortest move in either direction keeps every other row feasible.
             row = usable[np.abs(gaps[usable] / rates[usable]).argmin()]

@@ -6,7 +6,10 @@ import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
+from torch.nn.functional import pad
 
+from cilo_torch.oracles._lp.ends import Ends
+from cilo_torch.oracles._lp.repair import Starts, nudged_values
 from cilo_torch.oracles._lp.tableau import LEAST_GAIN, ZERO, Compressed, Tableau
 from cilo_torch.oracles._lp.tolerances import EPSILON, FEASIBILITY, OPTIMALITY, OWN_COST, ROUNDING
 from cilo_torch.oracles._ties import unit_rows
@@ -28,6 +31,10 @@ class _Walks:
     directions: Tensor
     values: Tensor
     nudged: Tensor
+    lower: Tensor
+    upper: Tensor
+    vertex: Tensor
+    size: Tensor
 
     def select(self, rows: Tensor) -> "_Walks":
         return _Walks(*(tensor[rows] for tensor in vars(self).values()))
@@ -42,7 +49,7 @@ class TensorSimplex:
 
         total = len(start.vertex)
         self.count = total - (len(start.matrix.starts) - 1)
-        self.size, self.most_pivots = start.size, start.most_pivots
+        self.start, self.most_pivots = start, start.most_pivots
         # A spare basic variable, which is free and never moves, keeps every axis from being empty.
         self.slopes = moved(np.pad(start.slopes, ((0, 1), (0, 0))))
         self.basic, self.nudged = moved(np.append(start.basic, total)), moved(_pad(start.nudged, 0))
@@ -52,22 +59,63 @@ class TensorSimplex:
         self.matrix = moved(_dense(start.matrix, self.count))
         self.duals = moved(_dense(start.duals, total + 1))
 
-    def solve(self, costs: Tensor) -> tuple[Tensor, Tensor]:
-        """Each row's decision, and whether it is certified."""
+    def solve(
+        self, costs: Tensor, ends: Ends | None = None, starts: Starts | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Each row's decision, and whether it is certified. `starts` go with `ends`."""
         rows = max(_CHUNK_ENTRIES // (self.slopes.numel() + 8 * len(self.vertex)), 1)
-        decisions, certified = zip(*map(self._solve_chunk, costs.split(rows)), strict=True)
-        return torch.cat(decisions), torch.cat(certified)
+        chunks = []
+        for part in (slice(first, first + rows) for first in range(0, len(costs), rows)):
+            unit = pad(unit_rows(costs[part].double()), (0, len(self.vertex) - self.count))
+            if ends is None or starts is None:
+                chunks.append(self._solve_chunk(unit, self._shared_walks(unit)))
+            else:
+                walks = self._own_walks(unit, ends[part], starts.of_rows(part))
+                chunks.append(self._solve_chunk(unit, walks))
+        decisions, certified = map(torch.cat, zip(*chunks, strict=True))
+        if starts is not None:
+            certified &= torch.as_tensor(starts.slots >= 0, device=certified.device)
+        return decisions, certified
 
-    def _solve_chunk(self, costs: Tensor) -> tuple[Tensor, Tensor]:
-        costs = torch.nn.functional.pad(
-            unit_rows(costs.double()), (0, len(self.vertex) - self.count)
-        )
-        shared = self.basic, self.nonbasic, self.directions, self.vertex[self.basic], self.nudged
-        walks = _Walks(
+    def _shared_walks(self, costs: Tensor) -> _Walks:
+        changing = self.basic, self.nonbasic, self.directions, self.vertex[self.basic], self.nudged
+        fixed = self.lower, self.upper, self.vertex, costs.new_full((1,), self.start.size)
+        return _Walks(
             self.slopes.repeat(len(costs), 1, 1),
             costs[:, self.nonbasic] + costs[:, self.basic] @ self.slopes,
-            *(tensor.repeat(len(costs), 1) for tensor in shared),
+            *(tensor.repeat(len(costs), 1) for tensor in changing),
+            *(tensor.expand(len(costs), -1) for tensor in fixed),
         )
+
+    def _own_walks(self, costs: Tensor, ends: Ends, starts: Starts) -> _Walks:
+        def moved(array: np.ndarray, spare: float | None = None) -> Tensor:
+            tensor = torch.tensor(array, device=costs.device)
+            return tensor if spare is None else pad(tensor, (0, 1), value=spare)
+
+        start, spare = self.start, len(self.start.vertex)
+        lower, upper = ends.spread(start.lower, start.upper)
+        vertex = np.tile(start.vertex, (len(lower), 1))
+        vertex[:, ends.lines] = np.clip(0, ends.lower, ends.upper)
+        low, high = (np.take_along_axis(bounds, starts.basic, 1) for bounds in (lower, upper))
+        slopes = pad(moved(starts.slopes[starts.slots.clip(min=0)]), (0, 0, 0, 1))
+        basic = moved(starts.basic, spare)
+        nonbasic = moved(np.where(starts.directions != 0, starts.nonbasic, spare))
+        return _Walks(
+            slopes,
+            costs.gather(1, nonbasic) + (costs.gather(1, basic).unsqueeze(1) @ slopes).squeeze(1),
+            basic,
+            nonbasic,
+            moved(starts.directions * (starts.slots >= 0)[:, None]),
+            moved(starts.values, 0),
+            moved(nudged_values(starts, low, high), 0),
+            moved(lower, -np.inf),
+            moved(upper, np.inf),
+            moved(vertex, 0),
+            moved(starts.sizes[:, None]),
+        )
+
+    def _solve_chunk(self, costs: Tensor, walks: _Walks) -> tuple[Tensor, Tensor]:
+        bounds = walks.lower, walks.upper
         points, reduced = torch.zeros_like(costs), torch.zeros_like(costs)
         rows = torch.arange(len(costs), device=costs.device)
         for _ in range(0, self.most_pivots, _PIVOTS_BETWEEN_CHECKS):
@@ -80,7 +128,8 @@ class TensorSimplex:
                 break
             if len(unfinished) < len(rows):
                 walks, rows = walks.select(unfinished), rows[unfinished]
-        return points[:, : self.count], self._certify(costs, points[:, : self.count], reduced)
+        points = points[:, : self.count]
+        return points, self._certify(costs, points, reduced, *bounds)
 
     def _pivot(self, walks: _Walks) -> None:
         """One step along each row's steepest edge. A row at its optimum stays there."""
@@ -95,16 +144,19 @@ class TensorSimplex:
         along = torch.where(along.abs() > ZERO, along, 0.0)
         rates = direction * along
 
-        limits = torch.where(rates > 0, self.upper[walks.basic], self.lower[walks.basic])
+        limits = torch.where(
+            rates > 0, walks.upper.gather(1, walks.basic), walks.lower.gather(1, walks.basic)
+        )
         rooms = torch.where(rates != 0, (limits - walks.nudged) / rates, torch.inf)
         room, row = rooms.min(1, keepdim=True)
-        span = self.upper[entering] - self.lower[entering]
+        low, high = walks.lower.gather(1, entering), walks.upper.gather(1, entering)
+        span = high - low
         nudged_step = torch.minimum(room, span)
         moves = (score > 0) & nudged_step.isfinite()
         exchanges = moves & (room < span)
         rate = rates.gather(1, row)
         step = torch.where(exchanges, (limits - walks.values).gather(1, row) / rate, span)
-        origin = torch.where(direction > 0, self.lower[entering], self.upper[entering])
+        origin = torch.where(direction > 0, low, high)
         for values, length in ((walks.values, step), (walks.nudged, nudged_step)):
             values += torch.where(moves, length, 0.0) * rates
             _put(values, row, origin + direction * length, exchanges)
@@ -121,24 +173,27 @@ class TensorSimplex:
         walks.reduced -= walks.reduced.gather(1, column) * ratios
 
     def _vertices(self, walks: _Walks) -> Tensor:
-        low, high = self.lower[walks.basic], self.upper[walks.basic]
-        rounding = ZERO / 10 * (high - low).clamp(max=self.size)
+        low, high = walks.lower.gather(1, walks.basic), walks.upper.gather(1, walks.basic)
+        rounding = ZERO / 10 * (high - low).clamp(max=walks.size)
         values = torch.where(walks.values.abs() > rounding, walks.values, 0.0)
         values = torch.where(values > high - rounding, high, values)
         values = torch.where(values < low + rounding, low, values)
         ends = torch.where(
-            walks.directions > 0, self.lower[walks.nonbasic], self.upper[walks.nonbasic]
+            walks.directions > 0,
+            walks.lower.gather(1, walks.nonbasic),
+            walks.upper.gather(1, walks.nonbasic),
         )
-        points = self.vertex.repeat(len(values), 1)
-        return points.scatter_(1, walks.nonbasic, ends).scatter_(1, walks.basic, values)
+        return walks.vertex.scatter(1, walks.nonbasic, ends).scatter_(1, walks.basic, values)
 
-    def _certify(self, costs: Tensor, points: Tensor, final_reduced: Tensor) -> Tensor:
+    def _certify(
+        self, costs: Tensor, points: Tensor, final_reduced: Tensor, lower: Tensor, upper: Tensor
+    ) -> Tensor:
         """Whether each point is feasible, and duals prove it optimal, by the problem's own data."""
         count, sizes = self.count, self.matrix.abs()
         values = points @ self.matrix.T
-        is_inside = (self.lower[:count] < points) & (points < self.upper[:count])
+        is_inside = (lower[:, :count] < points) & (points < upper[:, :count])
         allowed = torch.where(is_inside, FEASIBILITY * points, ROUNDING * points).abs() @ sizes.T
-        above, below = values - self.lower[count:-1], self.upper[count:-1] - values
+        above, below = values - lower[:, count:-1], upper[:, count:-1] - values
         feasible = (torch.minimum(above, below) >= -allowed).all(1) & points.isfinite().all(1)
 
         duals = (costs - final_reduced) @ self.duals.T
@@ -148,8 +203,8 @@ class TensorSimplex:
         terms = costs.abs() + duals.abs() @ sizes
         own = costs.abs() + torch.where(costs == 0, 1.0, costs.abs()).amin(1, keepdim=True)
         allowed = torch.minimum(OPTIMALITY * (1 + terms), OWN_COST * own) - EPSILON * terms
-        cannot_fall = (reduced <= allowed) | (points == self.lower[:count])
-        cannot_rise = (reduced >= -allowed) | (points == self.upper[:count])
+        cannot_fall = (reduced <= allowed) | (points == lower[:, :count])
+        cannot_rise = (reduced >= -allowed) | (points == upper[:, :count])
         return feasible & (cannot_fall & cannot_rise).all(1)
 
 

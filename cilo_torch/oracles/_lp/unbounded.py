@@ -57,7 +57,10 @@ class Rays:
 
     def falling(self, costs: Tensor, with_tensors: bool = False) -> Tensor:
         """For each row, a ray along which its objective falls, or zeros if there is none."""
-        rays = self.solver.solve(costs, with_tensors)
+        return self.where_falling(costs, self.solver.solve(costs, with_tensors))
+
+    @staticmethod
+    def where_falling(costs: Tensor, rays: Tensor) -> Tensor:
         terms = costs * rays
         return rays * (terms.sum(1, keepdim=True) < -ROUNDING * terms.abs().sum(1, keepdim=True))
 

@@ -63,13 +63,19 @@ def _aligned(height: int, width: int) -> Floats:
 
 
 @inlined
-def begin(start: Tableau, walk: Walk, costs: Floats, index: int) -> None:
-    """Go back to the start, with one row of costs scaled to unit size."""
+def load_costs(walk: Walk, costs: Floats, index: int) -> None:
+    """Take one row of costs, scaled to unit size."""
     largest = 0.0
     for variable in range(costs.shape[1]):
         largest = max(largest, abs(costs[index, variable]))
     for variable in range(costs.shape[1]):
         walk.cost[variable] = costs[index, variable] / (largest if largest else 1.0)
+
+
+@inlined
+def begin(start: Tableau, walk: Walk, costs: Floats, index: int) -> None:
+    """Go back to the start, with one row of costs."""
+    load_costs(walk, costs, index)
     height, width = start.slopes.shape
     for column in range(width):
         variable = walk.nonbasic[column] = start.nonbasic[column]

@@ -30,12 +30,17 @@ class Wording:
     def variable_names(self, places: Indices) -> list[str]:
         return [*map(self.variable_name, places.tolist())]
 
-    def infeasible(self, rows: list[int]) -> ValueError:
+    def line_name(self, line: int) -> str:
+        count = len(self.stated.lower)
+        return self.variable_name(line) if line < count else self.row_name(line - count)
+
+    def conflict(self, rows: list[int] | None) -> str:
+        """Why a set is empty. With None, it is for lack of whole numbers."""
+        if rows is None:
+            return "fractions satisfy its constraints, but no whole numbers do"
         names = [] if self.row_names is None else [*map(self.row_name, rows[:8])]
         listed = ", ".join(names) + ", …" * (len(rows) > 8) if names else "all the constraints"
-        return ValueError(
-            f"the problem is infeasible: within their bounds, no variables satisfy {listed}"
-        )
+        return f"within their bounds, no variables satisfy {listed}"
 
     def badly_scaled(self, units: Vector, rows: list[int]) -> ValueError:
         """Blames the largest coefficient of whichever of these rows is the most uneven."""
