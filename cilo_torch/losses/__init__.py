@@ -4,6 +4,7 @@ from cilo_torch.losses._base import Loss, RowLoss
 from cilo_torch.losses._cilo import CILOLoss
 from cilo_torch.losses._decision import DecisionLoss
 from cilo_torch.losses._fenchel_young import FenchelYoungLoss
+from cilo_torch.losses._linearization import LinearizationError
 from cilo_torch.losses._mse import MSELoss
 from cilo_torch.losses._perturbation_gradient import PerturbationGradientLoss
 from cilo_torch.losses._prox import CollapseError, ProjectionWarning
@@ -15,6 +16,7 @@ __all__ = [
     "CollapseError",
     "DecisionLoss",
     "FenchelYoungLoss",
+    "LinearizationError",
     "LogCILOLoss",
     "Loss",
     "MSELoss",

@@ -13,8 +13,7 @@ from tqdm.auto import tqdm
 
 from cilo_torch._files import unused_path
 from cilo_torch._modules import copy_of, frozen_parts, in_training
-from cilo_torch.losses import ProjectionWarning
-from cilo_torch.losses._linearization import LinearizationError
+from cilo_torch.losses import LinearizationError, ProjectionWarning
 from cilo_torch.losses._smoothed import ProximalLoss
 from cilo_torch.oracles import Oracle
 from cilo_torch.training import _tensorboard

@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 from cilo_torch import losses, oracles
 from cilo_torch.losses._exactness import exact_autograd
-from cilo_torch.losses._linearization import Linearization, LinearizationError, unflatten
+from cilo_torch.losses._linearization import Linearization, unflatten
 from tests import networks
 
 ORACLE = oracles.TopK(networks.COSTS, 2, maximize=True)
@@ -23,6 +23,7 @@ def test_the_linearisation_is_the_jacobian(name):
         linear = Linearization(ORACLE.bind(), network, features, true, False)
         move = torch.randn_like(linear.point)
         change = linear.change(move)
+        assert linear.error(1e-6 * move) < 1e-8  # It is near 1e-6 if a layer ignores the move.
 
     # Each entry's own gradient needs only a first derivative.
     network, features, _ = networks.make(name, rows=5, dtype=torch.float64)
@@ -68,7 +69,7 @@ def test_a_gradient_that_is_not_the_outputs_own_is_refused():
 
     network = nn.Linear(3, 4)
     network.register_forward_hook(lambda module, inputs, output: Rounding.apply(output))
-    with pytest.raises(LinearizationError, match="no second derivative"):
+    with pytest.raises(losses.LinearizationError, match="no second derivative"):
         losses.SmoothedCILOLoss(ORACLE, slack=0.1)(network, torch.randn(1, 3), torch.randn(1, 4))
 
 
