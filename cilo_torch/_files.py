@@ -2,38 +2,81 @@
 
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
 _RUN_FILES = ("best.ckpt", "last.ckpt", "results.json")
+_TEMPORARY = re.compile(r"\.(?P<name>.+)\.(?P<process>\d{1,9})\.tmp")
+
+
+def write_error(path: str | Path, cause: OSError) -> OSError:
+    """An error of the same kind that names the file, which the system's own often does not."""
+    reason = cause.strerror or str(cause)
+    if isinstance(cause, FileExistsError | NotADirectoryError):
+        reason = "a file stands where its folder should be"
+    return OSError(cause.errno, f"cannot write {path}: {reason}")
+
+
+@contextmanager
+def writing(path: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise write_error(path, error) from error
 
 
 @contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
     """A temporary path to write, which takes the place of `path` only once it is whole."""
     path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    try:
-        yield temporary
-        with temporary.open("rb+") as file:  # Or a power cut could leave the new name on no data.
-            os.fsync(file)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    with writing(path):
+        if path.exists() and not path.is_file():  # A pipe or a device must stay what it is.
+            yield path
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _remove_abandoned(path)
+        temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+        try:
+            yield temporary
+            with temporary.open("rb+") as file:  # Or a power cut could leave the name on no data.
+                os.fsync(file)
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
 
 
 def unused_path(folder: Path, stem: str) -> Path:
     return next(path for number in count(1) if not (path := folder / f"{stem}-{number}").exists())
 
 
-def set_aside_earlier_run(folder: Path) -> None:
-    earlier = [path for name in _RUN_FILES if (path := folder / name).exists()]
+def set_aside_earlier_run(folder: Path, names: Sequence[str] = _RUN_FILES) -> None:
+    earlier = [path for name in names if (path := folder / name).is_file()]
     if earlier:
         archive = unused_path(folder, "earlier")
         archive.mkdir()
         for path in earlier:
             path.rename(archive / path.name)
         logging.getLogger("cilo_torch").warning("Moved an earlier run's results to %s", archive)
+
+
+def _remove_abandoned(path: Path) -> None:
+    """Remove what killed processes left of this file, or of a run's files beside it."""
+    for other in path.parent.glob(".*.tmp"):
+        if found := _TEMPORARY.fullmatch(other.name):
+            ours = found["name"] in (path.name, *_RUN_FILES) or found["name"].endswith(".ckpt")
+            if ours and _has_ended(int(found["process"])):
+                with suppress(OSError):
+                    other.unlink()
+
+
+def _has_ended(process: int) -> bool:
+    if os.name != "posix":  # Windows has no harmless signal, and never removes a file in use.
+        return True
+    try:
+        os.kill(process, 0)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False
