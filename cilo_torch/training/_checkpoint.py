@@ -1,7 +1,7 @@
 """Checkpoints: plain data and tensors, from which a predictor and its oracle are rebuilt."""
 
-import copy
-import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from cilo_torch import oracles, predictors
-from cilo_torch._files import replacing
+from cilo_torch._modules import copy_of
 from cilo_torch.oracles import GivenValues, Oracle
+from cilo_torch.training import _archive
 from cilo_torch.training._scaling import Scaled
 
 FORMAT_VERSION = 1
@@ -51,6 +52,8 @@ def load(
 ) -> DecisionModel:
     """Open a checkpoint from `search` or `fit`, on the CPU. It runs no code from the file.
 
+    A checkpoint may unpack to 256 MB more than its size on disk, and to 16 GB in all.
+
     Args:
         path: The checkpoint.
         predictor: An instance of your own class, if you trained one. A copy takes the weights.
@@ -60,8 +63,7 @@ def load(
 
 
 def save(path: str | Path, predictor: nn.Module, oracle: Oracle, data: dict[str, Any]) -> None:
-    with replacing(path) as temporary:
-        torch.save(pack(predictor, oracle, data), temporary)
+    _archive.write(path, pack(predictor, oracle, data))
 
 
 def pack(predictor: nn.Module, oracle: Oracle, data: dict[str, Any]) -> dict[str, Any]:
@@ -123,17 +125,7 @@ def _origin(data: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_whole(path: str | Path) -> dict[str, Any]:
-    with open(path, "rb") as file:
-        try:
-            with zipfile.ZipFile(file) as archive:  # torch does not read the checksums.
-                if archive.testzip() is not None:
-                    raise zipfile.BadZipFile
-            file.seek(0)
-            contents = torch.load(file, map_location="cpu", weights_only=True)
-        except Exception as error:  # Damaged files fail in the unpickler in many ways.
-            raise ValueError(
-                f"{path} is not a cilo_torch checkpoint, or is damaged or cut short"
-            ) from error
+    contents = _archive.read(path)
     if not isinstance(contents, dict) or _KEY not in contents:
         raise ValueError(f"{path} is a torch file, but not a cilo_torch checkpoint")
     stored = contents[_KEY]
@@ -150,22 +142,18 @@ def unpack(
 ) -> DecisionModel:
     problem = stored["oracle"]
     if oracle is None:
-        kind = _stored_class("oracle", problem, _ORACLES, path)
-        oracle = kind._from_arguments(problem["arguments"], problem["maximize"])
-        oracle._set_objective(*map(problem["objective"].get, ("cost_map", "known_costs")))
+        oracle = _stored_oracle(problem, path)
     elif (oracle.dim, oracle.maximize) != (problem["dim"], problem["maximize"]):
         raise ValueError(
             f"{path} was trained with dim={problem['dim']}, maximize={problem['maximize']}, "
             f"but the given oracle has dim={oracle.dim}, maximize={oracle.maximize}"
         )
 
-    with torch.random.fork_rng(devices=[]):  # Building draws weights that are then replaced.
-        if predictor is None:
-            kind = _stored_class("predictor", stored["predictor"], _PREDICTORS, path)
-            predictor = kind(**stored["predictor"]["arguments"])
-        else:
-            predictor = copy.deepcopy(predictor)
     weights = stored["weights"]
+    if predictor is None:
+        predictor = _empty_predictor(stored["predictor"], len(weights), path)
+    else:
+        predictor = copy_of(predictor)
     if stored["scaling"] is not None and not isinstance(predictor, Scaled):
         scales = (weights[name] for name in ("shift", "feature_scale", "cost_scale"))
         predictor = Scaled(predictor, *scales, **stored["scaling"])
@@ -173,9 +161,39 @@ def unpack(
         # Assigning keeps the stored precision.
         predictor.load_state_dict(weights, assign=True)
     except RuntimeError as error:
-        raise ValueError(f"the weights in {path} do not fit the predictor: {error}") from None
+        reason = " ".join(str(error).split())
+        raise ValueError(f"the weights in {path} do not fit the predictor: {reason}") from None
     names = stored["data"].get("settings", {}).get("features") or []
     return DecisionModel(predictor.eval(), oracle, names, stored["data"].get("categories", {}))
+
+
+def _stored_oracle(problem: dict[str, Any], path: str | Path) -> Oracle:
+    kind = _stored_class("oracle", problem, _ORACLES, path)
+    with _building("oracle", path):
+        oracle = kind._from_arguments(problem["arguments"], problem["maximize"])
+        oracle._set_objective(*map(problem["objective"].get, ("cost_map", "known_costs")))
+        if oracle.dim != problem["dim"]:
+            raise ValueError(f"it takes {oracle.dim} costs, but was stored with {problem['dim']}")
+    return oracle
+
+
+def _empty_predictor(description: dict[str, Any], tensors: int, path: str | Path) -> nn.Module:
+    """Its weights take no memory, so sizes that the stored ones do not bear out cost nothing."""
+    kind = _stored_class("predictor", description, _PREDICTORS, path)
+    with _building("predictor", path), torch.device("meta"):
+        for name, value in description["arguments"].items():
+            if isinstance(value, list | tuple) and len(value) > tensors:
+                raise ValueError(f"`{name}` lists more layers than the file has weights for")
+        return kind(**description["arguments"])
+
+
+@contextmanager
+def _building(role: str, path: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, KeyError, RuntimeError, OverflowError) as error:
+        reason = str(error).partition("\n")[0]
+        raise ValueError(f"the {role} in {path} cannot be built: {reason}") from error
 
 
 def _describe_predictor(predictor: nn.Module) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """The finished candidates of a search that may be interrupted."""
 
-import copy
 import hashlib
 import logging
 from collections.abc import Mapping
@@ -11,9 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from cilo_torch._files import replacing
+from cilo_torch._modules import copy_of
 from cilo_torch.oracles import Oracle
-from cilo_torch.training import _checkpoint
+from cilo_torch.training import _archive, _checkpoint
 from cilo_torch.training._data import DecisionData
 from cilo_torch.training._least_squares import has_closed_form
 from cilo_torch.training._result import Candidate, SearchResult
@@ -42,7 +41,7 @@ class Journal:
             return 0
 
         def rebuilt(weights: dict[str, Tensor]) -> nn.Module:
-            predictor = copy.deepcopy(model).eval()
+            predictor = copy_of(model).eval()
             predictor.load_state_dict(weights)
             return predictor
 
@@ -78,8 +77,7 @@ class Journal:
                 for method, each in trained.items()
             },
         }
-        with replacing(self.path) as temporary:
-            torch.save(contents, temporary)
+        _archive.write(self.path, contents)
 
     def discard(self) -> None:
         if self.path is not None:

@@ -1,3 +1,4 @@
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -5,7 +6,7 @@ import torch
 from torch import nn
 
 from cilo_torch import oracles, predictors
-from cilo_torch.training import _checkpoint, load
+from cilo_torch.training import _archive, _checkpoint, load
 from cilo_torch.training._scaling import Scaled
 from tests import problems
 
@@ -58,6 +59,46 @@ def test_bad_files_are_named(path):
     contents["cilo_torch"]["format_version"] += 1
     torch.save(contents, path)
     with pytest.raises(ValueError, match="upgrade"):
+        load(path)
+
+
+def test_an_archive_past_the_limit_is_refused_before_it_is_unpacked(path, monkeypatch):
+    _checkpoint.save(path, nn.Linear(3, 4), oracles.Simplex(4), {})
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("archive/data/99", b"")
+        archive.getinfo("archive/data/99").file_size = 10**9
+    monkeypatch.delattr(zipfile.ZipFile, "open")
+    with pytest.raises(ValueError, match=r"model.ckpt would unpack to 1,000 MB. The limit"):
+        load(path)
+
+
+def test_a_large_model_opens_up_to_the_limit(path, monkeypatch):
+    _checkpoint.save(path, nn.Linear(300, 400), oracles.Simplex(400), {})
+    monkeypatch.setattr(_archive, "MAX_GROWTH", 0)
+    assert load(path).oracle.dim == 400
+    monkeypatch.setattr(_archive, "MAX_BYTES", 300 * 400 * 4)
+    with pytest.raises(ValueError, match="limit"):
+        load(path)
+
+
+@pytest.mark.parametrize(
+    ("keys", "value", "message"),
+    [
+        (["predictor", "arguments", "hidden"], [10**11], "do not fit"),
+        (["predictor", "arguments", "in_features"], 10**30, "predictor .* cannot be built"),
+        (["predictor", "arguments", "hidden"], [1] * 1000, "more layers"),
+        (["oracle", "objective", "known_costs"], torch.zeros(1).expand(10**11), "limit"),
+        (["oracle", "dim"], 10**11, "stored with 100000000000"),
+    ],
+)
+def test_declared_sizes_are_checked_before_they_are_allocated(path, keys, value, message):
+    contents = _checkpoint.pack(predictors.MLP(3, 4), oracles.Simplex(4), {})
+    entry = contents["cilo_torch"]
+    for key in keys[:-1]:
+        entry = entry[key]
+    entry[keys[-1]] = value
+    torch.save(contents, path)
+    with pytest.raises(ValueError, match=message):
         load(path)
 
 
