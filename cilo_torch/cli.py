@@ -5,9 +5,11 @@ from typing import Any
 
 from jsonargparse.typing import Path_fr
 from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.pytorch.utilities import rank_zero_only
 
 from cilo_torch import oracles
 from cilo_torch._commands.parser import CiloCLI
+from cilo_torch._commands.stopping import Signals, Stopped
 from cilo_torch.training._fitting import quiet_lightning
 
 __all__ = ["main"]
@@ -31,9 +33,15 @@ class from_file(oracles.Oracle):
 
 def main(args: list[str] | None = None) -> None:
     """Run `cilo` with these arguments, or with the command line's."""
+    signals = Signals()
     try:
-        with quiet_lightning():
-            CiloCLI(args)
+        with signals.handled(), quiet_lightning():
+            CiloCLI(args, signals)
+    except Stopped as stop:
+        rank_zero_only(print)(f"cilo: stopped by {stop.name}{signals.advice}", file=sys.stderr)
+        raise
     except (ValueError, OSError, MisconfigurationException) as error:
-        print(f"cilo: error: {error}", file=sys.stderr)
+        # An OSError's text begins with its number, and is all there is if it names no file.
+        bare = isinstance(error, OSError) and error.filename is None and error.strerror
+        print(f"cilo: error: {bare or error}", file=sys.stderr)
         raise SystemExit(2) from error

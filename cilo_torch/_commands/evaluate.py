@@ -1,10 +1,14 @@
 """`cilo validate`, `cilo test` and `cilo predict`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
+import torch
 from jsonargparse import Namespace
 from lightning import Trainer
+from lightning.pytorch.callbacks import ProgressBar
 from torch import Tensor
 
 from cilo_torch._commands import components
@@ -13,6 +17,26 @@ from cilo_torch._commands.source import Source
 from cilo_torch.losses import MSELoss
 from cilo_torch.oracles import Oracle
 from cilo_torch.training import DecisionData, DecisionModel, DecisionModule, _checkpoint
+from cilo_torch.training._precision import features_for
+
+_DTYPES = {
+    "64-true": torch.float64,
+    "32-true": torch.float32,
+    "16-true": torch.float16,
+    "16-mixed": torch.float16,
+    "bf16-true": torch.bfloat16,
+    "bf16-mixed": torch.bfloat16,
+}
+
+
+def build_trainer(**options: Any) -> Trainer:
+    try:
+        return Trainer(**options)
+    except ImportError as error:  # Some precisions and strategies need a package of their own.
+        asked = (name for name in ("precision", "strategy", "model_registry") if name in options)
+        settings = ", ".join(f"trainer.{name}={options[name]}" for name in asked)
+        reason = " ".join(str(error).split())
+        raise ValueError(f"a trainer with {settings} cannot be built: {reason}") from error
 
 
 def rebuild(
@@ -44,10 +68,11 @@ class Trained:
         model = rebuild(self.stored, self.path, self.model, features)
         module = DecisionModule(model.predictor, MSELoss(model.oracle))
         data = DecisionData(model.oracle, **{split: (features, costs)})  # type: ignore[arg-type]
-        trainer = Trainer(**{"logger": False, "enable_progress_bar": False, **options})
+        bare = {"logger": False, "enable_progress_bar": _has_bar(options)}
+        trainer = build_trainer(**bare | options)
         (trainer.validate if split == "val" else trainer.test)(module, data)
 
-    def predict(self, output: Path) -> None:
+    def predict(self, output: Path, options: dict[str, Any]) -> None:
         for name, used in (("checkpoint", self.path), ("table", self.source.path)):
             if used is not None and output.resolve() == Path(used).resolve():
                 raise ValueError(f"--output {output} would overwrite the {name}")
@@ -56,5 +81,29 @@ class Trained:
         features, key_names, keys = self.source.for_prediction(self.stored["data"])
         model = rebuild(self.stored, self.path, self.model, features)
         item_names = self.stored["data"].get("item_names")
-        write_decisions(output, model, features, key_names, keys, item_names)
+        with _predicting(model, options) as device:
+            features = features_for(model.predictor, features.to(device))
+            write_decisions(output, model, features, key_names, keys, item_names)
         print(f"Wrote decisions for {len(keys)} instances to {output}")
+
+
+def _has_bar(options: dict[str, Any]) -> bool:
+    given = options.get("callbacks", [])
+    callbacks = given if isinstance(given, list) else [given]
+    return any(isinstance(callback, ProgressBar) for callback in callbacks)
+
+
+@contextmanager
+def _predicting(model: DecisionModel, options: dict[str, Any]) -> Iterator[torch.device]:
+    """Gives the predictor the device and precision asked for: by default, the CPU and its own."""
+    asked = {name: options[name] for name in ("accelerator", "precision") if name in options}
+    trainer = build_trainer(**{"accelerator": "cpu", **asked}, devices=1, barebones=True)
+    device, precision = trainer.strategy.root_device, trainer.precision
+    if precision not in _DTYPES:
+        raise ValueError(f"predict cannot use trainer.precision={precision}")
+    model.predictor.to(device)
+    if "precision" in asked and precision.endswith("-true"):
+        model.predictor.to(_DTYPES[precision])
+    mixed = precision.endswith("-mixed")
+    with torch.autocast(device.type, _DTYPES[precision]) if mixed else nullcontext():
+        yield device

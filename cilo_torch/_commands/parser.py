@@ -1,6 +1,8 @@
 """The LightningCLI behind `cilo`."""
 
 import inspect
+import re
+import sys
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -11,11 +13,16 @@ from lightning import Trainer
 from lightning.pytorch.cli import ArgsType, LightningArgumentParser, LightningCLI
 
 from cilo_torch._commands import components, evaluate, train
+from cilo_torch._commands.log_failures import naming_log_failures
 from cilo_torch._commands.online import Online
 from cilo_torch._commands.source import Source
+from cilo_torch._commands.stopping import Signals
+from cilo_torch._commands.trainer_settings import used_settings
 from cilo_torch.training import _checkpoint
 from cilo_torch.training._methods import DEFAULT_METHODS
 from cilo_torch.training._options import default_accelerator
+
+_COMMANDS = ("search", "fit", "validate", "test", "predict", "online")
 
 
 class _Commands(Trainer):
@@ -67,7 +74,10 @@ class _Commands(Trainer):
 
 
 class CiloCLI(LightningCLI):
-    def __init__(self, args: ArgsType = None) -> None:
+    def __init__(self, args: list[str] | None, signals: Signals) -> None:
+        self.signals = signals
+        self.words = sys.argv[1:] if args is None else args
+        self.trainer_flags = re.findall(r"--trainer\.(\w+)", " ".join(self.words))
         super().__init__(
             trainer_class=_Commands,
             seed_everything_default=0,
@@ -80,9 +90,10 @@ class CiloCLI(LightningCLI):
             load_from_checkpoint_support=False,
         )
 
-    @staticmethod
-    def subcommands() -> dict[str, set[str]]:
-        return {name: set() for name in ("search", "fit", "validate", "test", "predict", "online")}
+    def subcommands(self) -> dict[str, set[str]]:  # type: ignore[override]
+        # Each command's parser is slow to build, so only the one that is asked for is built.
+        asked = [name for name in _COMMANDS if self.words[:1] == [name]]
+        return {name: set() for name in asked or _COMMANDS}
 
     def _prepare_subcommand_parser(
         self, klass: type, subcommand: str, **options: Any
@@ -111,6 +122,11 @@ class CiloCLI(LightningCLI):
             settings = settings if given.data.task == settings.get("task") else {}
         elif given.data.path is not None:
             settings.pop("task", None)
+        elif settings.get("path") and not Path(settings["path"]).exists():
+            raise ValueError(
+                f"{given.ckpt_path} was trained on {settings['path']}, which is not there; say "
+                "where the table is now with --data.path"
+            )
         self._parser(command).set_defaults({f"data.{key}": settings[key] for key in settings})
         self.config = parser.parse_args(args)
 
@@ -133,27 +149,33 @@ class CiloCLI(LightningCLI):
         self.settings: Namespace = config
         self.source: Source = built.data
         defaults = inspect.signature(Trainer).parameters
-        self.trainer_options: dict[str, Any] = {"accelerator": default_accelerator(), "devices": 1}
-        for name, value in vars(built.trainer).items():
-            if value != defaults[name].default:
-                self.trainer_options[name] = value
+        given = {
+            name: value
+            for name, value in vars(built.trainer).items()
+            if value != defaults[name].default
+        }
+        self.given_options = given = used_settings(self.subcommand, given, self.trainer_flags)
+        self.trainer_options = {"accelerator": default_accelerator(), "devices": 1, **given}
 
     def _run_subcommand(self, subcommand: str) -> None:
         settings, model = self.settings, self.settings.model
         if subcommand in ("search", "fit"):
-            run = train.Run(model, self.source, self.trainer_options, self.config_text)
-            if subcommand == "search":
-                run.search(settings.methods)
-            else:
-                run.fit(settings.ckpt_path)
+            options = self.trainer_options
+            run = train.Run(model, self.source, options, self.config_text, self.signals)
+            with naming_log_failures(run.folder / "tensorboard"):
+                if subcommand == "search":
+                    run.search(settings.methods)
+                else:
+                    run.fit(settings.ckpt_path)
             return
         if subcommand == "online":
             contest = Online(**{field.name: settings[field.name] for field in fields(Online)})
             folder = Path(self.trainer_options.get("default_root_dir", "runs/online"))
-            contest.run(model, self.source, folder, self.config_text)
+            with naming_log_failures(folder / "tensorboard"):
+                contest.run(model, self.source, folder, self.config_text)
             return
         trained = evaluate.Trained(self.stored, settings.ckpt_path, model, self.source)
         if subcommand == "predict":
-            trained.predict(Path(settings.output))
+            trained.predict(Path(settings.output), self.given_options)
         else:
             trained.score("val" if subcommand == "validate" else "test", self.trainer_options)

@@ -2,24 +2,25 @@
 
 import logging
 import math
-from functools import partial
+import shlex
 from pathlib import Path
 from typing import Any
 
-import torch
 from jsonargparse import Namespace
-from lightning import Callback, Trainer
-from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar, TQDMProgressBar
+from lightning import Trainer
+from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.loggers import TensorBoardLogger
-from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.utilities import rank_zero_only
 from torch import nn
-from tqdm.auto import tqdm
 
 from cilo_torch._commands import components
-from cilo_torch._commands.evaluate import rebuild
+from cilo_torch._commands.evaluate import build_trainer, rebuild
+from cilo_torch._commands.progress import progress_display
+from cilo_torch._commands.run_files import Resumed, RunFiles, was_validated
 from cilo_torch._commands.source import Source
-from cilo_torch._files import replacing, set_aside_earlier_run, unused_path
+from cilo_torch._commands.stopping import Signals, StoppableData, StopTogether
+from cilo_torch._files import replacing, unused_path
+from cilo_torch._modules import frozen_parts, in_training
 from cilo_torch.losses._smoothed import ProximalLoss
 from cilo_torch.training import (
     DecisionData,
@@ -42,8 +43,14 @@ say = rank_zero_only(print)
 
 class Run:
     def __init__(
-        self, model: Namespace, source: Source, options: dict[str, Any], config_text: str
+        self,
+        model: Namespace,
+        source: Source,
+        options: dict[str, Any],
+        config_text: str,
+        signals: Signals,
     ) -> None:
+        self.signals = signals
         self.model, self.options, self.config_text = model, dict(options), config_text
         self.start = None if model.start_from is None else _checkpoint.read(model.start_from)
         self.dataset = source.for_training(self.start["data"] if self.start else {})
@@ -72,11 +79,11 @@ class Run:
                 )
         predictor = self._new_predictor()
         logs = self._log_folder("search")
-        logger = self.options.pop("logger", True)
-        if not isinstance(logger, bool):
-            raise ValueError(
-                "search logs each candidate to TensorBoard; trainer.logger is true or false"
-            )
+        self.signals.advice = "; repeat the command to continue after the finished candidates"
+        # Out of the options, these two switches can change while an unfinished search continues.
+        logger = self.options.get("logger", True)
+        if isinstance(logger, bool):
+            self.options.pop("logger", None)
         progress = self.options.pop("enable_progress_bar", True)
         result = run_search(
             predictor,
@@ -96,23 +103,30 @@ class Run:
         predictor = self._starting_predictor()
         module = self._module(predictor)
         module._data_description = self.dataset.description
-        if ckpt_path is not None:
-            _checkpoint.require_resumable(ckpt_path, module, self.dataset.description)
+        files = RunFiles(
+            self.folder, None if ckpt_path is None else self._resumed(ckpt_path, module)
+        )
 
         inner = predictor.predictor if isinstance(predictor, Scaled) else predictor
         names = {"predictor": type(inner).__name__, "loss": type(module.loss).__name__}
         logger = _tensorboard.run_logger(self._log_folder("-".join(["fit", *names.values()])))
-        trainer = self._trainer(logger)
-        if ckpt_path is None or Path(ckpt_path).resolve().parent != self.folder.resolve():
-            trainer.callbacks.append(_SetAside(self.folder))  # type: ignore[attr-defined]
-        trainer.fit(module, self.data, ckpt_path=ckpt_path, weights_only=True)
+        trainer = self._trainer(logger, files)
+        data = StoppableData(self.data, self.signals, files.save_last)
+        try:
+            trainer.fit(module, data, ckpt_path=ckpt_path, weights_only=True)
+        finally:
+            resumable = files.last if files.owns_folder and files.last.is_file() else ckpt_path
+            self.signals.advice = " before it had saved anything"
+            if resumable is not None:
+                flag = f"--ckpt_path {shlex.quote(str(resumable))}"
+                self.signals.advice = f"; to continue, repeat the command with {flag}"
 
-        best = self.folder / "best.ckpt"
-        saves = trainer.checkpoint_callbacks and not trainer.fast_dev_run  # type: ignore[attr-defined]
-        if not (saves and trainer.is_global_zero and best.exists()):
+        if not (files.saves and trainer.is_global_zero and trainer.global_step):
             return
-        model = rebuild(_checkpoint.read(best), str(best), self.model, self.features, self.oracle)
-        scores = score(model.predictor, self.oracle, self.data, "val")
+        if not files.best.exists():
+            self._say_where("last.ckpt, but no best.ckpt since nothing was validated,")
+            return
+        scores = self._validation_scores(files.best)
         regret = scores["val_regret"]
         if isinstance(trainer.logger, TensorBoardLogger):
             settings = {"learning_rate": module.learning_rate, "batch_size": self.data.batch_size}
@@ -125,16 +139,38 @@ class Run:
         print(f"Lowest validation regret: {shown}")
         self._say_where("best.ckpt and last.ckpt")
 
+    def _resumed(self, ckpt_path: str, module: DecisionModule) -> Resumed:
+        """Scores the run's best.ckpt afresh, since it may have been moved, replaced or deleted."""
+        _checkpoint.require_resumable(ckpt_path, module, self.dataset.description)
+        last = Path(ckpt_path)
+        for best in (last.with_name("best.ckpt"), self.folder / "best.ckpt"):
+            try:
+                _checkpoint.require_resumable(best, module, self.dataset.description)
+                return Resumed(last, best, self._validation_scores(best)["val_mean_regret"])
+            except (OSError, ValueError):
+                continue
+        if not was_validated(last):
+            return Resumed(last)
+        rank_zero_only(logging.getLogger("cilo_torch").warning)(
+            "Found no best.ckpt of this run, so the best model so far is taken to be %s", last
+        )
+        return Resumed(last, last, self._validation_scores(last)["val_mean_regret"])
+
+    def _validation_scores(self, path: Path) -> dict[str, float]:
+        model = rebuild(_checkpoint.read(path), str(path), self.model, self.features, self.oracle)
+        return score(model.predictor, self.oracle, self.data, "val")
+
     def _module(self, predictor: nn.Module) -> DecisionModule:
-        start = score(predictor.eval(), self.oracle, self.data, "train")
+        in_training(predictor, frozen_parts(predictor))
+        start = score(predictor, self.oracle, self.data, "train")
         loss = components.build_loss(self.model.loss, self.oracle, start["train_mean_regret"])
         rate = self.model.learning_rate
         if isinstance(loss, ProximalLoss):
             rate = _RELATIVE_RATE if rate is None else rate
             train = self.features, self.costs
-            return SmoothedModule(predictor, loss, train, learning_rate=rate).train()
+            return SmoothedModule(predictor, loss, train, learning_rate=rate)
         rate = _RELATIVE_RATE * weight_size(predictor) if rate is None else rate
-        return DecisionModule(predictor, loss, learning_rate=rate).train()
+        return DecisionModule(predictor, loss, learning_rate=rate)
 
     def _new_predictor(self) -> Scaled:
         return components.build_scaled_predictor(self.model.predictor, self.features, self.costs)
@@ -151,72 +187,48 @@ class Run:
             fit_least_squares(predictor, self.features, self.costs)
         return predictor
 
-    def _trainer(self, logger: TensorBoardLogger) -> Trainer:
-        options = {"log_every_n_steps": 10, "num_sanity_val_steps": 0, **self.options}
+    def _trainer(self, logger: TensorBoardLogger, files: RunFiles) -> Trainer:
+        options = dict(self.options)
+        if options.get("barebones"):
+            raise ValueError(
+                "fit cannot use trainer.barebones, which switches off the scores that choose "
+                "best.ckpt; set trainer.logger and trainer.enable_progress_bar to false instead"
+            )
+        options = {"log_every_n_steps": 10, "num_sanity_val_steps": 0, **options}
         options.setdefault("enable_model_summary", False)
         if options.get("logger", True) is True:
             options["logger"] = logger
         if "max_steps" not in options:
-            options.setdefault("max_epochs", _EPOCHS)
+            options.setdefault("max_epochs", self._default_epochs())
         given = options.pop("callbacks", [])
-        callbacks = given if isinstance(given, list) else [given]
-        if options.get("enable_checkpointing") is not False:
-            checkpoint = partial(ModelCheckpoint, self.folder, enable_version_counter=False)
-            callbacks += [
-                checkpoint("best", monitor="val/mean_regret"),
-                # Lightning restarts an epoch's batches, so only its end resumes exactly.
-                checkpoint("last", save_on_train_epoch_end=True),
-            ]
+        callbacks = [*(given if isinstance(given, list) else [given]), StopTogether(self.signals)]
+        if saves := options.get("enable_checkpointing") is not False:
+            callbacks += files.callbacks()
         if options.get("enable_progress_bar") is not False and not any(
             isinstance(callback, ProgressBar) for callback in callbacks
         ):
-            callbacks.append(_TrainingBar())
-        trainer = Trainer(**options, default_root_dir=self.folder, callbacks=callbacks)
-        if not options.get("plugins"):
-            trainer.strategy.checkpoint_io = _WholeFiles()
+            callbacks.append(progress_display())
+        trainer = build_trainer(**options, default_root_dir=self.folder, callbacks=callbacks)
+        if saves:
+            files.attach(trainer)
         return trainer
+
+    def _default_epochs(self) -> int:
+        """Enough to reach the minimums, which Lightning would let a maximum overrule."""
+        batches = len(self.data.train_dataloader())
+        limit = self.options.get("overfit_batches") or self.options.get("limit_train_batches", 1.0)
+        batches = min(batches, limit if isinstance(limit, int) else int(limit * batches))
+        steps = max(math.ceil(batches / self.options.get("accumulate_grad_batches", 1)), 1)
+        for_steps = math.ceil(self.options.get("min_steps", 0) / steps)
+        return max(_EPOCHS, self.options.get("min_epochs", 0), for_steps)
 
     def _log_folder(self, name: str) -> Path:
         folder = unused_path(self.folder / "tensorboard", name)
         if rank_zero_only.rank == 0:  # type: ignore[attr-defined]
-            folder.mkdir(parents=True)
-            (folder / "config.yaml").write_text(self.config_text, encoding="utf-8")
+            with replacing(folder / "config.yaml") as temporary:
+                temporary.write_text(self.config_text, encoding="utf-8")
         return folder
 
     def _say_where(self, files: str) -> None:
         print(f"Wrote {files} to {self.folder}")
         print(f"See the curves with: tensorboard --logdir {self.folder / 'tensorboard'}")
-
-
-class _SetAside(Callback):
-    """Moves an earlier run's files only once this one has taken a step."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.done = folder, False
-
-    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        if not self.done and trainer.checkpoint_callbacks and not trainer.fast_dev_run:  # type: ignore[attr-defined]
-            rank_zero_only(set_aside_earlier_run)(self.folder)
-        self.done = True
-
-
-class _WholeFiles(TorchCheckpointIO):
-    """Lightning writes to the system's temporary folder, from where a move may be cut short."""
-
-    def save_checkpoint(
-        self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None
-    ) -> None:
-        with replacing(path) as temporary:
-            torch.save(checkpoint, temporary)
-
-
-class _TrainingBar(TQDMProgressBar):
-    """Validation takes milliseconds, so a bar of its own would only flicker."""
-
-    def init_validation_tqdm(self) -> Any:
-        return tqdm(disable=True)
-
-    def get_metrics(self, *args: Any) -> dict[str, Any]:
-        return {
-            name: value for name, value in super().get_metrics(*args).items() if name != "v_num"
-        }
