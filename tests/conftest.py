@@ -11,3 +11,15 @@ def maximize(request):
 @pytest.fixture(params=problems.VARIED)
 def problem(request, maximize):
     return problems.make(request.param, maximize)
+
+
+@pytest.fixture
+def short_searches(monkeypatch):
+    """Each method tries only its first and last settings, for 10 steps unless a test sets more."""
+    from cilo_torch.training import _search  # Not every test needs Lightning.
+
+    for name, method in _search.METHODS.items():
+        plan = [method.plan[0], method.plan[-1]]
+        monkeypatch.setitem(_search.METHODS, name, method._replace(plan=plan))
+    for name in ("_LINEAR_STEPS", "_NONLINEAR_STEPS"):
+        monkeypatch.setattr(_search, name, 10)

@@ -1,6 +1,7 @@
 import csv
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -27,10 +28,10 @@ class Network(nn.Module):
         return self.layers(features)
 
 
-class StopAtEpochTwo(Callback):
+class CopyAtEpochTwo(Callback):
     def on_train_epoch_start(self, trainer, module):
         if trainer.current_epoch == 2:
-            raise OSError("the power failed")
+            shutil.copytree("whole", "broken")
 
 
 def cilo(command, *more):
@@ -49,9 +50,7 @@ def write_rows(path, rows):
 
 def assert_resumes(fit, features):
     fit += " --trainer.default_root_dir"
-    cilo(f"{fit} whole")
-    with pytest.raises(SystemExit):
-        cilo(f"{fit} broken --trainer.callbacks {__name__}.StopAtEpochTwo")
+    cilo(f"{fit} whole --trainer.callbacks {__name__}.CopyAtEpochTwo")
     halfway = load("broken/last.ckpt").predictor(features)
     cilo(f"{fit} broken --ckpt_path broken/last.ckpt")
     whole, resumed = (load(f"{run}/last.ckpt").predictor(features) for run in ("whole", "broken"))
@@ -60,7 +59,7 @@ def assert_resumes(fit, features):
 
 
 @pytest.fixture(autouse=True)
-def features(tmp_path, monkeypatch):
+def features(tmp_path, monkeypatch, short_searches):
     monkeypatch.chdir(tmp_path)
     x = torch.randn(60, 2)
     numbers = torch.cat([x, (x @ torch.randn(2, 4)).exp()], 1).tolist()

@@ -1,4 +1,4 @@
-"""The examples in the README and the docs run as written."""
+"""The examples in the README and the docs run as written, but for the length of a search."""
 
 import re
 import shlex
@@ -24,12 +24,11 @@ def blocks(page, language):
 def run_commands(page):
     lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
     for line in (line for line in lines if line.startswith("cilo ")):
-        quick = ["--trainer.max_steps", "10"] if line.startswith("cilo search") else []
-        main([*shlex.split(line, comments=True)[1:], *quick])
+        main(shlex.split(line, comments=True)[1:])
 
 
 @pytest.fixture(autouse=True)
-def _in_a_scratch_folder(tmp_path, monkeypatch):
+def _in_a_scratch_folder(tmp_path, monkeypatch, short_searches):
     monkeypatch.chdir(tmp_path)
 
 

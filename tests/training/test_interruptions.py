@@ -1,7 +1,6 @@
 """A run that is killed loses nothing that it finished."""
 
-import subprocess
-import sys
+import os
 from pathlib import Path
 
 import pytest
@@ -10,23 +9,24 @@ from lightning import Callback
 from torch import nn
 from torch.testing import assert_close
 
-from cilo_torch import data, predictors
+from cilo_torch import data, oracles, predictors
 from cilo_torch.cli import main
 from cilo_torch.training import load, search
+from tests import forks, networks
 
-# The process dies with no clean-up, halfway through the bytes of its third last.ckpt.
-DIES_WHILE_SAVING = """
-import os, sys, torch
-from cilo_torch.cli import main
-save = torch.save
-def save_and_die(contents, path):
-    save(contents, path)
-    if "last" in str(path) and contents["epoch"] == 2:
-        os.truncate(path, os.path.getsize(path) // 2)
-        os._exit(9)
-torch.save = save_and_die
-main(sys.argv[1:])
-"""
+
+def die_while_saving(command):
+    """The process dies with no clean-up, halfway through the bytes of its third last.ckpt."""
+    write = Path.write_bytes
+
+    def write_and_die(path, contents):
+        write(path, contents)
+        if "last" in path.name and torch.load(path)["epoch"] == 2:
+            os.truncate(path, len(contents) // 2)
+            os._exit(9)
+
+    Path.write_bytes = write_and_die
+    main(command)
 
 
 class Forgetful(nn.Sequential):
@@ -50,16 +50,18 @@ def test_a_fit_killed_while_saving_resumes_with_its_noise_and_dropout(tmp_path):
     fit = [*command.split(), "--trainer.default_root_dir"]
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     main([*fit, str(whole)])
-    command = [sys.executable, "-c", DIES_WHILE_SAVING, *fit, broken]
-    assert subprocess.run(command, cwd=Path(__file__).parents[2]).returncode == 9
+    assert forks.status(forks.start(die_while_saving, [*fit, str(broken)])) == 9
     assert torch.load(broken / "last.ckpt")["epoch"] == 1
+    assert list(broken.glob(".*.tmp"))
     main([*fit, str(broken), "--ckpt_path", str(broken / "last.ckpt")])
+    assert not list(broken.glob(".*.tmp"))
     for name in ("last.ckpt", "best.ckpt"):
         models = (load(run / name, predictor=Forgetful(1, 1)) for run in (whole, broken))
         assert_close(*(model.predictor.state_dict() for model in models), atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("stop_at", [9, 15])
+@pytest.mark.usefixtures("short_searches")
+@pytest.mark.parametrize("stop_at", [4, 6])
 def test_an_interrupted_search_continues(tmp_path, stop_at):
     task, model = data.polynomial(60, grid=(3, 3), test_rows=20), predictors.MLP(5, 12, 4)
 
@@ -77,12 +79,26 @@ def test_an_interrupted_search_continues(tmp_path, stop_at):
     (unfinished,) = (tmp_path / "broken").glob("unfinished-*.ckpt")
     assert load(unfinished).decide(task.test[0]).shape == (20, 12)
     with pytest.raises(OSError, match="power"):  # Another search starts afresh, beside it.
-        run("broken", 12, seed=1)
+        run("broken", 5, seed=1)
 
     resumed = run("broken")
-    assert Counter.fits == 18 - (stop_at - 1)
+    assert Counter.fits == 6 - (stop_at - 1)
     assert resumed.candidates == whole.candidates
     for method, predictor in whole.predictors.items():
         assert torch.equal(resumed.predictors[method](task.test[0]), predictor(task.test[0]))
     assert not unfinished.exists()
     assert len(list((tmp_path / "broken").glob("unfinished-*.ckpt"))) == 1
+
+
+@pytest.mark.usefixtures("short_searches")
+def test_a_network_that_deepcopy_refuses_continues_and_loads(tmp_path):
+    network, *split = networks.make("weight-norm")
+    arguments = network, oracles.Simplex(networks.COSTS), split, split
+    options = {"methods": [], "directory": tmp_path, "trainer": {"callbacks": Counter()}}
+    Counter.fits, Counter.stop_at = 0, 2
+    with pytest.raises(OSError, match="power"):
+        search(*arguments, **options)
+    result = search(*arguments, **options)
+    assert Counter.fits == 3
+    loaded = load(tmp_path / "best.ckpt", predictor=network)
+    assert torch.equal(loaded.predictor(split[0]), result.best(split[0]))

@@ -2,14 +2,15 @@
 
 import os
 import re
-import subprocess
+import signal
 import sys
 from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
-from lightning import Trainer
+from lightning import Callback, Trainer
+from lightning.pytorch.utilities import rank_zero_only
 from torch import distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
@@ -18,6 +19,7 @@ from torch.utils.data import DataLoader, TensorDataset
 from cilo_torch import data, layers, losses, metrics, predictors
 from cilo_torch.cli import main
 from cilo_torch.training import DecisionData, DecisionModule, SmoothedModule, load
+from tests import forks
 
 LOSSES = {
     "spo+": losses.SPOPlusLoss,
@@ -76,44 +78,59 @@ def free_port():
     return str(distributed.TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False).port)
 
 
+def save_outcomes(rank, port, path):
+    os.environ |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": "2"}
+    os.environ |= dict.fromkeys(["RANK", "LOCAL_RANK"], str(rank))
+    rank_zero_only.rank = rank
+    torch.set_num_threads(1)
+    distributed.init_process_group("gloo")
+    torch.save(outcomes(rank, 2), path)
+    distributed.destroy_process_group()
+
+
 @pytest.mark.filterwarnings("ignore::lightning.fabric.utilities.warnings.PossibleUserWarning")
 def test_losses_gradients_regret_and_fits(tmp_path):
-    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": "2"}
-    workers = [
-        subprocess.Popen(
-            [sys.executable, __file__, tmp_path / f"{rank}.pt"],
-            env=os.environ | shared | dict.fromkeys(["RANK", "LOCAL_RANK"], str(rank)),
-        )
-        for rank in range(2)
-    ]
-    try:
-        alone = outcomes(0, 1)
-        assert [worker.wait(200) for worker in workers] == [0, 0]
-    finally:
-        for worker in workers:
-            worker.kill()
+    alone, port = outcomes(0, 1), free_port()
+    workers = [forks.start(save_outcomes, rank, port, tmp_path / f"{rank}.pt") for rank in range(2)]
+    assert [*map(forks.status, workers)] == [0, 0]
     assert all(parts[0].any() and parts[-1].any() for parts in alone.values())
     for rank in range(2):
         assert_close(torch.load(tmp_path / f"{rank}.pt"), alone, atol=1e-6, rtol=0)
 
 
-def test_the_command_runs_on_two_devices(tmp_path, capsys):
+class Terminate(Callback):
+    def on_train_batch_start(self, trainer, *_):
+        if trainer.global_step == 5 and trainer.is_global_zero:
+            signal.raise_signal(signal.SIGTERM)
+
+
+def as_the_command(words):
+    """Lightning starts the second process from these, as it does for the installed script."""
+    sys.argv = [str(Path(sys.executable).with_name("cilo")), *map(str, words)]
+    sys.modules["__main__"].__spec__ = None
+    os.environ["PYTHONPATH"] = str(Path(__file__).parents[2])
+    main()
+
+
+def test_the_command_runs_on_two_devices_and_stops_at_a_signal(tmp_path, capfd):
     fit = "fit --data.task hinge --data.task_args.rows 101 --data.batch_size 32"
     fit = [*fit.split(), "--trainer.max_epochs", "2", "--trainer.default_root_dir"]
     main([*fit, str(tmp_path / "one")])
-    command = [Path(sys.executable).with_name("cilo"), *fit, tmp_path / "two"]
-    devices = ["--trainer.devices", "2", "--trainer.accelerator", "cpu"]
-    two = subprocess.run([*command, *devices], capture_output=True, text=True, timeout=200)
-    assert two.returncode == 0, two.stderr
     lowest = re.compile(r"Lowest validation regret: .*").findall
-    assert lowest(two.stdout) == lowest(capsys.readouterr().out) != []
-    assert len(list((tmp_path / "two/tensorboard").iterdir())) == 1
+    expected = lowest(capfd.readouterr().out)
+
+    def on_two_devices(*more):
+        words = [*fit, tmp_path / "two", *more, "--trainer.devices", 2, "--trainer.accelerator=cpu"]
+        return forks.status(forks.start(as_the_command, words)), *capfd.readouterr()
+
+    status, _, errors = on_two_devices("--trainer.callbacks", f"{__name__}.Terminate")
+    assert status == 143, errors
+    assert errors.count("stopped by SIGTERM") == 1
+    assert "Traceback" not in errors
+    assert torch.load(tmp_path / "two/last.ckpt")["global_step"] == 6
+    status, printed, errors = on_two_devices("--ckpt_path", tmp_path / "two/last.ckpt")
+    assert status == 0, errors
+    assert lowest(printed) == expected != []
+    assert len(list((tmp_path / "two/tensorboard").iterdir())) == 2
     weights = (load(tmp_path / run / "last.ckpt").predictor.state_dict() for run in ("one", "two"))
     assert_close(*weights)
-
-
-if __name__ == "__main__":
-    torch.set_num_threads(1)
-    distributed.init_process_group("gloo")
-    torch.save(outcomes(distributed.get_rank(), 2), sys.argv[1])
-    distributed.destroy_process_group()
