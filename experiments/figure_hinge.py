@@ -1,5 +1,6 @@
 """Draws docs/hinge.png: where each method's line crosses zero on the hinge task."""
 
+import argparse
 from pathlib import Path
 
 import torch
@@ -28,8 +29,16 @@ def draw(task: data.Task, lines: dict[str, torch.nn.Module], regrets: dict[str, 
     return figure
 
 
-if __name__ == "__main__":
-    task = data.hinge()
-    result = search(predictors.Linear(1, 1), task.oracle, task.train, task.val, test=task.test)
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--output", type=Path, default=Path(__file__).parents[1] / "docs/hinge.png")
+    parser.add_argument("--steps", type=int, default=-1, help="for each candidate")
+    options = parser.parse_args()
+    task, line, trainer = data.hinge(), predictors.Linear(1, 1), {"max_steps": options.steps}
+    result = search(line, task.oracle, task.train, task.val, test=task.test, trainer=trainer)
     regrets = {method: winner.scores["test_regret"] for method, winner in result.winners.items()}
-    draw(task, result.predictors, regrets).savefig(Path(__file__).parents[1] / "docs/hinge.png")
+    draw(task, result.predictors, regrets).savefig(options.output)
+
+
+if __name__ == "__main__":
+    main()

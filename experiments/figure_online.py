@@ -1,5 +1,6 @@
 """Draws docs/online.png: each policy's mean regret against its bound."""
 
+import argparse
 from pathlib import Path
 
 import torch
@@ -31,6 +32,14 @@ def draw() -> Figure:
     return figure
 
 
-if __name__ == "__main__":
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    default = Path(__file__).parents[1] / "docs/online.png"
+    parser.add_argument("--output", type=Path, default=default)
+    options = parser.parse_args()
     torch.manual_seed(0)
-    draw().savefig(Path(__file__).parents[1] / "docs/online.png")
+    draw().savefig(options.output)
+
+
+if __name__ == "__main__":
+    main()

@@ -47,15 +47,17 @@ def peer(task: data.Task, batch_size: int, problem: Any) -> None:
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=16_384, help="PyEPO gets a quarter of them")
+    rows = parser.parse_args().rows
     torch.set_num_threads(1)
-    task = data.polynomial(16_384, test_rows=1)
+    task = data.polynomial(rows, test_rows=1)
     for size in (256, 1024):
         times = race({fit.__name__: partial(fit, task, size) for fit in (plain, lightning)}, 5)
         loop, whole = times.values()
         print(f"Batches of {size}: {loop:.2f} s plain, {whole / loop:.2f} times that in Lightning")
 
-    task = data.polynomial(4096, test_rows=1)
+    task = data.polynomial(rows // 4, test_rows=1)
     problems = peer_models(5, ["GLOP", "Gurobi"])
     fits = {name: partial(peer, task, 256, problem) for name, problem in problems.items()}
     times = race({"ours": partial(lightning, task, 256), **fits}, 3)

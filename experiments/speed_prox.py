@@ -78,16 +78,19 @@ def cvxpy_step(rows: int, solver: str) -> tuple[float, float]:
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    sizes = [1000, 10_000, 100_000]
+    parser.add_argument("--rows", nargs="+", type=int, default=sizes, help="cvxpy gets the first")
+    sizes = parser.parse_args().rows
     peer = np.inf
     for solver in (cp.SCS, cp.CLARABEL, cp.OSQP):
-        seconds, distance = cvxpy_step(1000, solver)
+        seconds, distance = cvxpy_step(sizes[0], solver)
         peer = min(peer, seconds)
         print(f"{solver}, less compiling: {seconds:.2f} s; θ differs by {distance:.1e}", flush=True)
     for tol in _TOLERANCES:
-        ours, _ = warm_step(1000, tol)
+        ours, _ = warm_step(sizes[0], tol)
         print(f"tol={tol:g}: {1e3 * ours:.1f} ms, {peer / ours:.0f} times faster")
-    for rows in (1000, 10_000, 100_000):
+    for rows in sizes:
         # A fresh process has its own peak.
         with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
             seconds, memory = pool.submit(warm_step, rows, _TOLERANCES[0]).result()

@@ -1,0 +1,176 @@
+"""Each script in experiments/ runs, on a tiny case. No test looks at how long anything took."""
+
+import json
+import logging
+import os
+import re
+import subprocess
+import sys
+from contextlib import chdir, nullcontext
+from importlib import import_module
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from matplotlib.image import imread
+
+from cilo_torch.cli import main
+from cilo_torch.training._methods import METHODS
+
+SCRIPTS = Path(__file__).parents[1] / "experiments"
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::lightning.fabric.utilities.warnings.PossibleUserWarning"
+)
+
+
+def run_once(runners, *_):
+    """Stands for `race`. The first runner takes one second, the next two, and so on."""
+    for runner in runners.values():
+        runner()
+    return {name: place + 1.0 for place, name in enumerate(runners)}
+
+
+def in_this_process(*_):
+    def submit(function, *arguments):
+        return SimpleNamespace(result=lambda: function(*arguments))
+
+    return nullcontext(SimpleNamespace(map=map, submit=submit))
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys, caplog):
+    """Runs a command line, with some of the script's globals replaced, and returns its output."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(SCRIPTS)
+    monkeypatch.setattr(os, "sched_setaffinity", lambda *_: None, raising=False)
+    caplog.set_level(logging.WARNING, "cilo_torch")  # It is put back after a script changes it.
+
+    def run(command, **replaced):
+        script = import_module(Path(command.split()[0]).stem)
+        cheaper = {"race": run_once, "ProcessPoolExecutor": in_this_process}
+        replaced |= {name: value for name, value in cheaper.items() if hasattr(script, name)}
+        for name, value in replaced.items():
+            monkeypatch.setattr(script, name, value)
+        monkeypatch.setattr(sys, "argv", command.split())
+        capsys.readouterr()
+        script.main()
+        return capsys.readouterr().out
+
+    return run
+
+
+def cells(table):
+    return [line.strip("| ").split(" | ") for line in table.splitlines() if line.startswith("|")]
+
+
+def is_drawn(path):
+    return imread(path).std() > 0.05
+
+
+def test_every_script_is_run_here():
+    scripts = {path.name for path in SCRIPTS.glob("*.py") if "__main__" in path.read_text("utf-8")}
+    assert scripts == set(re.findall(r'"(\w+\.py)\b', Path(__file__).read_text("utf-8")))
+
+
+def test_a_race_gives_the_seconds_of_one_call(run, monkeypatch):
+    timing, clock = import_module("timing"), [0]
+    monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=lambda: sum(clock)))
+    runners = {"quick": lambda: clock.append(1), "slow": lambda: clock.append(4)}
+    assert timing.race(runners, rounds=3, seconds=10) == {"quick": 1, "slow": 4}
+
+
+@pytest.mark.usefixtures("short_searches")
+def test_the_figures(run):
+    assert "s-cilo" in run("figure_hinge.py --steps 2 --output hinge.png")
+    run("figure_online.py --output online.png", ROUNDS=50, RUNS=2)
+    assert is_drawn("hinge.png")
+    assert is_drawn("online.png")
+
+
+@pytest.mark.usefixtures("short_searches")
+def test_training_from_scratch(run):
+    printed = run("from_scratch.py --seeds 1 --steps 2")
+    regrets = dict(re.findall(r"^(\S+): ([\d.]+)%", printed, re.MULTILINE))
+    assert regrets.keys() == METHODS.keys() - {"s-cilo"}
+    assert all(float(regret) > 0 for regret in regrets.values())
+
+
+@pytest.mark.usefixtures("short_searches")
+def test_the_regret_study_reports_its_runs_and_keeps_them(run):
+    command = "regret.py --quick --tasks hinge --steps 2 --methods mse spo+ cilo --output out"
+    printed = run(command)
+    header, _, row = cells(Path("out/regret.md").read_text("utf-8"))
+    first, second = (json.loads(path.read_text()) for path in Path("out/runs").iterdir())
+    for method in first:
+        assert row[header.index(method)] == f"{(first[method] + second[method]) / 2:.2f}"
+    assert is_drawn("out/regret.png")
+    assert run(command, search=None) == printed
+
+
+def test_the_speed_study_with_its_steps_and_programs(run, monkeypatch):
+    pytest.importorskip("pyepo")
+
+    def check_output(line, cwd):
+        with chdir(cwd):
+            return run(" ".join(line[1:])).encode()
+
+    quick = [
+        "speed_steps.py --sides 3 --back-ends GLOP --rows 4 --figure steps.png",
+        "speed_lp.py --sizes 4 --rows 8 --figure lp.png",
+        "speed_lp.py --cvxpylayers --families grid_flow --sizes 3 --rows 4",
+    ]
+    launcher = SimpleNamespace(check_output=check_output)
+    run("speed.py --quick --output out", QUICK=quick, subprocess=launcher)
+    steps, _, *programs, _, layer = cells(Path("out/speed.md").read_text("utf-8"))
+    assert steps[:2] == ["3×3", "4"]
+    sizes = [["grid_flow", "24"], ["assignment", "16"], ["packing", "4"], ["battery", "12"]]
+    assert [row[:2] for row in programs] == sizes
+    assert {row[4] for row in programs} == {"3.0"}
+    assert float(layer[3]) < 1e-2
+    assert is_drawn("out/lp.png")
+
+
+def test_whole_fits(run):
+    pytest.importorskip("pyepo")
+    printed = run("speed_fit.py --rows 32", EPOCHS=1)
+    assert "Batches of 1024: 1.00 s plain, 2.00 times that in Lightning" in printed
+
+
+def test_the_gpu_benchmark_on_the_cpu(run):
+    rows = cells(run("speed_gpu.py --device cpu --rows 8"))[1:]
+    script = import_module("speed_gpu")
+    assert [row[0] for row in rows] == [*script.ORACLES, *script.LOSSES]
+
+
+def test_online_policies(run):
+    pytest.importorskip("river")
+    rows = cells(run("speed_online.py", ROUNDS=6))
+    assert rows[2:4] == [["river", "6", "1×"], ["simulate, 1,000 runs", "3,000", "500×"]]
+
+
+def test_projections_agree_with_cvxpy(run):
+    printed = run("speed_prox.py --rows 12", _STEPS=1)
+    distances = [*map(float, re.findall(r"θ differs by (\S+)", printed))]
+    assert len(distances) == 3
+    assert max(distances) < 0.05
+    assert "12 rows: " in printed
+
+
+@pytest.mark.usefixtures("short_searches")
+def test_growth_with_rows(run, monkeypatch):
+    def write(line, cwd, check):
+        monkeypatch.setattr(sys, "argv", line[2:])
+        with chdir(cwd):
+            exec(line[2], {})
+
+    def launch(line, cwd, **_):
+        with chdir(cwd):
+            main([*line[1:], "--trainer.max_steps", "1"])
+            made.update(path.name for path in Path().rglob("*"))
+        return subprocess.Popen(["true"])
+
+    made = set()
+    launcher = SimpleNamespace(run=write, Popen=launch, DEVNULL=None)
+    printed = run("speed_rows.py --rows 30 --commands fit predict search", subprocess=launcher)
+    assert re.search(r"^\| 30( \| \d+ s, [\d.]+ GB){3} \|$", printed, re.MULTILINE)
+    assert {"last.ckpt", "decisions.csv", "results.json"} <= made
