@@ -3,7 +3,17 @@
 from importlib import import_module
 from types import ModuleType
 
-__all__ = ["data", "layers", "losses", "metrics", "online", "oracles", "predictors", "training"]
+__all__ = [
+    "data",
+    "inference",
+    "layers",
+    "losses",
+    "metrics",
+    "online",
+    "oracles",
+    "predictors",
+    "training",
+]
 
 
 def __getattr__(name: str) -> ModuleType:

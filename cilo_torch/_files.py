@@ -1,5 +1,6 @@
 """Writing files so that nothing is lost."""
 
+import io
 import logging
 import os
 import re
@@ -7,6 +8,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from typing import Any
+
+import torch
 
 _RUN_FILES = ("best.ckpt", "last.ckpt", "results.json")
 _TEMPORARY = re.compile(r"\.(?P<name>.+)\.(?P<process>\d{1,9})\.tmp")
@@ -46,6 +50,18 @@ def replacing(path: str | Path) -> Iterator[Path]:
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def serialized(contents: dict[str, Any]) -> memoryview:
+    """Writing a file itself, torch would report a full disk as a failed assertion."""
+    buffer = io.BytesIO()
+    torch.save(contents, buffer)
+    return buffer.getbuffer()
+
+
+def save_whole(path: str | Path, contents: dict[str, Any]) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(serialized(contents))
 
 
 def unused_path(folder: Path, stem: str) -> Path:

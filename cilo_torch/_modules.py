@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+import torch
 from torch import Tensor, nn
 
 Module = TypeVar("Module", bound=nn.Module)
@@ -62,3 +63,8 @@ def in_training(network: Module, frozen: Iterable[str]) -> Module:
     for name in frozen:
         parts[name].training = False
     return network
+
+
+def weight_dtype(predictor: nn.Module) -> torch.dtype:
+    dtypes = (p.dtype for p in predictor.parameters() if p.is_floating_point())
+    return next(dtypes, torch.get_default_dtype())

@@ -10,7 +10,7 @@ from lightning.pytorch.utilities import rank_zero_only
 from cilo_torch import oracles
 from cilo_torch._commands.parser import CiloCLI
 from cilo_torch._commands.stopping import Signals, Stopped
-from cilo_torch.training._fitting import quiet_lightning
+from cilo_torch._lightning import quiet_lightning
 
 __all__ = ["main"]
 

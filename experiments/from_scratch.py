@@ -6,13 +6,14 @@ Validation regret picks the setting and the step.
 
 import argparse
 import copy
+from collections.abc import Mapping
 from statistics import fmean
 
 import torch
 from torch import Tensor, nn
 
 from cilo_torch import data, losses, metrics
-from cilo_torch.training._methods import METHODS, Settings
+from cilo_torch.training import METHODS
 
 BATCH = 128
 
@@ -22,7 +23,7 @@ def regret(task: data.Task, model: nn.Module, split: tuple[Tensor, Tensor]) -> f
         return metrics.Regret(task.oracle)(model(split[0]), split[1]).item()
 
 
-def train(task: data.Task, method: str, settings: Settings, steps: int) -> nn.Module:
+def train(task: data.Task, method: str, settings: Mapping[str, float], steps: int) -> nn.Module:
     features, costs = task.train
     best, model = task.oracle(costs), nn.Linear(features.shape[1], task.oracle.dim)
     arguments = {name: value for name, value in settings.items() if name != "rate"}

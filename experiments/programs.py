@@ -11,10 +11,32 @@ from cilo_torch import data
 from cilo_torch.oracles import GridShortestPath
 
 
+class Ranges(NamedTuple):
+    """row_lower ≤ matrix @ w ≤ row_upper and lower ≤ w ≤ upper, which is HiGHS's form."""
+
+    matrix: sparse.csr_array
+    row_lower: NDArray[np.float64]
+    row_upper: NDArray[np.float64]
+    lower: NDArray[np.float64]
+    upper: NDArray[np.float64]
+
+
 class Program(NamedTuple):
     arguments: dict[str, Any]
     costs: NDArray[np.float64]
     maximize: bool = False
+
+    def ranges(self) -> Ranges:
+        given, count = self.arguments, self.costs.shape[1]
+        parts = [sparse.csr_array(given[name]) for name in ("A_ub", "A_eq") if name in given]
+        at_most, equal = given.get("b_ub", []), given.get("b_eq", [])
+        bounds = np.broadcast_to(given.get("bounds", (0, np.inf)), (count, 2))
+        return Ranges(
+            sparse.vstack(parts, format="csr"),
+            np.r_[np.full(len(at_most), -np.inf), equal],
+            np.r_[at_most, equal],
+            *np.array(bounds.T, np.float64, order="C"),
+        )
 
 
 def grid_flow(side: int, rows: int) -> Program:

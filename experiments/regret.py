@@ -17,9 +17,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 from study_tasks import ELECTRICITY, PUBLISHED, STEPS, SYNTHETIC, build, path_name
 
-from cilo_torch._files import replacing
-from cilo_torch.training import search
-from cilo_torch.training._methods import METHODS
+from cilo_torch.training import METHODS, search
 
 COMPARED = ["mse", "spo+", "fenchel-young", "perturbation-gradient", "cilo", "s-cilo"]
 
@@ -54,8 +52,10 @@ def run(options: argparse.Namespace, job: tuple[str, int]) -> dict[str, float]:
         trainer={"accelerator": "cpu", "max_steps": steps},
     )
     regrets = {name: 100 * winner.scores["test_regret"] for name, winner in result.winners.items()}
-    with replacing(path) as temporary:
-        temporary.write_text(json.dumps(regrets))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_suffix(".tmp")  # A run that is cut short leaves no half result.
+    temporary.write_text(json.dumps(regrets))
+    temporary.replace(path)
     return regrets
 
 

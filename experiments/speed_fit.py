@@ -1,19 +1,21 @@
 """A whole Lightning fit against a plain torch loop and against PyEPO, on one thread."""
 
 import argparse
+import logging
+import warnings
 from functools import partial
 from typing import Any
 
 import pyepo
 import torch
 from lightning import Trainer
+from lightning.fabric.utilities.warnings import PossibleUserWarning
 from speed_steps import peer_models
 from timing import race
 from torch.utils.data import DataLoader
 
 from cilo_torch import data, losses
 from cilo_torch.training import DecisionData, DecisionModule
-from cilo_torch.training._fitting import quiet_lightning
 
 EPOCHS = 10
 
@@ -68,5 +70,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with quiet_lightning():
-        main()
+    logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
+    warnings.simplefilter("ignore", PossibleUserWarning)
+    warnings.filterwarnings("ignore", ".*LeafSpec")
+    main()

@@ -19,13 +19,10 @@ from speed_figure import Ratios, draw_ratios
 from timing import race
 
 from cilo_torch.oracles import LinearProgram
-from cilo_torch.oracles._lp.polytope import Polytope
-
-_DEFAULTS = dict.fromkeys(["A_ub", "b_ub", "A_eq", "b_eq", "bounds", "integrality"])
 
 
 def highs_loop(program: Program, hot: bool) -> NDArray[np.float64]:
-    polytope = Polytope.from_scipy(**_DEFAULTS | program.arguments)
+    polytope = program.ranges()
     matrix, count = polytope.matrix, len(polytope.lower)
     highs = highspy.Highs()
     for name, value in (("output_flag", False), ("presolve", "off")):
@@ -73,7 +70,7 @@ def compare(name: str, program: Program, rounds: int) -> float:
 
 def compare_cvxpylayers(name: str, program: Program, rounds: int) -> float:
     oracle = LinearProgram(**program.arguments, maximize=program.maximize)
-    polytope = Polytope.from_scipy(**_DEFAULTS | program.arguments)
+    polytope = program.ranges()
     decision, price = cp.Variable(oracle.dim), cp.Parameter(oracle.dim)
     activity = cp.hstack([decision, polytope.matrix @ decision])
     lower, upper = (

@@ -41,7 +41,7 @@ def warm_step(rows: int, tol: float) -> tuple[float, float]:
     """The mean seconds a step of gradient descent, after the first, and the peak memory."""
     task, model, loss = prepare(rows, tol)
     best, seconds = task.oracle(task.train[1]), []
-    optimizer = torch.optim.SGD(model.parameters(), lr=loss._smoothing)
+    optimizer = torch.optim.SGD(model.parameters(), lr=loss.get_extra_state()["smoothing"])
     for _ in range(_STEPS + 1):
         began = time.perf_counter()
         optimizer.zero_grad()
@@ -62,8 +62,8 @@ def cvxpy_step(rows: int, solver: str) -> tuple[float, float]:
         incidence[arc, [tail, head]] = 1, -1
     inputs = model.inputs(features).numpy()  # type: ignore[operator]
     flows = cp.Variable((rows, oracle.dim), nonneg=True)
-    weight = loss._smoothing * model.cost_scale.item() / rows  # type: ignore[operator]
-    shifted = (flows - loss._origin.numpy()[None]) * weight
+    weight = loss.get_extra_state()["smoothing"] * model.cost_scale.item() / rows  # type: ignore[operator]
+    shifted = (flows - loss.get_extra_state()["origin"].numpy()[None]) * weight
     point = nn.utils.parameters_to_vector(model.parameters()).detach().numpy()
     theta = point + cp.hstack([cp.vec(shifted.T @ inputs, "C"), cp.sum(shifted, 0)])
     paths = flows @ incidence == np.tile(np.eye(25)[0] - np.eye(25)[-1], (rows, 1))

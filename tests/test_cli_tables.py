@@ -12,7 +12,7 @@ import torch
 from cilo_torch._commands.source import Source
 from cilo_torch.cli import main
 from cilo_torch.data import read_table
-from cilo_torch.training import _checkpoint, load
+from cilo_torch.inference import Checkpoint, load
 
 FIT = (
     "fit --data.path t.csv --data.features [sky,wind] --data.costs cost* --data.split ordered "
@@ -112,7 +112,7 @@ def test_seconds_since_1970_keep_their_differences_from_training_to_deciding():
         assert model.decide(table.features).tolist() == [choice]
 
     Path("new.csv").write_text("when\nNA\n")
-    stored = _checkpoint.read("o/best.ckpt")["data"]
+    stored = Checkpoint("o/best.ckpt").description
     imputed, *_ = Source(path="new.csv", features="when", impute=True).for_prediction(stored)
     assert imputed.item() == start + 13.5  # The mean of the 28 training rows.
     # Checkpoints from when every table was float32 hold the hash of the rounded numbers.

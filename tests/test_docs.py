@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,9 @@ def test_python_examples(page, capsys):
         regrets = re.findall(r"^tensor\(([\d.e-]+)", capsys.readouterr().out, re.MULTILINE)
         assert regrets
         assert max(map(float, regrets)) < 0.008  # SPO+ reaches about 0.011.
+    if page.name == "extending.md":
+        printed = "".join(capsys.readouterr().out.split())
+        assert printed.startswith("tensor([[0.,2.,0.],[7.,0.,0.]])tensor(46.5000)")
     if page.name == "losses.md":
         before, after = map(float, re.findall(r"([\d.]+)%", capsys.readouterr().out))
         assert after < min(1, before / 10)
@@ -47,6 +51,35 @@ def test_python_examples(page, capsys):
 def test_losses_page_commands():
     run_commands(ROOT / "docs/losses.md")
     assert "fenchel-young" in Path("runs/planted/results.json").read_text()
+
+
+def test_each_extension_is_short_and_public():
+    for example in blocks(ROOT / "docs/extending.md", "python"):
+        assert len(example.splitlines()) < 15
+        assert not re.search(r"\b_[a-z]", example)
+
+
+def test_extensions_work_by_import_path(monkeypatch, capsys):
+    page = ROOT / "docs/extending.md"
+    Path("mine.py").write_text("\n".join(blocks(page, "python")).partition("x, demand =")[0])
+    monkeypatch.syspath_prepend(Path.cwd())
+    rows = (
+        f"{n % 3 == 0:d},{n % 3 == 1:d},{n % 3 + 1},{(n + 2) % 3 + 1},{(n + 1) % 3 + 1}\n"
+        for n in range(30)
+    )
+    Path("t.csv").write_text("x1,x2,c1,c2,c3\n" + "".join(rows))
+    try:
+        run_commands(page)
+        with pytest.raises(SystemExit):
+            main(["search", "--methods", "[mine.Margin]"])
+    finally:
+        sys.modules.pop("mine", None)
+    printed = capsys.readouterr()
+    assert "mine.Margin must be a training.Method" in printed.err
+    assert re.search(r"^[ *] margin ", printed.out, re.MULTILINE)
+    assert list(Path("runs/t/tensorboard").glob("fit-Linear-Margin-*"))
+    decisions = [line.split(",")[1:4] for line in Path("decisions.csv").read_text().split()[1:]]
+    assert [row.index("1") for row in decisions] == [0, 1, 2] * 10
 
 
 def test_readme_commands(prices):

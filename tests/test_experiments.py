@@ -15,7 +15,7 @@ import pytest
 from matplotlib.image import imread
 
 from cilo_torch.cli import main
-from cilo_torch.training._methods import METHODS
+from cilo_torch.training import METHODS
 
 SCRIPTS = Path(__file__).parents[1] / "experiments"
 pytestmark = pytest.mark.filterwarnings(

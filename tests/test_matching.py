@@ -5,14 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from torch import nn
 
-from cilo_torch._commands.components import pair_costs
-from cilo_torch._commands.matching import match
 from cilo_torch.cli import main
-from cilo_torch.oracles import from_file
+from cilo_torch.oracles import describe, from_file, match_costs
 from cilo_torch.oracles._cost_map import predicted_names
-from cilo_torch.training._checkpoint import pack
+from cilo_torch.oracles._matching import match
 
 MODELS = Path(__file__).parent / "oracles/models"
 
@@ -78,9 +75,10 @@ def test_another_file_with_the_same_variables_keeps_the_match(tmp_path):
     for terms in ("bus + bike", "bike + bus"):
         (tmp_path / "p.lp").write_text(f"min\n {terms}\nst\n {terms} = 1\nend")
         oracles.append(from_file(tmp_path / "p.lp"))
-    (entry,) = pack(nn.Linear(1, 2), oracles[0], {}).values()
-    pair_costs(oracles[1], ["red", "blue"], entry["oracle"])
-    assert predicted_names(oracles[1]) == ["bus", "bike"]
+    matched, words = match_costs(oracles[1], ["red", "blue"], describe(oracles[0]))
+    assert words.endswith("as in training: red -> bus, blue -> bike")
+    assert predicted_names(matched) == ["bus", "bike"]
+    assert predicted_names(oracles[1]) == ["bike", "bus"]
 
 
 def test_a_table_trains_and_decides_for_a_file_with_a_helper(tmp_path, monkeypatch, capsys):

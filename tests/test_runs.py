@@ -20,7 +20,7 @@ from cilo_torch import data, metrics
 from cilo_torch._commands import progress
 from cilo_torch._files import replacing
 from cilo_torch.cli import main
-from cilo_torch.training import _checkpoint, load
+from cilo_torch.inference import load, save
 
 TASK = """--data.task polynomial --data.task_args {"rows":48,"test_rows":8} --data.batch_size 12"""
 FIT = f"fit {TASK} --model.loss FenchelYoungLoss --trainer.max_epochs 3"
@@ -258,7 +258,7 @@ def test_predict_uses_the_precision(precision):
 
 def test_predict_gives_a_predictor_without_scaling_its_own_precision():
     task, line = data.polynomial(rows=48, test_rows=8), nn.Linear(5, 40)
-    _checkpoint.save("bare.ckpt", line, task.oracle, {})
+    save("bare.ckpt", line, task.oracle, {})
     cilo(f"predict --ckpt_path bare.ckpt {TASK} --trainer.precision 64-true")
     assert_close(predicted_objectives(), task.oracle.value(line(task.test[0])))
 

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import pkgutil
 from pydoc import locate
 from typing import Any
 
@@ -10,22 +11,13 @@ from lightning.pytorch.cli import LightningArgumentParser
 from lightning.pytorch.utilities import rank_zero_only
 from torch import Tensor, nn
 
-from cilo_torch._commands.matching import match
-from cilo_torch.losses import CILOLoss, DecisionLoss, Loss
-from cilo_torch.losses._smoothed import ProximalLoss
-from cilo_torch.oracles import Oracle
-from cilo_torch.oracles._cost_map import (
-    choose_costs,
-    drop_helper_costs,
-    predicted_names,
-    stored_names,
-)
-from cilo_torch.predictors import Linear, SharedLinear, _Predictor
-from cilo_torch.training._scaling import Scaled
+from cilo_torch.losses import CILOLoss, DecisionLoss, Loss, ProximalLoss
+from cilo_torch.oracles import Oracle, match_costs
+from cilo_torch.predictors import Linear, Predictor, Scaled, SharedLinear
+from cilo_torch.training import METHODS, Method
 
 _DEFAULT_FRACTION = 0.9
 _DEFAULT_SLACK = 0.7
-_PAIRS_SHOWN = 24
 
 
 def add_arguments(parser: LightningArgumentParser) -> None:
@@ -33,7 +25,7 @@ def add_arguments(parser: LightningArgumentParser) -> None:
         (
             "predictor",
             # Ours come first, so that "Linear" is not taken for torch's.
-            (_Predictor, nn.Module),
+            (Predictor, nn.Module),
             {"in_features", "out_features"},
             "Linear, SharedLinear, MLP, or the import path of any nn.Module. Linear by default, "
             "and SharedLinear with a bias for a table with group_by.",
@@ -96,44 +88,37 @@ def build_scaled_predictor(config: Namespace | None, features: Tensor, costs: Te
     return model
 
 
-def build_oracle(config: Namespace | None, dim: int, default: Oracle | None) -> Oracle:
+def build_oracle(
+    config: Namespace | None,
+    dim: int,
+    columns: list[str] | None,
+    default: Oracle | None = None,
+    earlier: dict[str, Any] | None = None,
+) -> Oracle:
+    """The oracle, with each of a table's cost `columns` given to its variable."""
     oracle = default if config is None else _build(config, dim=dim)
     if oracle is None:
         raise ValueError(
             "say which problem to decide, as in --model.oracle TopK --model.oracle.k 3 "
             "--model.oracle.maximize false"
         )
-    drop_helper_costs(oracle, dim)
-    if oracle.dim != dim:
-        message = f"the oracle takes {oracle.dim} costs, but an instance has {dim}"
-        if names := predicted_names(oracle):
-            message += (
-                f". Its costs are those of {', '.join(names)[:300]}; for a file, "
-                "--model.oracle.predicted says which variables' costs the table holds"
-            )
-        raise ValueError(message)
+    oracle, match = match_costs(oracle, columns or dim, earlier)
+    if match:
+        rank_zero_only(print)(match)
     return oracle
 
 
-def pair_costs(oracle: Oracle, columns: list[str], stored: dict[str, Any] | None = None) -> None:
-    """Give each of a table's costs to its variable, and print the match.
-
-    Where the oracle replaces a `stored` one that has the same variables, the match stays.
-    """
-    names = predicted_names(oracle)
-    if names is None or oracle._naming is None or not columns:
-        return
-    earlier = stored and stored_names(stored)
-    if earlier and sorted(earlier) == sorted(names):
-        places = {name: place for place, name in enumerate(names)}
-        order, basis = [places[name] for name in earlier], "as in training"
-    else:
-        order, basis = match(columns, names, oracle._naming.in_file_order)
-    choose_costs(oracle, order)
-    pairs = [f"{column} -> {names[place]}" for column, place in zip(columns, order, strict=True)]
-    if len(pairs) > _PAIRS_SHOWN:
-        pairs[_PAIRS_SHOWN - 2 : -1] = ["..."]
-    rank_zero_only(print)(f"Costs go to variables {basis}: {', '.join(pairs)}")
+def find_method(name: str) -> str | Method:
+    """A user's method by its import path. `search` checks any other name."""
+    if name in METHODS or "." not in name:
+        return name
+    try:
+        method = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ValueError(f"the method {name} cannot be imported: {error}") from error
+    if not isinstance(method, Method):
+        raise ValueError(f"{name} must be a training.Method, but it is a {type(method).__name__}")
+    return method
 
 
 def build_loss(config: Namespace | None, oracle: Oracle, start_regret: float) -> Loss:

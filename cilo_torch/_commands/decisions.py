@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from cilo_torch._files import replacing
-from cilo_torch.oracles import ShortestPath
-from cilo_torch.training import DecisionModel
+from cilo_torch.inference import DecisionModel
+from cilo_torch.oracles import variable_names
 
 _ROWS_AT_ONCE = 8192
 _FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?$)[=+\-@\t\r]")
@@ -25,11 +25,12 @@ def write_decisions(
     item_names: list[str] | None,
 ) -> None:
     """One row for each instance: its key, its decisions, and their predicted objective."""
-    header = [*key_names, *_decision_names(model, item_names), "predicted_objective"]
+    names, places = zip(*variable_names(model.oracle, item_names), strict=True)
+    header = [*key_names, *names, "predicted_objective"]
     with replacing(path) as temporary, temporary.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(map(_as_text, header))
-        for key, numbers in zip(keys, _decide(model, features), strict=True):
+        for key, numbers in zip(keys, _decide(model, features, list(places)), strict=True):
             writer.writerow([*map(_as_text, key), *numbers])
 
 
@@ -38,21 +39,8 @@ def _as_text(cell: str) -> str:
     return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
-def _decision_names(model: DecisionModel, item_names: list[str] | None) -> list[str]:
-    oracle = model.oracle
-    if oracle._naming is not None:
-        return oracle._naming.labels()
-    if item_names and oracle._cost_map is None:
-        labels = item_names
-    elif isinstance(oracle, ShortestPath):
-        labels = [f"{tail}->{head}" for tail, head in oracle.edges]
-    else:
-        labels = [str(index) for index in range(oracle._variable_count)]
-    return [f"decision[{label}]" for label in labels]
-
-
 @torch.no_grad()
-def _decide(model: DecisionModel, features: Tensor) -> Iterator[list[str]]:
+def _decide(model: DecisionModel, features: Tensor, places: list[int]) -> Iterator[list[str]]:
     oracle = model.oracle
     predicted = torch.cat([model.predictor(batch) for batch in features.split(_ROWS_AT_ONCE)])
     # In float64 a decision at a bound such as 0.1 is written as that bound.
@@ -62,7 +50,6 @@ def _decide(model: DecisionModel, features: Tensor) -> Iterator[list[str]]:
     for lifted in whole.split(_ROWS_AT_ONCE):
         variables = problem.variables(lifted)
         objectives = problem.sign * (lifted * problem.from_variables(variables)).sum(-1)
-        if oracle._naming is not None:
-            variables = oracle._naming.entries(variables)
+        variables = torch.nn.functional.pad(variables, (0, 1))[:, places]  # Place −1 is a zero.
         for row, objective in zip(variables.tolist(), objectives.tolist(), strict=True):
             yield [*(f"{value + 0.0:.15g}" for value in row), f"{objective + 0.0:.7g}"]

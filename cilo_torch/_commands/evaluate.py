@@ -14,10 +14,12 @@ from torch import Tensor
 from cilo_torch._commands import components
 from cilo_torch._commands.decisions import write_decisions
 from cilo_torch._commands.source import Source
+from cilo_torch._modules import weight_dtype
+from cilo_torch.inference import Checkpoint, DecisionModel
 from cilo_torch.losses import MSELoss
 from cilo_torch.oracles import Oracle
-from cilo_torch.training import DecisionData, DecisionModel, DecisionModule, _checkpoint
-from cilo_torch.training._precision import features_for
+from cilo_torch.predictors import Scaled
+from cilo_torch.training import DecisionData, DecisionModule
 
 _DTYPES = {
     "64-true": torch.float64,
@@ -40,32 +42,28 @@ def build_trainer(**options: Any) -> Trainer:
 
 
 def rebuild(
-    stored: dict[str, Any],
-    path: str,
-    model: Namespace,
-    features: Tensor,
-    oracle: Oracle | None = None,
+    stored: Checkpoint, model: Namespace, features: Tensor, oracle: Oracle | None = None
 ) -> DecisionModel:
     """The checkpoint's model, with the config's oracle if it has one, and the user's own class."""
     predictor = None
-    dim = stored["oracle"]["dim"]
-    if stored["predictor"]["arguments"] is None and model.predictor is not None:
+    dim = stored.oracle["dim"]
+    if stored.predictor["arguments"] is None and model.predictor is not None:
         predictor, _ = components.build_predictor(model.predictor, features, dim)
     if oracle is None and model.oracle is not None:
-        oracle = components.build_oracle(model.oracle, dim, None)
-        components.pair_costs(oracle, stored["data"].get("item_names") or [], stored["oracle"])
-    return _checkpoint.unpack(stored, path, predictor, oracle)
+        columns = stored.description.get("item_names")
+        oracle = components.build_oracle(model.oracle, dim, columns, earlier=stored.oracle)
+    return stored.build(predictor=predictor, oracle=oracle)
 
 
 class Trained:
-    def __init__(self, stored: dict[str, Any], path: str, model: Namespace, source: Source) -> None:
-        self.stored, self.path, self.model, self.source = stored, path, model, source
-        if not (stored["data"] or source.path or source.task):
-            raise ValueError(f"{path} does not say what it was trained on; give --data.path")
+    def __init__(self, stored: Checkpoint, model: Namespace, source: Source) -> None:
+        self.stored, self.model, self.source = stored, model, source
+        if not (stored.description or source.path or source.task):
+            raise ValueError(f"{stored.path} does not say what it was trained on; give --data.path")
 
     def score(self, split: str, options: dict[str, Any]) -> None:
-        features, costs = self.source.for_evaluation(split, self.stored["data"])
-        model = rebuild(self.stored, self.path, self.model, features)
+        features, costs = self.source.for_evaluation(split, self.stored.description)
+        model = rebuild(self.stored, self.model, features)
         module = DecisionModule(model.predictor, MSELoss(model.oracle))
         data = DecisionData(model.oracle, **{split: (features, costs)})  # type: ignore[arg-type]
         bare = {"logger": False, "enable_progress_bar": _has_bar(options)}
@@ -73,16 +71,19 @@ class Trained:
         (trainer.validate if split == "val" else trainer.test)(module, data)
 
     def predict(self, output: Path, options: dict[str, Any]) -> None:
-        for name, used in (("checkpoint", self.path), ("table", self.source.path)):
+        for name, used in (("checkpoint", self.stored.path), ("table", self.source.path)):
             if used is not None and output.resolve() == Path(used).resolve():
                 raise ValueError(f"--output {output} would overwrite the {name}")
         if output.suffix.lower() in (".parquet", ".npz", ".xlsx", ".tsv", ".json"):
             raise ValueError(f"decisions are written as CSV, so name {output} .csv")
-        features, key_names, keys = self.source.for_prediction(self.stored["data"])
-        model = rebuild(self.stored, self.path, self.model, features)
-        item_names = self.stored["data"].get("item_names")
+        features, key_names, keys = self.source.for_prediction(self.stored.description)
+        model = rebuild(self.stored, self.model, features)
+        item_names = self.stored.description.get("item_names")
         with _predicting(model, options) as device:
-            features = features_for(model.predictor, features.to(device))
+            features = features.to(device)
+            # `Scaled` narrows its features itself, after centring.
+            if features.is_floating_point() and not isinstance(model.predictor, Scaled):
+                features = features.to(weight_dtype(model.predictor))
             write_decisions(output, model, features, key_names, keys, item_names)
         print(f"Wrote decisions for {len(keys)} instances to {output}")
 

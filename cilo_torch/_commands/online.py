@@ -14,12 +14,12 @@ from cilo_torch._checks import whole_number
 from cilo_torch._commands.evaluate import rebuild
 from cilo_torch._commands.source import Source
 from cilo_torch._files import unused_path
+from cilo_torch._lightning import run_logger
 from cilo_torch.data import read_table
-from cilo_torch.online._selector import objectives
-from cilo_torch.online._simulate import Rewards
-from cilo_torch.training import _checkpoint, _tensorboard
+from cilo_torch.inference import Checkpoint, DecisionModel
 
 PolicyName = Literal["Hedge", "EXP3", "EXP3IX", "FollowTheLeader", "Halving", "WeightedMajority"]
+Rewards = Tensor | online.Stochastic | online.Switching | online.LowerBound | online.Adaptive
 _ACTIONS, _HORIZON = 10, 10_000
 
 
@@ -88,7 +88,7 @@ class Online:
         self._report(contest, results)
         logs = unused_path(folder / "tensorboard", "online")
         for name, result in results.items():
-            _tensorboard.log_simulation(logs / name, result)
+            _log_simulation(logs / name, result)
         (logs / "config.yaml").write_text(config_text, encoding="utf-8")
         print(f"See the curves with: tensorboard --logdir {logs.parent}")
 
@@ -141,23 +141,22 @@ class Online:
         columns: list[Tensor] = []
         problems: list[tuple[Tensor, bool]] = []
         for path in paths:
-            stored = _checkpoint.read(path)
-            settings = stored["data"].get("settings", {})
+            stored = Checkpoint(path)
+            settings = stored.description.get("settings", {})
             if source.path or source.task:
                 settings = settings | {"path": None, "task": None}
             elif not settings:
                 raise ValueError(f"{path} does not say what it was trained on; give --data.path")
             own = Source(**settings | given | {"seed": settings.get("seed", source.seed)})
-            features, costs = own.for_evaluation("test", stored["data"], whole=True)
-            trained = rebuild(stored, path, model, features)
+            features, costs = own.for_evaluation("test", stored.description, whole=True)
+            trained = rebuild(stored, model, features)
             problems.append((costs, trained.oracle.maximize))
             if not torch.equal(costs, problems[0][0]) or problems[-1][1] != problems[0][1]:
                 raise ValueError(
                     f"{path} and {paths[0]} do not decide the same instances in the same sense; "
                     "replay a table that neither was trained on, with the same cost columns"
                 )
-            with torch.no_grad():
-                columns.append(objectives(trained.oracle, trained.predictor(features), costs))
+            columns.append(_objectives(trained, features, costs))
         sign = 1 if problems[0][1] else -1
         rewards = sign * torch.stack(columns, 1)
         low, high = rewards.min().item(), rewards.max().item()
@@ -181,3 +180,22 @@ class Online:
         if isinstance(contest.rewards, Tensor):
             for action, total in zip(contest.actions, result.action_rewards.T, strict=True):
                 print(f"{action:<{width}}  {a_round(total)}")
+
+
+@torch.no_grad()
+def _objectives(model: DecisionModel, features: Tensor, costs: Tensor) -> Tensor:
+    """The true objective of each of the model's decisions, known costs included."""
+    problem = model.oracle.bind()
+    predicted, true = problem.lift_pair(model.predictor(features).double(), costs)
+    return problem.sign * (true * problem.minimize(predicted)).sum(-1)
+
+
+def _log_simulation(folder: Path, result: online.Simulation) -> None:
+    """Log the mean regret and its bound, with a chart that shows the two together."""
+    logger = run_logger(folder)
+    curves = {"online/regret": result.regret_curve, "online/bound": result.bound_curve}
+    logger.experiment.add_custom_scalars_multilinechart([*curves], "online", "regret and bound")
+    for point, rounds in enumerate(result.rounds.tolist()):
+        means = {tag: curve[point].mean().item() for tag, curve in curves.items()}
+        logger.log_metrics({tag: mean for tag, mean in means.items() if mean < math.inf}, rounds)
+    logger.finalize("success")

@@ -18,9 +18,9 @@ from cilo_torch._commands.online import Online
 from cilo_torch._commands.source import Source
 from cilo_torch._commands.stopping import Signals
 from cilo_torch._commands.trainer_settings import used_settings
-from cilo_torch.training import _checkpoint
-from cilo_torch.training._methods import DEFAULT_METHODS
-from cilo_torch.training._options import default_accelerator
+from cilo_torch._lightning import default_accelerator
+from cilo_torch.inference import Checkpoint
+from cilo_torch.training import DEFAULT_METHODS
 
 _COMMANDS = ("search", "fit", "validate", "test", "predict", "online")
 
@@ -37,7 +37,7 @@ class _Commands(Trainer):
         Args:
             methods: The methods to compare. Least squares always runs. There are also
                 fenchel-young, perturbation-gradient, perturbed, blackbox, implicit-mle, identity
-                and regularized.
+                and regularized. Your own training.Method goes by its import path.
         """
 
     def fit(self, ckpt_path: str | None = None) -> None:  # type: ignore[override]
@@ -116,8 +116,8 @@ class CiloCLI(LightningCLI):
         if given.get("ckpt_path") is None:
             return
         # How the model's data was read is the default for reading more.
-        self.stored = _checkpoint.read(given.ckpt_path)
-        settings = dict(self.stored["data"].get("settings", {}))
+        self.stored = Checkpoint(given.ckpt_path)
+        settings = dict(self.stored.description.get("settings", {}))
         if given.data.task is not None:
             settings = settings if given.data.task == settings.get("task") else {}
         elif given.data.path is not None:
@@ -174,7 +174,7 @@ class CiloCLI(LightningCLI):
             with naming_log_failures(folder / "tensorboard"):
                 contest.run(model, self.source, folder, self.config_text)
             return
-        trained = evaluate.Trained(self.stored, settings.ckpt_path, model, self.source)
+        trained = evaluate.Trained(self.stored, model, self.source)
         if subcommand == "predict":
             trained.predict(Path(settings.output), self.given_options)
         else:

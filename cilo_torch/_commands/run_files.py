@@ -11,8 +11,9 @@ from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins import CheckpointIO, TorchCheckpointIO
 
-from cilo_torch._files import replacing, set_aside_earlier_run, writing
-from cilo_torch.training import _archive
+from cilo_torch._files import replacing, serialized, set_aside_earlier_run, writing
+from cilo_torch.inference import Checkpoint
+from cilo_torch.training import DecisionModule
 
 
 class Resumed(NamedTuple):
@@ -70,9 +71,40 @@ class RunFiles(Callback):
             set_aside_earlier_run(self.folder, [name for name in holds if not holds[name]])
 
 
+def require_resumable(path: str | Path, module: DecisionModule) -> None:
+    checkpoint = Checkpoint(path)
+    contents = checkpoint.contents
+    if "optimizer_states" not in contents:
+        raise ValueError(
+            f"{path} holds a model but no training state, so it cannot be resumed; "
+            "train it further with --model.start_from"
+        )
+    stored, present = (
+        {name: getattr(entry, "shape", None) for name, entry in state.items()}
+        for state in (contents["state_dict"], module.state_dict())
+    )
+    if stored != present:
+        raise ValueError(f"{path} is from another model; resume it with the config that made it")
+    loss = type(module.loss).__name__
+    was = _origin(checkpoint.description) | {"loss": contents.get("loss", loss)}
+    for name, value in (_origin(module.data_description) | {"loss": loss}).items():
+        if checkpoint.description and was[name] != value:
+            raise ValueError(
+                f"{path} was trained with another {name}; resume it with the config that made it, "
+                "or train it further with --model.start_from"
+            )
+
+
+def _origin(data: dict[str, Any]) -> dict[str, Any]:
+    """What decides the training and validation rows."""
+    names = ("task", "task_args", "split", "val_fraction", "test_fraction", "seed")
+    settings = data.get("settings", {})
+    return {"table": data.get("fingerprint")} | {name: settings.get(name) for name in names}
+
+
 def was_validated(path: Path) -> bool:
     """Whether the run that wrote this checkpoint had chosen a best model by then."""
-    states = _archive.read(path).get("callbacks", {}).values()
+    states = Checkpoint(path).contents.get("callbacks", {}).values()
     return any(state.get("best_model_score") is not None for state in states)
 
 
@@ -110,7 +142,7 @@ class _WholeFiles(CheckpointIO):
             return
         # Lightning writes to the system's temporary folder, from where a move may be cut short.
         with replacing(path) as temporary:
-            temporary.write_bytes(_archive.serialized(checkpoint))
+            temporary.write_bytes(serialized(checkpoint))
             if ours:
                 self.files.make_room()
 

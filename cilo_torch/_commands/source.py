@@ -10,10 +10,12 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from cilo_torch import data
+from cilo_torch._names import fold
 from cilo_torch.data import Table, read_table
-from cilo_torch.data._header import fold
-from cilo_torch.data._tasks import TASKS, Split
 from cilo_torch.oracles import Oracle
+
+Split = tuple[Tensor, Tensor]
 
 _log = logging.getLogger("cilo_torch")
 
@@ -138,10 +140,11 @@ class Source:
 
     def _draw_task(self) -> Dataset:
         name = self.task or "planted"
-        known = list(inspect.signature(TASKS[name]).parameters)
+        draw = getattr(data, name)
+        known = list(inspect.signature(draw).parameters)
         for argument in self.task_args.keys() - known:
             raise ValueError(f"the {name} task has no argument {argument!r}; it has {known}")
-        task = TASKS[name](**{"seed": self.seed, **self.task_args})
+        task = draw(**{"seed": self.seed, **self.task_args})
         splits = {"train": task.train, "val": task.val, "test": task.test}
         return Dataset(name, splits, {"settings": asdict(self)}, task.oracle)
 

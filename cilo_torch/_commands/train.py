@@ -13,29 +13,21 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.utilities import rank_zero_only
 from torch import nn
 
+from cilo_torch._checks import positive_number
 from cilo_torch._commands import components
 from cilo_torch._commands.evaluate import build_trainer, rebuild
 from cilo_torch._commands.progress import progress_display
-from cilo_torch._commands.run_files import Resumed, RunFiles, was_validated
+from cilo_torch._commands.run_files import Resumed, RunFiles, require_resumable, was_validated
 from cilo_torch._commands.source import Source
 from cilo_torch._commands.stopping import Signals, StoppableData, StopTogether
 from cilo_torch._files import replacing, unused_path
+from cilo_torch._lightning import log_settings, run_logger
 from cilo_torch._modules import frozen_parts, in_training
-from cilo_torch.losses._smoothed import ProximalLoss
-from cilo_torch.training import (
-    DecisionData,
-    DecisionModule,
-    SmoothedModule,
-    _checkpoint,
-    _tensorboard,
-)
-from cilo_torch.training._fitting import score, weight_size
-from cilo_torch.training._least_squares import fit_least_squares, has_closed_form
-from cilo_torch.training._scaling import Scaled
-from cilo_torch.training._search import run_search
+from cilo_torch.inference import Checkpoint
+from cilo_torch.predictors import Scaled
+from cilo_torch.training import DecisionData, DecisionModule, module_for, run_search
 
 _EPOCHS = 50
-_RELATIVE_RATE = 0.05
 
 # Under DDP every process runs the command.
 say = rank_zero_only(print)
@@ -52,14 +44,14 @@ class Run:
     ) -> None:
         self.signals = signals
         self.model, self.options, self.config_text = model, dict(options), config_text
-        self.start = None if model.start_from is None else _checkpoint.read(model.start_from)
-        self.dataset = source.for_training(self.start["data"] if self.start else {})
+        self.start = None if model.start_from is None else Checkpoint(model.start_from)
+        self.dataset = source.for_training(self.start.description if self.start else {})
         splits = self.dataset.splits
         self.features, self.costs = splits["train"]
+        columns = self.dataset.description.get("item_names")
         self.oracle = components.build_oracle(
-            model.oracle, self.costs.shape[1], self.dataset.oracle
+            model.oracle, self.costs.shape[1], columns, self.dataset.oracle
         )
-        components.pair_costs(self.oracle, self.dataset.description.get("item_names") or [])
         self.data = DecisionData(
             self.oracle,
             *map(splits.get, ("train", "val", "test")),
@@ -77,6 +69,7 @@ class Run:
                 logging.getLogger("cilo_torch").warning(
                     "search ignores model.%s, which is for fit", name
                 )
+        chosen = [*map(components.find_method, methods)]
         predictor = self._new_predictor()
         logs = self._log_folder("search")
         self.signals.advice = "; repeat the command to continue after the finished candidates"
@@ -87,14 +80,13 @@ class Run:
         progress = self.options.pop("enable_progress_bar", True)
         result = run_search(
             predictor,
-            self.oracle,
             self.data,
-            methods,
-            self.folder,
-            logs if logger else None,
-            progress,
-            self.options,
-            self.dataset.description,
+            chosen,
+            directory=self.folder,
+            logs=logs if logger else None,
+            progress=progress,
+            trainer=self.options,
+            description=self.dataset.description,
         )
         print(result)
         self._say_where("best.ckpt and results.json")
@@ -102,14 +94,14 @@ class Run:
     def fit(self, ckpt_path: str | None) -> None:
         predictor = self._starting_predictor()
         module = self._module(predictor)
-        module._data_description = self.dataset.description
+        module.data_description = self.dataset.description
         files = RunFiles(
             self.folder, None if ckpt_path is None else self._resumed(ckpt_path, module)
         )
 
         inner = predictor.predictor if isinstance(predictor, Scaled) else predictor
         names = {"predictor": type(inner).__name__, "loss": type(module.loss).__name__}
-        logger = _tensorboard.run_logger(self._log_folder("-".join(["fit", *names.values()])))
+        logger = run_logger(self._log_folder("-".join(["fit", *names.values()])))
         trainer = self._trainer(logger, files)
         data = StoppableData(self.data, self.signals, files.save_last)
         try:
@@ -131,7 +123,7 @@ class Run:
         if isinstance(trainer.logger, TensorBoardLogger):
             settings = {"learning_rate": module.learning_rate, "batch_size": self.data.batch_size}
             arguments = components.arguments(self.model.loss) if self.model.loss else {}
-            _tensorboard.log_settings(trainer.logger, names | settings | arguments, regret)
+            log_settings(trainer.logger, names | settings | arguments, regret)
         # Where every best objective is zero, regret has nothing to be a percentage of.
         shown = (
             f"{regret:.3%}" if math.isfinite(regret) else f"{scores['val_mean_regret']:.4g} a row"
@@ -141,11 +133,11 @@ class Run:
 
     def _resumed(self, ckpt_path: str, module: DecisionModule) -> Resumed:
         """Scores the run's best.ckpt afresh, since it may have been moved, replaced or deleted."""
-        _checkpoint.require_resumable(ckpt_path, module, self.dataset.description)
+        require_resumable(ckpt_path, module)
         last = Path(ckpt_path)
         for best in (last.with_name("best.ckpt"), self.folder / "best.ckpt"):
             try:
-                _checkpoint.require_resumable(best, module, self.dataset.description)
+                require_resumable(best, module)
                 return Resumed(last, best, self._validation_scores(best)["val_mean_regret"])
             except (OSError, ValueError):
                 continue
@@ -157,34 +149,30 @@ class Run:
         return Resumed(last, last, self._validation_scores(last)["val_mean_regret"])
 
     def _validation_scores(self, path: Path) -> dict[str, float]:
-        model = rebuild(_checkpoint.read(path), str(path), self.model, self.features, self.oracle)
-        return score(model.predictor, self.oracle, self.data, "val")
+        model = rebuild(Checkpoint(path), self.model, self.features, self.oracle)
+        return self.data.score(model.predictor, "val")
 
     def _module(self, predictor: nn.Module) -> DecisionModule:
         in_training(predictor, frozen_parts(predictor))
-        start = score(predictor, self.oracle, self.data, "train")
+        start = self.data.score(predictor, "train")
         loss = components.build_loss(self.model.loss, self.oracle, start["train_mean_regret"])
-        rate = self.model.learning_rate
-        if isinstance(loss, ProximalLoss):
-            rate = _RELATIVE_RATE if rate is None else rate
-            train = self.features, self.costs
-            return SmoothedModule(predictor, loss, train, learning_rate=rate)
-        rate = _RELATIVE_RATE * weight_size(predictor) if rate is None else rate
-        return DecisionModule(predictor, loss, learning_rate=rate)
+        module = module_for(predictor, loss, (self.features, self.costs))
+        if self.model.learning_rate is not None:
+            module.learning_rate = positive_number("learning_rate", self.model.learning_rate)
+        return module
 
     def _new_predictor(self) -> Scaled:
         return components.build_scaled_predictor(self.model.predictor, self.features, self.costs)
 
     def _starting_predictor(self) -> nn.Module:
         if self.start is not None:
-            path = self.model.start_from
-            predictor = rebuild(self.start, path, self.model, self.features, self.oracle).predictor
+            predictor = rebuild(self.start, self.model, self.features, self.oracle).predictor
             if isinstance(predictor, Scaled):
                 predictor.check_output(self.features, self.costs)
             return predictor
         predictor = self._new_predictor()
-        if has_closed_form(predictor):
-            fit_least_squares(predictor, self.features, self.costs)
+        if predictor.has_closed_form:
+            predictor.fit_least_squares(self.features, self.costs)
         return predictor
 
     def _trainer(self, logger: TensorBoardLogger, files: RunFiles) -> Trainer:

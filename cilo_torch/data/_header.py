@@ -3,12 +3,13 @@
 import csv
 import logging
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
+
+from cilo_torch._names import fold, spaced
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
@@ -113,11 +114,3 @@ def _by_number(path: Path, columns: list[int], header: Sequence[str]) -> list[in
             *(header[ordered[0]], header[ordered[-1]], path),
         )
     return ordered
-
-
-def fold(name: str) -> str:
-    return spaced(name).casefold()
-
-
-def spaced(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).split())

@@ -9,7 +9,7 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
-from cilo_torch.data._header import fold
+from cilo_torch._names import fold
 from cilo_torch.data._sheets import Column, Sheet
 
 MOST_CATEGORIES = 1000

@@ -3,12 +3,13 @@
 from cilo_torch.losses._base import Loss, RowLoss
 from cilo_torch.losses._cilo import CILOLoss
 from cilo_torch.losses._decision import DecisionLoss
+from cilo_torch.losses._descent import ProximalStep
 from cilo_torch.losses._fenchel_young import FenchelYoungLoss
 from cilo_torch.losses._linearization import LinearizationError
 from cilo_torch.losses._mse import MSELoss
 from cilo_torch.losses._perturbation_gradient import PerturbationGradientLoss
 from cilo_torch.losses._prox import CollapseError, ProjectionWarning
-from cilo_torch.losses._smoothed import LogCILOLoss, SmoothedCILOLoss
+from cilo_torch.losses._smoothed import LogCILOLoss, ProximalLoss, SmoothedCILOLoss
 from cilo_torch.losses._spo_plus import SPOPlusLoss
 
 __all__ = [
@@ -22,6 +23,8 @@ __all__ = [
     "MSELoss",
     "PerturbationGradientLoss",
     "ProjectionWarning",
+    "ProximalLoss",
+    "ProximalStep",
     "RowLoss",
     "SPOPlusLoss",
     "SmoothedCILOLoss",

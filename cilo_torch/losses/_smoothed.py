@@ -1,7 +1,6 @@
 """s-CILO and log-CILO: the CILO loss through its Moreau smoothing, in parameter space."""
 
-import math
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -11,9 +10,16 @@ from cilo_torch._checks import positive_number, whole_number
 from cilo_torch._modules import copy_of
 from cilo_torch.losses._base import Loss
 from cilo_torch.losses._budget import Budget, Target
+from cilo_torch.losses._descent import (
+    ProximalStep,
+    Solved,
+    keeping_spread,
+    linear_step,
+    log_cilo,
+    of_length,
+)
 from cilo_torch.losses._exactness import exact_autograd
 from cilo_torch.losses._linearization import Linearization, flatten, trained_parameters, unflatten
-from cilo_torch.losses._projection import Projection
 from cilo_torch.losses._prox import CollapseError, Memory, Prox, extremes
 from cilo_torch.losses._ties import tying_directions, tying_part
 from cilo_torch.oracles import GivenValues, Oracle
@@ -23,17 +29,6 @@ from cilo_torch.oracles import GivenValues, Oracle
 _LINEAR_RATIO, _NONLINEAR_RATIO = 3.0, 10.0
 # Where rows have sets of their own, a row's origin is its mean decision for this many true costs.
 _REFERENCE_ROWS = 8
-
-
-class Solved(NamedTuple):
-    prox: Prox
-    first: Projection
-    second: Projection
-
-    @property
-    def value(self) -> float:
-        """M¹ − M²."""
-        return max(self.second.objective - self.first.objective, 0.0)
 
 
 class ProximalLoss(Loss):
@@ -88,6 +83,48 @@ class ProximalLoss(Loss):
         """The loss at the λ that `predictor` holds. Passing `oracle(true)` saves one solve."""
         return self._attach(self._solve(predictor, features, true, true_decisions, given))
 
+    def step(
+        self,
+        predictor: nn.Module,
+        features: Tensor,
+        true: Tensor,
+        true_decisions: Tensor | None = None,
+        *,
+        rate: float,
+        size: Tensor | None = None,
+        early: bool = False,
+        given: GivenValues = None,
+    ) -> ProximalStep:
+        """A training step that cannot shrink the predictor to a tie, as plain descent can.
+
+        A linear predictor steps at right angles to θ¹, and has the norm of θ¹ restored. Any other
+        predictor steps so as to keep its spread. The first four arguments are those of a call.
+
+        Args:
+            rate: The step's length, relative to `size`.
+            size: The `size` from the first step of this run. By default it is the present norm.
+            early: Whether a linear predictor follows log-CILO, which helps s-CILO's first steps.
+            given: The data of each row's own problem.
+        """
+        solved = self._solve(predictor, features, true, true_decisions, given)
+        linear = solved.prox.linear
+        if solved.prox.is_linear:
+            solved.prox.refuse_collapse(solved.first)
+            point = linear.point - self._tying_part(linear)
+            first = point + solved.first.move
+            size = first.norm() if size is None else size
+            value, gradient = self._linear_descent(solved, point, early)
+            step = linear_step(first, gradient, size, rate)
+        else:
+            size = linear.point.norm() if size is None else size
+            value, step = solved.value, -size * of_length(keeping_spread(solved), rate)
+
+        def predicted() -> Tensor:
+            costs = linear.costs_after(solved.first.move)[:, : self.oracle.dim]
+            return linear.problem.sign * costs.reshape(true.shape)
+
+        return ProximalStep(KnownGradient.apply(value, -step, *linear.parameters), size, predicted)
+
     def proximal_points(
         self, predictor: nn.Module, features: Tensor, true: Tensor, *, given: GivenValues = None
     ) -> tuple[Tensor, Tensor]:
@@ -139,6 +176,9 @@ class ProximalLoss(Loss):
 
     def _value_and_gradient(self, solved: Solved) -> tuple[float, Tensor]:
         raise NotImplementedError
+
+    def _linear_descent(self, solved: Solved, point: Tensor, early: bool) -> tuple[float, Tensor]:
+        return log_cilo(solved, point)
 
     def _check_predictor(self, is_linear: bool) -> None:
         """Refuse a predictor that the loss is not defined for."""
@@ -241,6 +281,9 @@ class SmoothedCILOLoss(ProximalLoss):
     def _value_and_gradient(self, solved: Solved) -> tuple[float, Tensor]:
         return solved.value, (solved.second.move - solved.first.move) / self._smoothing
 
+    def _linear_descent(self, solved: Solved, point: Tensor, early: bool) -> tuple[float, Tensor]:
+        return solved.value, log_cilo(solved, point)[1] if early else keeping_spread(solved)
+
 
 class LogCILOLoss(ProximalLoss):
     """log-CILO (Bennouna et al., 2025): f(λ) = log‖θ²‖ − log‖θ¹‖, for linear predictors.
@@ -264,12 +307,6 @@ class LogCILOLoss(ProximalLoss):
         solved.prox.refuse_collapse(solved.first)
         point = linear.point - self._tying_part(linear) if self._automatic else linear.point
         return log_cilo(solved, point)
-
-
-def log_cilo(solved: Solved, point: Tensor) -> tuple[float, Tensor]:
-    first, second = point + solved.first.move, point + solved.second.move
-    sizes = first.dot(first).item(), second.dot(second).item()
-    return max(math.log(sizes[1] / sizes[0]) / 2, 0.0), second / sizes[1] - first / sizes[0]
 
 
 class KnownGradient(torch.autograd.Function):

@@ -3,7 +3,9 @@
 from cilo_torch.oracles._assignment import Assignment
 from cilo_torch.oracles._base import Oracle
 from cilo_torch.oracles._box import Box
+from cilo_torch.oracles._columns import match_costs, variable_names
 from cilo_torch.oracles._cvxpy import from_cvxpy
+from cilo_torch.oracles._description import describe, from_description
 from cilo_torch.oracles._file import from_file
 from cilo_torch.oracles._function import from_function
 from cilo_torch.oracles._given import Given, InfeasibleError
@@ -32,9 +34,13 @@ __all__ = [
     "ShortestPath",
     "Simplex",
     "TopK",
+    "describe",
     "from_cvxpy",
+    "from_description",
     "from_file",
     "from_function",
     "from_pyepo",
+    "match_costs",
     "to_pyepo",
+    "variable_names",
 ]

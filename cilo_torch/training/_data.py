@@ -4,14 +4,17 @@ import copy
 import logging
 import math
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from typing import Any, Self
 
 import torch
 from lightning import LightningDataModule
 from lightning.pytorch.utilities import rank_zero_only
-from torch import Tensor
+from torch import Tensor, nn
 
 from cilo_torch._checks import require_finite, whole_number
+from cilo_torch._modules import evaluating
+from cilo_torch.metrics import Scores
 from cilo_torch.oracles import GivenValues, InfeasibleError, Oracle, Problem
 from cilo_torch.training._limits import limited_for_training
 
@@ -80,6 +83,21 @@ class DecisionData(LightningDataModule):
         """The features, costs and bound problem of "train", "val" or "test"."""
         features, costs, _, *problem = self._on_device(name)
         return features, costs, problem[0] if problem else self.oracle.bind()
+
+    @torch.no_grad()
+    def score(
+        self, predictor: nn.Module, split: str, batches: int | None = None
+    ) -> dict[str, float]:
+        """A predictor's `regret`, `mean_regret` and `cost` on a split, as in "val_regret".
+
+        It runs in eval mode, on the data's device, and on at most this many `batches`.
+        """
+        scores = Scores(self.oracle, sync_on_compute=False)  # Each process has all the rows.
+        with evaluating(predictor):
+            for batch in islice(self._evaluation_batches(split), batches):
+                features, targets, given = unpacked(batch)
+                scores.update(predictor.to(features.device)(features), *targets, **given)
+        return {f"{split}_{name}": value.item() for name, value in scores.compute().items()}
 
     def train_dataloader(self) -> "Batches":
         batches = self._shared_out(
@@ -167,7 +185,7 @@ def unpacked(batch: Rows) -> tuple[Tensor, list[Tensor], dict[str, Any]]:
 
 def _solved(name: str, split: Split, oracle: Oracle, drop_infeasible: bool) -> Rows:
     is_sequence = isinstance(split, tuple | list) and len(split) in (2, 3)
-    if not is_sequence or not all(isinstance(part, Mapping | Problem | None) for part in split[2:]):
+    if not is_sequence or not all(isinstance(each, Mapping | Problem | None) for each in split[2:]):
         raise TypeError(
             f"{name} must be a pair (features, costs), or those and a dict of given values, got "
             f"{type(split).__name__}"

@@ -1,19 +1,13 @@
 """Fitting one candidate, and averaging its best weights."""
 
-import logging
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import islice
 from typing import Any
 
 import torch
 from lightning import Callback, LightningModule, Trainer
-from lightning.fabric.utilities.warnings import PossibleUserWarning
 from torch import Tensor, nn
 
 from cilo_torch._checks import NotFiniteError
-from cilo_torch._modules import copy_of, evaluating
+from cilo_torch._modules import copy_of, evaluating, weight_dtype
 from cilo_torch.losses import CollapseError
 from cilo_torch.metrics import Scores
 from cilo_torch.oracles import Oracle
@@ -21,19 +15,8 @@ from cilo_torch.training._averaging import Scored, average, rivals
 from cilo_torch.training._data import DecisionData, unpacked
 from cilo_torch.training._module import DecisionModule
 from cilo_torch.training._options import TrainerOptions
-from cilo_torch.training._precision import weight_dtype
 
 DIVERGENCE = (NotFiniteError, CollapseError)
-
-
-def weight_size(predictor: nn.Module) -> float:
-    """The weights' root mean square. Biases mostly hold the costs' level, so they do not count."""
-    trained = {name: p for name, p in predictor.named_parameters() if p.requires_grad}
-    if not trained:
-        raise ValueError("the predictor has no parameters to train")
-    weights = [p for name, p in trained.items() if "bias" not in name] or list(trained.values())
-    size = torch.cat([p.detach().flatten() for p in weights]).abs().square().mean().sqrt().item()
-    return size or 0.1
 
 
 def fit(
@@ -58,19 +41,6 @@ def fit(
 
 
 @torch.no_grad()
-def score(
-    predictor: nn.Module, oracle: Oracle, data: DecisionData, split: str, batches: int | None = None
-) -> dict[str, float]:
-    scores = Scores(oracle, sync_on_compute=False)  # Each process has all the rows.
-    with evaluating(predictor):
-        for features, targets, given in map(
-            unpacked, islice(data._evaluation_batches(split), batches)
-        ):
-            scores.update(predictor.to(features.device)(features), *targets, **given)
-    return {f"{split}_{name}": value.item() for name, value in scores.compute().items()}
-
-
-@torch.no_grad()
 def validate(predictor: nn.Module, oracle: Oracle, data: DecisionData) -> Scored:
     scores, regrets = Scores(oracle), []
     with evaluating(predictor):
@@ -78,28 +48,6 @@ def validate(predictor: nn.Module, oracle: Oracle, data: DecisionData) -> Scored
             scores.update(predictor.to(features.device)(features), *targets, **given)
             regrets.append(scores.latest_regrets)
     return Scored(predictor, torch.cat(regrets).cpu())
-
-
-@contextmanager
-def quiet_lightning() -> Iterator[None]:
-    """Silence the banner, tips and advice on DataLoaders that each Trainer would print."""
-    loggers = [logging.getLogger(f"lightning.{part}") for part in ("pytorch", "fabric")]
-    # What callbacks and profilers print was asked for.
-    asked = [logging.getLogger(f"lightning.pytorch.{part}") for part in ("callbacks", "profilers")]
-    levels = {logger: logger.level for logger in loggers + asked}
-    for logger in asked:
-        logger.setLevel(logger.getEffectiveLevel())
-    for logger in loggers:
-        logger.setLevel(logging.WARNING)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", PossibleUserWarning)
-            warnings.filterwarnings("ignore", ".*LeafSpec|Checkpoint directory .* not empty")
-            warnings.filterwarnings("ignore", ".*Found .* module.s. in eval mode")
-            yield
-    finally:
-        for logger, level in levels.items():
-            logger.setLevel(level)
 
 
 class _KeepBest(Callback):

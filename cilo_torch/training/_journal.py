@@ -7,16 +7,16 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
+from cilo_torch._files import save_whole
 from cilo_torch._modules import copy_of
+from cilo_torch.inference import Checkpoint, pack
 from cilo_torch.oracles import Oracle
-from cilo_torch.training import _archive, _checkpoint
+from cilo_torch.predictors import Scaled
 from cilo_torch.training._data import DecisionData
-from cilo_torch.training._least_squares import has_closed_form
+from cilo_torch.training._identity import bytes_of
 from cilo_torch.training._result import Candidate, SearchResult
-from cilo_torch.training._scaling import Scaled
 
 Trained = dict[str, list[nn.Module]]
 
@@ -45,7 +45,7 @@ class Journal:
             predictor.load_state_dict(weights)
             return predictor
 
-        stored = _checkpoint.read_whole(self.path)["search"]
+        stored = Checkpoint(self.path).contents["search"]
         result.candidates.extend(Candidate(**record) for record in stored["candidates"])
         for method, (record, weights) in stored["winners"].items():
             result.winners[method], result.predictors[method] = (
@@ -63,8 +63,8 @@ class Journal:
     def save(self, result: SearchResult, trained: Trained, done: int) -> None:
         if self.path is None or not result.candidates:
             return
-        best = result.best if result.winners else trained["mse"][-1]
-        contents = _checkpoint.pack(best, result.oracle, result._data_description)
+        best = result.best if result.winners else next(iter(trained.values()))[-1]
+        contents = pack(best, result.oracle, result._data_description)
         contents["search"] = {
             "done": done,
             "candidates": [asdict(candidate) for candidate in result.candidates],
@@ -77,7 +77,7 @@ class Journal:
                 for method, each in trained.items()
             },
         }
-        _archive.write(self.path, contents)
+        save_whole(self.path, contents)
 
     def discard(self) -> None:
         if self.path is not None:
@@ -103,12 +103,8 @@ def _fingerprint(model: Scaled, oracle: Oracle, data: DecisionData, plan: object
     problem, opposite = problem[:16], -costs[:16]
     tensors += [problem.unlift(problem.minimize(problem.lift(opposite)), opposite)]
     tensors += model.buffers()
-    if not has_closed_form(model):
+    if not model.has_closed_form:
         tensors += model.parameters()
     for tensor in tensors:
-        digest.update(_bytes(tensor))
+        digest.update(bytes_of(tensor))
     return digest.hexdigest()[:12]
-
-
-def _bytes(tensor: Tensor) -> memoryview:
-    return tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data

@@ -1,24 +1,28 @@
-"""The methods that `search` compares, and the six candidates of each.
+"""The built-in methods, with six candidates each, and the order in which methods run."""
 
-A rate is relative to the weights' size, and a slack to the warm start's training regret. A sigma or
-strength is relative to the training costs' standard deviation.
-"""
-
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any
+
+from torch import Tensor
 
 from cilo_torch import layers, losses
-from cilo_torch.oracles import Oracle
+from cilo_torch.oracles import Oracle, Problem
+from cilo_torch.predictors import Scaled
+from cilo_torch.training._method import Method, Settings
 
-Settings = dict[str, float]
+
+def _least_squares(model: Scaled, features: Tensor, costs: Tensor, _: Problem) -> Scaled | None:
+    return model.eval().fit_least_squares(features, costs) if model.has_closed_form else None
 
 
-class Method(NamedTuple):
-    """`loss` takes the oracle, and all of a candidate's settings but its rate."""
-
-    loss: Callable[..., losses.Loss]
-    plan: list[Settings]
+def _beta(problem: Problem, settings: Settings, scores: Mapping[str, float]) -> dict[str, float]:
+    """β over the whole training set. With `fraction` it changes, and this is its last value."""
+    regret, slack = scores["train_mean_regret"], settings.get("slack")
+    if slack is None and settings.get("fraction") is None:
+        return {}
+    slack = settings["fraction"] * regret if slack is None else slack
+    return {"beta": scores["train_cost"] + problem.sign * (slack - regret)}
 
 
 def _through(layer: Callable[..., layers.Layer]) -> Callable[..., losses.Loss]:
@@ -33,10 +37,12 @@ def _grid(name: str, values: tuple[float, float, float]) -> list[Settings]:
 
 
 _RATES = [{"rate": rate} for rate in (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)]
-METHODS = {
-    "mse": Method(losses.MSELoss, _RATES),
-    "spo+": Method(losses.SPOPlusLoss, _RATES),
-    "cilo": Method(
+_SIGMAS = _grid("sigma", (0.05, 0.2, 0.8))
+_BUILT_IN = [
+    Method("mse", losses.MSELoss, _RATES, warm_start=True, exact=_least_squares),
+    Method("spo+", losses.SPOPlusLoss, _RATES, warm_start=True),
+    Method(
+        "cilo",
         losses.CILOLoss,
         [
             {"slack": 0.6, "rate": 0.03},
@@ -46,19 +52,59 @@ METHODS = {
             {"fraction": 0.9, "rate": 0.1},
             {"fraction": 0.97, "rate": 0.1},
         ],
+        units={"slack": "regret"},
+        report=_beta,
     ),
-    "s-cilo": Method(
+    Method(
+        "s-cilo",
         partial(losses.SmoothedCILOLoss, tol=0.05, max_steps=8),
         [{"slack": slack, "rate": 0.05} for slack in (0.3, 0.45, 0.55, 0.65, 0.75, 0.9)],
+        units={"slack": "regret"},
+        # Proximal steps are expensive but accurate, so it takes fewer steps with larger batches.
+        step_share=0.2,
+        min_batch_size=4096,
+        report=_beta,
     ),
-    "fenchel-young": Method(losses.FenchelYoungLoss, _grid("sigma", (0.05, 0.2, 0.8))),
-    "perturbation-gradient": Method(losses.PerturbationGradientLoss, _grid("h", (0.03, 0.1, 0.3))),
-    "perturbed": Method(_through(layers.Perturbed), _grid("sigma", (0.05, 0.2, 0.8))),
-    "blackbox": Method(_through(layers.Blackbox), _grid("step", (0.1, 0.5, 2.5))),
-    "implicit-mle": Method(
-        _through(partial(layers.ImplicitMLE, step=0.5)), _grid("sigma", (0.05, 0.2, 0.8))
+    Method("fenchel-young", losses.FenchelYoungLoss, _SIGMAS, units={"sigma": "cost"}),
+    Method("perturbation-gradient", losses.PerturbationGradientLoss, _grid("h", (0.03, 0.1, 0.3))),
+    Method("perturbed", _through(layers.Perturbed), _SIGMAS, units={"sigma": "cost"}),
+    Method("blackbox", _through(layers.Blackbox), _grid("step", (0.1, 0.5, 2.5))),
+    Method(
+        "implicit-mle",
+        _through(partial(layers.ImplicitMLE, step=0.5)),
+        _SIGMAS,
+        units={"sigma": "cost"},
     ),
-    "identity": Method(_through(partial(layers.Identity, normalize=True)), _RATES),
-    "regularized": Method(_through(layers.Regularized), _grid("strength", (0.1, 0.5, 2.5))),
-}
+    Method("identity", _through(partial(layers.Identity, normalize=True)), _RATES),
+    Method(
+        "regularized",
+        _through(layers.Regularized),
+        _grid("strength", (0.1, 0.5, 2.5)),
+        units={"strength": "cost"},
+    ),
+]
+METHODS = {method.name: method for method in _BUILT_IN}
 DEFAULT_METHODS = ("mse", "spo+", "cilo", "s-cilo")
+
+
+def is_built_in(method: Method) -> bool:
+    return METHODS.get(method.name) is method
+
+
+def in_running_order(methods: Sequence[str | Method]) -> list[Method]:
+    """Least squares, the other warm starts, then the rest. In each group, ours come first."""
+    expected = f"methods must be a list of some of {list(METHODS)}, or of your own Methods"
+    if isinstance(methods, str | Method):
+        raise ValueError(f"{expected}, got {getattr(methods, 'name', methods)!r} outside a list")
+    asked: list[Any] = [METHODS.get(m, m) if isinstance(m, str) else m for m in ["mse", *methods]]
+    for unknown in (each for each in asked if not isinstance(each, Method)):
+        raise ValueError(f"{expected}, got {unknown!r}")
+    ours = {method.name for method in asked if is_built_in(method)}
+    chosen = [method for name, method in METHODS.items() if name in ours]
+    for method in asked:
+        if not is_built_in(method):
+            # Some file systems ignore case.
+            if any(method.name.casefold() == other.name.casefold() for other in chosen):
+                raise ValueError(f"two methods are named {method.name!r}; rename one of your own")
+            chosen.append(method)
+    return sorted(chosen, key=lambda method: not method.warm_start)

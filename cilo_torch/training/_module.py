@@ -13,13 +13,12 @@ from torch.utils.data import DistributedSampler
 
 from cilo_torch._checks import positive_number
 from cilo_torch._modules import copy_of
-from cilo_torch.losses import Loss
-from cilo_torch.losses._smoothed import ProximalLoss
+from cilo_torch.inference import pack
+from cilo_torch.losses import Loss, ProximalLoss
 from cilo_torch.metrics import Scores
-from cilo_torch.training import _checkpoint
+from cilo_torch.predictors import Scaled
 from cilo_torch.training._data import Rows, unpacked
 from cilo_torch.training._precision import HalfPredictor, predict
-from cilo_torch.training._scaling import Scaled
 
 Batch = Rows
 
@@ -36,8 +35,13 @@ class DecisionModule(LightningModule):
         loss: A loss from `cilo_torch.losses`, which holds the oracle.
         learning_rate: Adam's first learning rate.
         decay: Whether the rate falls in a straight line, to zero at the trainer's last step.
+
+    Attributes:
+        data_description: Plain data about the training data, which its checkpoints keep.
+        allows_half_weights: If False, `search` trains it in float32 under a true half precision.
     """
 
+    allows_half_weights = True
     _trains_proximal_losses = False
 
     def __init__(
@@ -53,7 +57,7 @@ class DecisionModule(LightningModule):
         self.learning_rate, self.decay = positive_number("learning_rate", learning_rate), decay
         self._train_scores, self._scores = Scores(loss.oracle), Scores(loss.oracle)
         self._recent: dict[str, list[float]] = defaultdict(list)
-        self._data_description: dict[str, Any] = {}
+        self.data_description: dict[str, Any] = {}
         self._own_optimizer: torch.optim.Optimizer | None = None
         self._last_step = math.inf
         self._random_state: dict[str, Tensor] = {}
@@ -141,7 +145,7 @@ class DecisionModule(LightningModule):
         predictor = self._trained_predictor()
         if self._narrowed:  # Widening loses nothing, and `load` then takes usual features.
             predictor = copy_of(predictor).float()
-        checkpoint.update(_checkpoint.pack(predictor, self.loss.oracle, self._data_description))
+        checkpoint.update(pack(predictor, self.loss.oracle, self.data_description))
         checkpoint["loss"] = type(self.loss).__name__
         checkpoint["random_state"] = {"cpu": torch.get_rng_state()}
         if self.device.type == "cuda":

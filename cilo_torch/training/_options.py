@@ -7,23 +7,18 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ModelSummary, ProgressBar
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins import Precision
 
 from cilo_torch._checks import whole_number
+from cilo_torch._lightning import default_accelerator
 from cilo_torch.training._data import DecisionData
 from cilo_torch.training._precision import HALF_PRECISIONS
 
 _VALIDATIONS = 20
 _log = logging.getLogger("cilo_torch")
-
-
-def default_accelerator() -> str:
-    # Not "auto", which would pick Apple's MPS: regret and CILO need float64.
-    return "cuda" if torch.cuda.is_available() else "cpu"
 
 
 class TrainerOptions:

@@ -11,7 +11,8 @@ import torch
 from lightning.pytorch.plugins import HalfPrecision
 from torch import Tensor, nn
 
-from cilo_torch.training._scaling import Scaled
+from cilo_torch._modules import weight_dtype
+from cilo_torch.predictors import Scaled
 
 HALF_PRECISIONS = ("16-true", "bf16-true")
 
@@ -28,11 +29,6 @@ class HalfPredictor(HalfPrecision):
 
     def forward_context(self) -> AbstractContextManager[None]:  # type: ignore[override]
         return nullcontext()
-
-
-def weight_dtype(predictor: nn.Module) -> torch.dtype:
-    dtypes = (p.dtype for p in predictor.parameters() if p.is_floating_point())
-    return next(dtypes, torch.get_default_dtype())
 
 
 def features_for(predictor: nn.Module, features: Tensor) -> Tensor:

@@ -9,9 +9,9 @@ from typing import Any
 
 from torch import nn
 
+from cilo_torch import inference
 from cilo_torch._files import replacing, set_aside_earlier_run
 from cilo_torch.oracles import Oracle
-from cilo_torch.training import _checkpoint
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,8 @@ class Candidate:
     Attributes:
         method: "mse", "spo+", and so on.
         name: The method and its settings, which is also its run's name in TensorBoard.
-        settings: Its hyper-parameters. `beta` is over the whole training set.
+        settings: Its hyper-parameters. `beta` is over the whole training set. A setting that is
+            neither a number nor text is listed by its name.
         scores: `regret`, `mean_regret` and `cost` on each split, as in "val_regret". Only each
             method's winner is scored on test data.
         averaged: How many candidates a winner is the mean of. It has the best one's name and
@@ -31,7 +32,7 @@ class Candidate:
 
     method: str
     name: str
-    settings: dict[str, float]
+    settings: dict[str, Any]
     scores: dict[str, float]
     averaged: int = 1
     with_start: bool = False
@@ -68,7 +69,7 @@ class SearchResult:
         """Write best.ckpt and results.json. Earlier ones move to a subfolder."""
         folder = Path(folder)
         set_aside_earlier_run(folder)
-        _checkpoint.save(folder / "best.ckpt", self.best, self.oracle, self._data_description)
+        inference.save(folder / "best.ckpt", self.best, self.oracle, self._data_description)
         results = {
             "format_version": 1,
             "best": self.best_method,

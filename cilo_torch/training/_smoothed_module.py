@@ -7,9 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from cilo_torch._modules import copy_of, evaluating, frozen_parts, in_training
-from cilo_torch.losses import SmoothedCILOLoss
-from cilo_torch.losses._linearization import trained_parameters
-from cilo_torch.losses._smoothed import KnownGradient, ProximalLoss, Solved, log_cilo
+from cilo_torch.losses import ProximalLoss
 from cilo_torch.training._data import Split, unpacked
 from cilo_torch.training._module import Batch, DecisionModule
 from cilo_torch.training._precision import HALF_PRECISIONS, features_for
@@ -36,6 +34,7 @@ class SmoothedModule(DecisionModule):
     """
 
     loss: ProximalLoss
+    allows_half_weights = False
     _trains_proximal_losses = True
 
     def __init__(
@@ -69,52 +68,27 @@ class SmoothedModule(DecisionModule):
 
     def configure_optimizers(self) -> Any:
         # `training_step` gives the whole step as the gradient.
-        return torch.optim.SGD(trained_parameters(self.predictor).values(), lr=1.0)
+        return torch.optim.SGD([p for p in self.predictor.parameters() if p.requires_grad], lr=1.0)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        features, (true, *decisions), given = unpacked(batch)
-        solved = self.loss._solve(
-            self.predictor, features, true, decisions[0] if decisions else None, given.get("given")
+        features, targets, given = unpacked(batch)
+        step = self.loss.step(
+            self.predictor,
+            features,
+            *targets,
+            rate=self._present_rate(),
+            size=self._size if self._size else None,
+            early=self.global_step < _LOG_SHARE * min(self._last_step, 100),
+            **given,
         )
-        linear = solved.prox.linear
-        if solved.prox.is_linear:
-            value, step = self._linear_step(solved)
-        else:
-            value, step = solved.value, self._general_step(solved)
+        self._size.copy_(step.size)
         if self.trainer.loggers:
-            costs = linear.costs_after(solved.first.move)[:, : self.loss.oracle.dim]
-            predicted = linear.problem.sign * costs.reshape(true.shape)
-            self._record(step.new_tensor(value), predicted, batch)
-        return KnownGradient.apply(value, -step, *linear.parameters)
+            self._record(step.loss, step.predicted(), batch)
+        return step.loss
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
         self._extracted = None
-
-    def _linear_step(self, solved: Solved) -> tuple[float, Tensor]:
-        solved.prox.refuse_collapse(solved.first)
-        point = solved.prox.linear.point - self.loss._tying_part(solved.prox.linear)
-        first = point + solved.first.move
-        norm = first.norm()
-        if not self._size:
-            self._size.copy_(norm)
-        value, gradient = log_cilo(solved, point)
-        if isinstance(self.loss, SmoothedCILOLoss):
-            value = solved.value
-            if self.global_step >= _LOG_SHARE * min(self._last_step, 100):
-                gradient = _keeping_spread(solved)
-        across = gradient - gradient.dot(first) / norm**2 * first
-        # By homogeneity, moving λ along θ¹ rescales θ¹ and changes no decision.
-        return value, (self._size / norm - 1) * first - self._size * self._along(across)
-
-    def _general_step(self, solved: Solved) -> Tensor:
-        if not self._size:
-            self._size.copy_(solved.prox.linear.point.norm())
-        return -self._size * self._along(_keeping_spread(solved))
-
-    def _along(self, direction: Tensor) -> Tensor:
-        length = direction.norm()
-        return direction * (self._present_rate() / length) if length else direction
 
     def _trained_predictor(self) -> nn.Module:
         if self._extracted is None or self._extracted[0] != self.global_step:
@@ -129,10 +103,3 @@ class SmoothedModule(DecisionModule):
         like = next(self.predictor.parameters())
         features, costs = (torch.as_tensor(part, device=like.device) for part in self._training_set)
         return features_for(self.predictor, features), costs
-
-
-def _keeping_spread(solved: Solved) -> Tensor:
-    """θ² − θ¹, less what it owes to a fall in the spread M¹. That falls along θ¹ − λ."""
-    move, spread = solved.first.move, -solved.first.objective
-    gradient = solved.second.move - move
-    return gradient + solved.value / spread * move if spread > 0 else gradient

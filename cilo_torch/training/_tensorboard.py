@@ -1,23 +1,11 @@
 """What goes to TensorBoard besides a module's own logs."""
 
-import math
 from pathlib import Path
-from typing import Any
 
-from lightning.pytorch.loggers import Logger, TensorBoardLogger
+from lightning.pytorch.loggers import Logger
 
-from cilo_torch.online import Simulation
+from cilo_torch._lightning import run_logger
 from cilo_torch.training._result import SearchResult
-
-
-def run_logger(folder: Path) -> TensorBoardLogger:
-    """A logger whose run is named by `folder` alone, with no version_0."""
-    return TensorBoardLogger(folder.parent, name="", version=folder.name, default_hp_metric=False)
-
-
-def log_settings(logger: TensorBoardLogger, settings: dict[str, Any], regret: float) -> None:
-    logger.log_hyperparams(settings, {"best/val_regret": regret})
-    logger.finalize("success")
 
 
 def log_winners(loggers: list[Logger], result: SearchResult) -> None:
@@ -39,9 +27,13 @@ def log_line_search(folder: Path, result: SearchResult) -> None:
         colour = f"C{index}"
         regret = 100 * winner.scores["val_regret"]
         axes.axhline(regret, color=colour, linestyle=":", label=f"{method}, final validation")
-        if "beta" not in winner.settings:
+        tried = [
+            candidate
+            for candidate in result.candidates
+            if candidate.method == method and isinstance(candidate.settings.get("beta"), float)
+        ]
+        if not tried:
             continue
-        tried = [candidate for candidate in result.candidates if candidate.method == method]
         tried.sort(key=lambda candidate: candidate.settings["beta"])
         betas = [candidate.settings["beta"] for candidate in tried]
         for split, label, style in (("val", "validation", "o-"), ("train", "training", ".--")):
@@ -53,15 +45,4 @@ def log_line_search(folder: Path, result: SearchResult) -> None:
     logger = run_logger(folder)
     logger.experiment.add_figure("regret_against_beta", figure, close=False)
     logger.experiment.add_text("comparison", f"```\n{result}\n```")
-    logger.finalize("success")
-
-
-def log_simulation(folder: Path, result: Simulation) -> None:
-    """Log the mean regret and its bound, with a chart that shows the two together."""
-    logger = run_logger(folder)
-    curves = {"online/regret": result.regret_curve, "online/bound": result.bound_curve}
-    logger.experiment.add_custom_scalars_multilinechart([*curves], "online", "regret and bound")
-    for point, rounds in enumerate(result.rounds.tolist()):
-        means = {tag: curve[point].mean().item() for tag, curve in curves.items()}
-        logger.log_metrics({tag: mean for tag, mean in means.items() if mean < math.inf}, rounds)
     logger.finalize("success")

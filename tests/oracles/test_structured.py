@@ -80,7 +80,7 @@ def test_bad_problems_are_refused(build, message):
 def test_the_core_imports_no_heavy_library_and_needs_no_cache_folder():
     script = """
 import sys, torch
-from cilo_torch import layers, losses, online, oracles, predictors
+from cilo_torch import inference, layers, losses, online, oracles, predictors
 assert oracles.Simplex(2)(torch.tensor([2.0, 1.0])).tolist() == [0, 1]
 assert not {"lightning", "torchmetrics", "cvxpy", "highspy"} & set(sys.modules)
 """

@@ -1,3 +1,4 @@
+import pickle
 import zipfile
 from pathlib import Path
 
@@ -6,8 +7,8 @@ import torch
 from torch import nn
 
 from cilo_torch import oracles, predictors
-from cilo_torch.training import _archive, _checkpoint, load
-from cilo_torch.training._scaling import Scaled
+from cilo_torch.inference import _archive, load, pack, save
+from cilo_torch.predictors import Scaled
 from tests import problems
 
 
@@ -20,7 +21,7 @@ def path(tmp_path):
 def test_every_oracle_comes_back(path, name, maximize):
     oracle = problems.make(name, maximize).oracle
     model, features = nn.Linear(3, oracle.dim), torch.randn(20, 3)
-    _checkpoint.save(path, model, oracle, {})
+    save(path, model, oracle)
     assert torch.equal(load(path).decide(features), oracle(model(features)))
 
 
@@ -28,7 +29,7 @@ def test_every_oracle_comes_back(path, name, maximize):
 def test_every_predictor_comes_back_with_its_scaling_and_precision(path, kind):
     features = 9 + 5 * torch.randn(20, 4, 3, dtype=torch.float64)
     model = Scaled.from_data(kind(3, 4), features, 7 * torch.randn(20, 4))
-    _checkpoint.save(path, model, oracles.Simplex(4), {})
+    save(path, model, oracles.Simplex(4))
     assert torch.equal(load(path).predictor(features), model(features))
 
 
@@ -38,7 +39,7 @@ def test_own_code_must_be_passed_back(path):
 
     oracle, features = problems.make("function").oracle, torch.randn(20, 3)
     model = Scaled.from_data(network(), features, torch.randn(20, 5))
-    _checkpoint.save(path, model, oracle, {})
+    save(path, model, oracle)
     with pytest.raises(ValueError, match="oracle="):
         load(path, predictor=network())
     with pytest.raises(ValueError, match=r"Sequential.*predictor="):
@@ -48,7 +49,7 @@ def test_own_code_must_be_passed_back(path):
 
 
 def test_bad_files_are_named(path):
-    _checkpoint.save(path, nn.Linear(3, 4), oracles.Simplex(4), {})
+    save(path, nn.Linear(3, 4), oracles.Simplex(4))
     whole, contents = path.read_bytes(), torch.load(path)
     path.write_bytes(whole[: len(whole) // 2])
     with pytest.raises(ValueError, match="cut short"):
@@ -63,7 +64,7 @@ def test_bad_files_are_named(path):
 
 
 def test_an_archive_past_the_limit_is_refused_before_it_is_unpacked(path, monkeypatch):
-    _checkpoint.save(path, nn.Linear(3, 4), oracles.Simplex(4), {})
+    save(path, nn.Linear(3, 4), oracles.Simplex(4))
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr("archive/data/99", b"")
         archive.getinfo("archive/data/99").file_size = 10**9
@@ -73,7 +74,7 @@ def test_an_archive_past_the_limit_is_refused_before_it_is_unpacked(path, monkey
 
 
 def test_a_large_model_opens_up_to_the_limit(path, monkeypatch):
-    _checkpoint.save(path, nn.Linear(300, 400), oracles.Simplex(400), {})
+    save(path, nn.Linear(300, 400), oracles.Simplex(400))
     monkeypatch.setattr(_archive, "MAX_GROWTH", 0)
     assert load(path).oracle.dim == 400
     monkeypatch.setattr(_archive, "MAX_BYTES", 300 * 400 * 4)
@@ -92,7 +93,7 @@ def test_a_large_model_opens_up_to_the_limit(path, monkeypatch):
     ],
 )
 def test_declared_sizes_are_checked_before_they_are_allocated(path, keys, value, message):
-    contents = _checkpoint.pack(predictors.MLP(3, 4), oracles.Simplex(4), {})
+    contents = pack(predictors.MLP(3, 4), oracles.Simplex(4))
     entry = contents["cilo_torch"]
     for key in keys[:-1]:
         entry = entry[key]
@@ -108,3 +109,16 @@ def test_format_version_1_still_opens():
     model = load(stored / "format_1.ckpt")
     torch.testing.assert_close(model.predictor(expected["features"]), expected["costs"])
     assert torch.equal(model.decide(expected["features"]), expected["decisions"])
+
+
+def test_a_scaled_predictor_that_the_release_pickled_still_opens():
+    features = torch.randn(20, 3)
+    model = Scaled.from_data(predictors.Linear(3, 4), features, torch.randn(20, 4))
+    pickled = pickle.dumps(model, protocol=2)  # It names classes in plain lines of text.
+    for now, then in (
+        ("predictors._scaled", "training._scaling"),
+        ("predictors._models", "predictors"),
+    ):
+        assert now.encode() in pickled
+        pickled = pickled.replace(now.encode(), then.encode())
+    assert torch.equal(pickle.loads(pickled)(features), model(features))

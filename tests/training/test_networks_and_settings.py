@@ -4,6 +4,7 @@ import copy
 import csv
 import io
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
@@ -16,8 +17,15 @@ from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
 from cilo_torch import losses, metrics, oracles
-from cilo_torch.training import DecisionData, DecisionModule, SmoothedModule, load, search
-from cilo_torch.training._methods import DEFAULT_METHODS, METHODS
+from cilo_torch.training import (
+    DEFAULT_METHODS,
+    METHODS,
+    DecisionData,
+    DecisionModule,
+    SmoothedModule,
+    load,
+    search,
+)
 from tests import networks
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -30,7 +38,7 @@ BARE |= {"enable_progress_bar": False, "enable_model_summary": False}
 def _one_candidate_a_method(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     for name, method in METHODS.items():
-        monkeypatch.setitem(METHODS, name, method._replace(plan=method.plan[3:4]))
+        monkeypatch.setitem(METHODS, name, replace(method, plan=method.plan[3:4]))
 
 
 class Watch(Callback):

@@ -2,9 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from cilo_torch.predictors import Linear
-from cilo_torch.training._least_squares import fit_least_squares
-from cilo_torch.training._scaling import Scaled
+from cilo_torch.predictors import Linear, Scaled
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
@@ -13,7 +11,7 @@ def test_a_cast_to_half_precision_reaches_the_weights_and_not_the_statistics(dty
     features, costs = 100_000 + steps, 1e6 * (steps - 20)
     model = Scaled.from_data(Linear(1, 1), features, costs)
     nn.Sequential(model).to(dtype)
-    fit_least_squares(model, features, costs)
+    model.fit_least_squares(features, costs)
     assert (model.predictor.weight.dtype, model.shift.item()) == (dtype, 100_024.5)
     torch.testing.assert_close(model(features), costs, rtol=0, atol=4e5)
     assert model.double()(features).dtype == torch.float64
@@ -42,6 +40,6 @@ def test_a_large_offset_is_taken_off_before_narrowing(kind, bias, intercept, tra
     features = torch.stack([1_600_000_000 + steps, other], 1).to(kind)
     costs = steps[:, None].float()
     model = Scaled.from_data(Linear(2, 1, bias), features, costs, dtype=torch.float32)
-    fit_least_squares(model, features, costs)
+    model.fit_least_squares(features, costs)
     assert model.predictor.weight.dtype == trains_in
     torch.testing.assert_close(model(features).float(), costs, rtol=0, atol=1e-4)

@@ -1,6 +1,5 @@
-"""The zip archive that holds a checkpoint: writing it whole, and reading it within limits."""
+"""Reading the zip archive that holds a checkpoint, within limits."""
 
-import io
 import os
 import zipfile
 from collections.abc import Iterator
@@ -11,23 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cilo_torch._files import replacing
-
 MAX_BYTES = 16 * 10**9
 # torch compresses nothing, so its own files never grow when they are unpacked.
 MAX_GROWTH = 256 * 10**6
-
-
-def serialized(contents: dict[str, Any]) -> memoryview:
-    """Writing a file itself, torch would report a full disk as a failed assertion."""
-    buffer = io.BytesIO()
-    torch.save(contents, buffer)
-    return buffer.getbuffer()
-
-
-def write(path: str | Path, contents: dict[str, Any]) -> None:
-    with replacing(path) as temporary:
-        temporary.write_bytes(serialized(contents))
 
 
 def read(path: str | Path) -> Any:

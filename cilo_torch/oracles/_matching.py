@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import product, takewhile
 
-from cilo_torch.data._header import fold
+from cilo_torch._names import fold
 
 Words = tuple[str | int, ...]
 # For each column, the place of its variable, if it has one.

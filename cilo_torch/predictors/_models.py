@@ -1,4 +1,4 @@
-"""Models from features to costs. Any other `nn.Module` works wherever these do."""
+"""The built-in models."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -9,11 +9,9 @@ from torch import Tensor, nn
 
 from cilo_torch._checks import whole_number
 
-__all__ = ["MLP", "Linear", "SharedLinear"]
 
-
-class _Predictor(nn.Module):
-    """A predictor that a checkpoint can rebuild."""
+class Predictor(nn.Module):
+    """The base class of the built-in predictors, which a checkpoint can rebuild."""
 
     in_features: int
 
@@ -29,7 +27,7 @@ class _Predictor(nn.Module):
         return features
 
 
-class Linear(nn.Linear, _Predictor):
+class Linear(nn.Linear, Predictor):
     """ĉ = Wx + b, from (..., in_features) to (..., out_features).
 
     Args:
@@ -50,7 +48,7 @@ class Linear(nn.Linear, _Predictor):
         return {**sizes, "bias": self.bias is not None}
 
 
-class SharedLinear(_Predictor):
+class SharedLinear(Predictor):
     """ĉ = Φ(x)θ: every item has its own features, and all share the weights θ.
 
     >>> SharedLinear(3)(torch.ones(10, 48, 3)).shape
@@ -88,7 +86,7 @@ class SharedLinear(_Predictor):
         return {**sizes, "bias": self.bias is not None}
 
 
-class MLP(_Predictor):
+class MLP(Predictor):
     """A network of ReLU layers, from (..., in_features) to (..., out_features).
 
     Args:

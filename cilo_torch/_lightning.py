@@ -1,0 +1,49 @@
+"""How this library sets Lightning up."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.fabric.utilities.warnings import PossibleUserWarning
+from lightning.pytorch.loggers import TensorBoardLogger
+
+
+def default_accelerator() -> str:
+    # Not "auto", which would pick Apple's MPS: regret and CILO need float64.
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def run_logger(folder: Path) -> TensorBoardLogger:
+    """A logger whose run is named by `folder` alone, with no version_0."""
+    return TensorBoardLogger(folder.parent, name="", version=folder.name, default_hp_metric=False)
+
+
+def log_settings(logger: TensorBoardLogger, settings: dict[str, Any], regret: float) -> None:
+    logger.log_hyperparams(settings, {"best/val_regret": regret})
+    logger.finalize("success")
+
+
+@contextmanager
+def quiet_lightning() -> Iterator[None]:
+    """Silence the banner, tips and advice on DataLoaders that each Trainer would print."""
+    loggers = [logging.getLogger(f"lightning.{part}") for part in ("pytorch", "fabric")]
+    # What callbacks and profilers print was asked for.
+    asked = [logging.getLogger(f"lightning.pytorch.{part}") for part in ("callbacks", "profilers")]
+    levels = {logger: logger.level for logger in loggers + asked}
+    for logger in asked:
+        logger.setLevel(logger.getEffectiveLevel())
+    for logger in loggers:
+        logger.setLevel(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", PossibleUserWarning)
+            warnings.filterwarnings("ignore", ".*LeafSpec|Checkpoint directory .* not empty")
+            warnings.filterwarnings("ignore", ".*Found .* module.s. in eval mode")
+            yield
+    finally:
+        for logger, level in levels.items():
+            logger.setLevel(level)

@@ -1,0 +1,149 @@
+"""Training a search's candidates, and choosing each method's model among them."""
+
+import logging
+import warnings
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from cilo_torch._lightning import log_settings, run_logger
+from cilo_torch._modules import copy_of, frozen_parts, in_training
+from cilo_torch.losses import LinearizationError, ProjectionWarning
+from cilo_torch.training._averaging import Scored, average, comes_close
+from cilo_torch.training._data import DecisionData
+from cilo_torch.training._fitting import DIVERGENCE, fit, validate
+from cilo_torch.training._method import Method, Settings, without_rate
+from cilo_torch.training._options import TrainerOptions
+from cilo_torch.training._result import Candidate, SearchResult
+from cilo_torch.training._settings import candidate_name, recorded
+
+
+class Searcher:
+    def __init__(
+        self,
+        model: nn.Module,
+        data: DecisionData,
+        steps: int,
+        logs: Path | None,
+        options: TrainerOptions,
+    ) -> None:
+        self.data, self.logs, self.options = data, logs, options
+        self.steps = max(steps, len(data.train_dataloader()))
+        self.result = SearchResult(data.oracle, {}, {}, [])
+        self.trained: dict[str, list[nn.Module]] = {}  # Until their method has a winner.
+        self.frozen = frozen_parts(model)
+        self.start = model
+        self.start_scores: dict[str, float] = {}  # Empty until the start is a trained model.
+        self.exact: dict[str, nn.Module] = {}
+        self.failure: Exception | None = None
+
+    def plan(self, method: Method) -> list[dict[str, Any]]:
+        """The settings of each candidate, as recorded. An exact fit is made now, and has none."""
+        if method.exact is not None:
+            with torch.random.fork_rng():
+                torch.manual_seed(self.data.seed)
+                fitted = method.exact(copy_of(self.start), *self.data.split("train"))
+            if fitted is not None:
+                self.exact[method.name] = fitted
+                return [{}]
+        return [_recorded(settings) for settings in method.plan]
+
+    def try_candidate(self, method: Method, place: int) -> None:
+        exact = self.exact.get(method.name)
+        settings = method.plan[place] if exact is None else {}
+        shown, arguments = _recorded(settings), self._arguments(method, settings)
+        name = candidate_name(method.name, shown, [each.name for each in self.result.candidates])
+        logger = None if self.logs is None else run_logger(self.logs / name)
+        for own in self.options.loggers:  # They follow all candidates, so this tells them apart.
+            own.log_metrics({"candidate": len(self.result.candidates)}, step=0)
+        try:
+            if (predictor := exact) is None:
+                predictor = self._fit(method, arguments, float(settings["rate"]), logger)
+        except (*DIVERGENCE, LinearizationError) as error:
+            self.failure = error
+            return
+
+        scores = self.data.score(predictor, "train") | self.data.score(predictor, "val")
+        if method.report is not None:
+            reported = method.report(self.data.split("train")[2], arguments, scores)
+            shown |= {key: float(value) for key, value in reported.items()}
+        self.result.candidates.append(Candidate(method.name, name, shown, scores))
+        self.trained.setdefault(method.name, []).append(predictor)
+        if logger:
+            described = {"method": method.name, "batch_size": self.data.batch_size, **shown}
+            log_settings(logger, described, scores["val_regret"])
+
+    def finish(self, method: Method) -> None:
+        result, name = self.result, method.name
+        if name in self.trained:
+            self._choose_winner(name, self.trained.pop(name))
+        elif name not in result.winners:
+            message = f"every {name} candidate failed"
+            if self.failure is not None:  # A continued search may not have seen the cause.
+                message += f": {self.failure}"
+            if not result.winners:
+                raise ValueError(message) from self.failure
+            logging.getLogger("cilo_torch").warning("Leaving out a method, since %s", message)
+            return
+        if method.warm_start and self._beats_start(result.predictors[name]):
+            self.start, self.start_scores = result.predictors[name], result.winners[name].scores
+
+    def _beats_start(self, predictor: nn.Module) -> bool:
+        """In doubt the earlier start stays, since it has fitted less of the noise."""
+        if not self.start_scores:
+            return True
+        return not comes_close(self._validate(self.start), self._validate(predictor))
+
+    def _choose_winner(self, method: str, trained: list[nn.Module]) -> None:
+        tried = [candidate for candidate in self.result.candidates if candidate.method == method]
+        start = [copy_of(self.start)] if self.start_scores else []
+        mean, places = average([*map(self._validate, start + trained)], self._validate)
+        members = [tried[place - len(start)] for place in places if place >= len(start)]
+        lead = min(members or tried, key=lambda candidate: candidate.scores["val_mean_regret"])
+        scores: dict[str, float] = {}
+        for split in self.data._splits:
+            batches = self.options.test_batches if split == "test" else None
+            if batches != 0:
+                scores |= self.data.score(mean.predictor, split, batches)
+        self.result.predictors[method] = mean.predictor
+        self.result.winners[method] = replace(
+            lead, scores=scores, averaged=len(members), with_start=len(members) < len(places)
+        )
+
+    def _validate(self, predictor: nn.Module) -> Scored:
+        return validate(predictor, self.data.oracle, self.data)
+
+    def _arguments(self, method: Method, settings: Settings) -> dict[str, Any]:
+        """What the loss is built from, with relative settings in the costs' own units."""
+        arguments = without_rate(settings)
+        for name in arguments.keys() & method.units.keys():
+            is_cost = method.units[name] == "cost"
+            unit = self._cost_spread if is_cost else self.start_scores["train_mean_regret"]
+            arguments[name] = arguments[name] * unit
+        return arguments
+
+    @cached_property
+    def _cost_spread(self) -> float:
+        _, costs, _ = self.data.split("train")
+        return costs.double().std(correction=0).item() or 1.0
+
+    def _fit(self, method: Method, arguments: Settings, rate: float, logger: Any) -> nn.Module:
+        loss = method.loss(self.data.oracle, **arguments)
+        predictor = in_training(copy_of(self.start), self.frozen)
+        module = method.module(predictor, loss, self.data.split("train"), rate)
+        data = self.data._in_batches_of(max(self.data.batch_size, method.min_batch_size))
+        options = self.options.also_logging_to(logger)
+        if not module.allows_half_weights:
+            options = options.without_half_weights()
+        with warnings.catch_warnings():
+            # Validation judges the θ¹ that was found, however far its projection got.
+            warnings.simplefilter("ignore", ProjectionWarning)
+            return fit(module, data, max(round(method.step_share * self.steps), 1), options)
+
+
+def _recorded(settings: Settings) -> dict[str, Any]:
+    return {name: recorded(value) for name, value in settings.items()}
