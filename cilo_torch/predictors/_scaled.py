@@ -57,12 +57,14 @@ class Scaled(nn.Module):
         flatten: bool = False,
         rescale: bool = True,
         dtype: torch.dtype | None = None,
+        available: Tensor | None = None,
     ) -> "Scaled":
         """Wrap `predictor`, with statistics from training data.
 
         It takes the data's precision, or `dtype` in place of the features'. A feature with a large
         offset, such as seconds since 1970, is centred in float64 before it is narrowed. Where it
-        cannot be centred, the whole predictor is float64.
+        cannot be centred, the whole predictor is float64. With `available`, a flag for each cost,
+        the other costs are left out of the statistics, and so are their items' features.
         """
         dtypes = {dtype or features.dtype, costs.dtype, *(p.dtype for p in predictor.parameters())}
         dtype = torch.float64 if torch.float64 in dtypes else torch.float32
@@ -71,6 +73,10 @@ class Scaled(nn.Module):
             return cls(predictor, 0 * one, one, one[0].clone(), flatten).to(dtype)
         # Rows and items have a feature in each column. Images have one scale.
         width = features.shape[-1] if features.ndim in (2, 3) else 1
+        if available is not None and available.any():
+            if features.shape[:-1] == available.shape:
+                features = features[available.to(features.device)]
+            costs = costs[available.to(costs.device)]
         columns = features.reshape(-1, width).double()
         deviation, mean = torch.std_mean(columns, 0, correction=0)
         varies = columns.amax(0) > columns.amin(0)
@@ -101,8 +107,10 @@ class Scaled(nn.Module):
         is_linear = type(self.predictor) in (Linear, nn.Linear, SharedLinear)
         return is_linear and all(parameter.requires_grad for parameter in self.parameters())
 
-    def fit_least_squares(self, features: Tensor, costs: Tensor) -> Self:
-        """Set the weights, in place, to those with the lowest squared error."""
+    def fit_least_squares(
+        self, features: Tensor, costs: Tensor, available: Tensor | None = None
+    ) -> Self:
+        """Set the weights, in place, to those with the lowest squared error on available costs."""
         if not self.has_closed_form:
             raise ValueError(
                 "exact least squares needs a Linear or SharedLinear with nothing frozen, got "
@@ -110,7 +118,7 @@ class Scaled(nn.Module):
             )
         assert isinstance(self.predictor, nn.Linear | SharedLinear)
         inputs = self.inputs(features, torch.promote_types(self.input_dtype, torch.float32))
-        fit_layer(self.predictor, inputs, costs.double() / self.cost_scale)
+        fit_layer(self.predictor, inputs, costs.double() / self.cost_scale, available)
         return self
 
     @torch.no_grad()

@@ -12,8 +12,12 @@ from cilo_torch.predictors import Scaled
 from cilo_torch.training._method import Method, Settings
 
 
-def _least_squares(model: Scaled, features: Tensor, costs: Tensor, _: Problem) -> Scaled | None:
-    return model.eval().fit_least_squares(features, costs) if model.has_closed_form else None
+def _least_squares(
+    model: Scaled, features: Tensor, costs: Tensor, problem: Problem
+) -> Scaled | None:
+    if not model.has_closed_form:
+        return None
+    return model.eval().fit_least_squares(features, costs, problem.available)
 
 
 def _beta(problem: Problem, settings: Settings, scores: Mapping[str, float]) -> dict[str, float]:

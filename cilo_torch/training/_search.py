@@ -74,10 +74,10 @@ def search(
     data = DecisionData(
         oracle, train, val, test, batch_size=batch_size, seed=seed, drop_infeasible=drop_infeasible
     ).with_limits()
-    features, costs, _ = data.split("train")
+    features, costs, problem = data.split("train")
     model = copy_of(predictor).to(features.device)
     if not isinstance(model, Scaled):
-        model = Scaled.from_data(model, features, costs, rescale=scale)
+        model = Scaled.from_data(model, features, costs, rescale=scale, available=problem.available)
     logs = None if directory is None else unused_path(Path(directory) / "tensorboard", "search")
     result = run_search(
         model, data, methods, directory=directory, logs=logs, progress=progress, trainer=trainer

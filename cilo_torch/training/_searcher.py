@@ -128,7 +128,9 @@ class Searcher:
 
     @cached_property
     def _cost_spread(self) -> float:
-        _, costs, _ = self.data.split("train")
+        _, costs, problem = self.data.split("train")
+        if problem.available is not None and problem.available.any():
+            costs = costs[problem.available.to(costs.device)]
         return costs.double().std(correction=0).item() or 1.0
 
     def _fit(self, method: Method, arguments: Settings, rate: float, logger: Any) -> nn.Module:

@@ -47,6 +47,29 @@ def test_least_squares_is_exact_within_the_predictors_own_class(shared, bias):
     assert_close(result.best(x), expected.reshape(30, 4))
 
 
+@pytest.mark.parametrize("bias", [True, False])
+@pytest.mark.parametrize("shared", [True, False])
+def test_unavailable_items_count_in_neither_least_squares_nor_the_scaling(shared, bias):
+    class Open(oracles.Oracle):
+        def minimize(self, costs, available):
+            return (costs < 0) & available
+
+    x = 5 + torch.randn(30, *[4] * shared, 3, dtype=torch.float64)
+    c, available = 3 + torch.randn(30, 4, dtype=torch.float64), torch.rand(30, 4) < 0.6
+    available[:, 3] = False
+    if shared:
+        x[~available] = 1e9
+    split = x, c.where(available, torch.nan), {"available": available}
+    model = (predictors.SharedLinear if shared else predictors.Linear)(3, 4, bias=bias)
+    best = search(model, Open(4), split, split, methods=[], progress=False).best
+    items = torch.eye(4).repeat(30, 1, 1)
+    slopes = x if shared else (items[..., None] * x[:, None, None]).flatten(2)
+    design = torch.cat([slopes, items[..., : 4 * bias]], 2)[available]
+    assert_close(best(x)[available], design @ torch.linalg.pinv(design) @ c[available])
+    assert_close(best.cost_scale, c[available].square().mean().sqrt())
+    assert best.feature_scale.max() < 10
+
+
 def test_a_seed_fixes_the_result_and_nothing_of_the_callers_changes():
     task = small_task()
     model = nn.Sequential(nn.Linear(5, 8), nn.Dropout(0.2), nn.Tanh(), nn.Linear(8, 12))
