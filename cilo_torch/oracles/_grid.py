@@ -7,13 +7,15 @@ from torch import Tensor
 
 from cilo_torch._checks import at_most, whole_number
 from cilo_torch._kernel import Floats, kernel, run_kernel
-from cilo_torch.oracles._shortest_path import MOST_ARCS, ShortestPath
+from cilo_torch.oracles._paths.edges import MOST_ARCS
+from cilo_torch.oracles._shortest_path import ShortestPath
 
 
 class GridShortestPath(ShortestPath):
     """The cheapest path from a grid's top left to its bottom right, moving right or down.
 
     Nodes are numbered row by row. So are arcs: a row's rightward arcs, then its downward arcs.
+    `given` takes `source` and `target` as node numbers, and `available`, a bool for each arc.
 
     >>> GridShortestPath(2, 2).edges
     [(0, 1), (0, 2), (1, 3), (2, 3)]
@@ -35,10 +37,12 @@ class GridShortestPath(ShortestPath):
             edges += [(node, node + 1) for node in range(first, first + width - 1)]
             if first + width < nodes:
                 edges += [(node, node + width) for node in range(first, first + width)]
-        super().__init__(edges, 0, nodes - 1, maximize=maximize)
+        super().__init__(edges, 0, nodes - 1, nodes=range(nodes), maximize=maximize)
         self.height, self.width = height, width
 
-    def _solve_cpu(self, costs: Tensor) -> Tensor:
+    def _solve_cpu(self, costs: Tensor, tilted: Tensor | None = None, **given: Any) -> Tensor:
+        if given:
+            return super()._solve_cpu(costs, **given)
         return run_kernel(_grid_paths, costs, self.height, self.width)
 
     def _arguments(self) -> dict[str, Any]:

@@ -1,163 +1,227 @@
-"""Shortest paths in acyclic graphs, by dynamic programming."""
+"""The cheapest route between two nodes of a graph."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from graphlib import CycleError, TopologicalSorter
-from itertools import groupby, islice
-from operator import length_hint
+import math
+from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from cilo_torch._checks import at_most
-from cilo_torch._kernel import Floats, Indices, kernel, run_kernel
 from cilo_torch.oracles._built_in import BuiltIn
-
-MOST_ARCS = 10_000_000
+from cilo_torch.oracles._given import Given, InfeasibleError
+from cilo_torch.oracles._paths import bellman_ford, dijkstra
+from cilo_torch.oracles._paths.acyclic import Acyclic
+from cilo_torch.oracles._paths.edges import is_storable, nodes_of, plain, read_graph
+from cilo_torch.oracles._paths.graph import Graph
+from cilo_torch.oracles._paths.trips import Trips
+from cilo_torch.oracles._paths.walk import walk
+from cilo_torch.oracles._problem import GivenValues
 
 
 class ShortestPath(BuiltIn):
-    """The cheapest path through an acyclic graph, as a 0 or 1 for each arc.
+    """The cheapest route through a graph, as a 0 or 1 for each edge. It visits no node twice.
+
+    In an acyclic graph it is exact for costs of either sign. In a graph with cycles, a negative
+    cost counts as zero while the route is chosen, and of equally cheap routes it takes one with
+    the fewest edges. `given` takes `source`, `target` and `available`, a bool for each edge.
 
     >>> roads = [("home", "park"), ("park", "work"), ("home", "work")]
     >>> ShortestPath(roads, "home", "work")(torch.tensor([1.0, 1.0, 3.0]))
     tensor([1., 1., 0.])
+    >>> town = ShortestPath(roads, target="home", directed=False)
+    >>> town.routes(town(torch.tensor([1.0, 1.0, 3.0]), given={"source": "work"}))
+    ['work', 'park', 'home']
 
     Args:
-        edges: (tail, head) pairs, in the order of their costs. Nodes are numbers or names.
-        source: The node where paths start.
-        target: The node where paths end.
-        maximize: Whether to find the longest path.
+        edges: (tail, head) pairs, a table of those two columns, or a networkx graph. The costs
+            are in the same order, which for networkx is that of `graph.edges`. A node's label is
+            anything hashable.
+        source: The node where routes start. It may be left to `given`.
+        target: The node where routes end. It may be left to `given`.
+        directed: False makes each edge two-way, with one cost and one decision for both ways. By
+            default edges are one-way, unless they are those of an undirected networkx graph.
+        nodes: Nodes to list first in `nodes`, which may be on no edge.
+        maximize: Whether to find the longest route. The graph must then be acyclic.
+
+    Attributes:
+        edges: The (tail, head) pairs, in the order of their costs.
+        nodes: The labels of all nodes.
+        has_cycles: Whether a walk can return to a node, as it can along any two-way edge.
     """
 
     def __init__(
-        self, edges: Iterable[Any], source: Any, target: Any, *, maximize: bool = False
+        self,
+        edges: Iterable[Any],
+        source: Any = None,
+        target: Any = None,
+        *,
+        directed: bool | None = None,
+        nodes: Iterable[Any] | None = None,
+        maximize: bool = False,
     ) -> None:
-        at_most("arcs in a graph", length_hint(edges), MOST_ARCS)
-        arcs = [_plain(edge) for edge in islice(edges, MOST_ARCS + 1)]
-        at_most("or more arcs in a graph", len(arcs), MOST_ARCS)
-        for index, arc in enumerate(arcs):
-            if not isinstance(arc, tuple) or len(arc) != 2:
-                raise ValueError(f"edge {index} must be a (tail, head) pair, got {arc!r}")
-        source, target = _plain(source), _plain(target)
-        depths = _depths(arcs, source, target)
-        super().__init__(len(arcs), maximize=maximize)
-        self.edges, self.source, self.target = arcs, source, target
+        pairs, labels, directed = read_graph(edges, nodes, directed)
+        super().__init__(len(pairs), maximize=maximize)
+        self.edges, self.nodes, self.directed = pairs, labels, directed
+        number = {node: index for index, node in enumerate(labels)}
+        ends = np.array([number[node] for pair in pairs for node in pair]).reshape(-1, 2)
+        self._graph = Graph.of(len(labels), ends, directed)
+        self.has_cycles = self._graph.has_cycles()
+        if self.has_cycles and maximize:
+            raise ValueError(
+                "maximize=True needs an acyclic graph, since the longest route in a graph with "
+                "cycles is NP-hard to find. If no reward is above zero, as with log-probabilities, "
+                "negate them and minimise"
+            )
 
-        # Nodes are numbered by depth, so the source is first and the target last.
-        number = {node: index for index, node in enumerate(sorted(depths, key=depths.__getitem__))}
-        incoming: list[list[int]] = [[] for _ in number]
-        for index, (tail, head) in enumerate(arcs):
-            if tail in number and head in number:
-                incoming[number[head]].append(index)
-        self._tails = np.array([number.get(tail, 0) for tail, _ in arcs] + [0])
-        self._arcs = np.array([arc for group in incoming for arc in group])
-        self._starts = np.cumsum([0] + [len(group) for group in incoming])
+        self._ends = {
+            name: _number_of(name, plain(node), number)
+            for name, node in (("source", source), ("target", target))
+            if node is not None
+        }
+        self.source, self.target = (
+            labels[self._ends[name]] if name in self._ends else None
+            for name in ("source", "target")
+        )
+        # Where all rows share their ends in an acyclic graph, only the part between them counts.
+        self._between: Acyclic | None = None
+        if len(self._ends) == 2:
+            if self.source == self.target:
+                raise ValueError(f"source and target are the same node, {self.source!r}")
+            if (between := self._graph.between(**self._ends)) is None:
+                raise ValueError(f"no path leads from {self.source!r} to {self.target!r}")
+            self._between = None if self.has_cycles else Acyclic(between, len(pairs))
 
-        # The tensor path takes all nodes of one depth at once. Repeating a node's first arc pads
-        # its list without changing its minimum.
-        self._layers: list[tuple[int, int]] = []
-        padded: list[int] = []
-        for _, nodes in groupby(list(number)[1:], key=depths.__getitem__):
-            groups = [incoming[number[node]] for node in nodes]
-            width = max(map(len, groups))
-            self._layers.append((len(groups), width))
-            for group in groups:
-                padded += group + group[:1] * (width - len(group))
-        self._padded_arcs = np.array(padded)
+    @property
+    def accepts(self) -> dict[str, Given]:
+        available = Given((len(self.edges),), "flag")
+        return {"source": self._any_node, "target": self._any_node, "available": available}
 
-    def _solve_cpu(self, costs: Tensor) -> Tensor:
-        return run_kernel(_shortest_paths, costs, self._starts, self._arcs, self._tails)
+    def prepare(self, **given: Tensor) -> dict[str, Any]:
+        trips = self._trips(next(iter(given.values())), given)
+        if len(rows := self._graph.stranded(trips)):
+            source, target = (self.nodes[int(ends[rows[0]])] for ends in trips[:2])
+            route = "route" if trips.available is None else "open route"
+            raise InfeasibleError(rows, f"no {route} leads from {source!r} to {target!r}")
+        return trips._asdict()
 
-    def _solve_tensor(self, costs: Tensor) -> Tensor:
-        rows, no_arc = costs.shape
-        tails, padded = self._constant("_tails", costs), self._constant("_padded_arcs", costs)
-        sizes = [nodes * width for nodes, width in self._layers]
-        distance = costs.new_zeros(len(self._starts) - 1, rows, dtype=torch.float64)
-        last_arc = torch.full_like(distance, no_arc, dtype=torch.long)
-        start = 1
-        for (nodes, width), arcs, arc_tails, arc_costs in zip(
-            self._layers,
-            padded.split(sizes),
-            tails[padded].split(sizes),
-            costs.T[padded].split(sizes),
-            strict=True,
-        ):
-            lowest, choice = (distance[arc_tails] + arc_costs).view(nodes, width, rows).min(1)
-            distance[start : start + nodes] = lowest
-            last_arc[start : start + nodes] = arcs.view(nodes, width).gather(1, choice)
-            start += nodes
+    def routes(self, decisions: Tensor, given: GivenValues = None) -> list[Any]:
+        """Each decision as the list of nodes that it passes, in lists nested like the rows.
 
-        # A path that reaches the source early stays there, marking a spare column.
-        path = [last_arc[-1:]]
-        for _ in self._layers[1:]:
-            path.append(last_arc.gather(0, tails[path[-1]]))
-        marked = costs.new_zeros(rows, no_arc + 1).scatter_(1, torch.cat(path).T, 1.0)
-        return marked[:, :no_arc].contiguous()
+        The route from a node to itself uses no edge, and its list is empty. A decision does not
+        say which way it crosses two-way edges. Such a route starts at its source or ends at its
+        target, which are taken from `given` if it is passed, and otherwise from the oracle.
+        """
+        used = torch.as_tensor(decisions).detach().cpu()
+        if used.shape[-1:] != (len(self.edges),):
+            raise ValueError(
+                f"each row of decisions must have {len(self.edges)} entries, one for each edge, "
+                f"but the shape is {tuple(used.shape)}"
+                + '; pass oracle.variables(costs)["decision"]'
+                * (self._cost_map is not None)
+            )
+        shape, own = used.shape[:-1], self.bind(given, used).given
+        sources, targets = (
+            [self.nodes[end] for end in own[name].tolist()]
+            if name in own
+            else [getattr(self, name)] * math.prod(shape)
+            for name in ("source", "target")
+        )
+        routes = np.empty(math.prod(shape), object)
+        for row, decision in enumerate(used.reshape(-1, len(self.edges)).double().numpy()):
+            (taken,) = decision.nonzero()
+            route = walk([self.edges[edge] for edge in taken], self.directed)
+            if route is None or (decision[taken] != 1).any():
+                raise ValueError(
+                    f"row {row} of the decisions is no route: it must be 1 on the edges of a path "
+                    "that visits no node twice, and 0 elsewhere"
+                )
+            if route and not self.directed:
+                is_forward = route[0] == sources[row] or route[-1] == targets[row]
+                if not is_forward and (route[-1] == sources[row] or route[0] == targets[row]):
+                    route.reverse()
+            routes[row] = route
+        return routes.reshape(shape).tolist()
 
-    def _arguments(self) -> dict[str, Any]:
-        return {"edges": self.edges, "source": self.source, "target": self.target}
+    @cached_property
+    def _any_node(self) -> Given:
+        return Given(labels=tuple(self.nodes))
+
+    @cached_property
+    def _whole(self) -> Acyclic:
+        return Acyclic(self._graph, len(self.edges))
+
+    def _trips(self, rows: Tensor, given: Mapping[str, Any]) -> Trips:
+        """The trips of `rows`, with the oracle's own ends where `given` has none."""
+        if missing := [end for end in ("source", "target") if end not in {*given, *self._ends}]:
+            raise ValueError(
+                f"this ShortestPath was built with no {' and no '.join(missing)}, so each row "
+                f"needs its own, as in given={{{', '.join(f'{end!r}: ...' for end in missing)}}}"
+            )
+        source, target = (
+            given[end]
+            if end in given
+            else torch.full((len(rows),), self._ends[end], device=rows.device)
+            for end in ("source", "target")
+        )
+        return Trips(source, target, given.get("available"))
+
+    def _solve_cpu(self, costs: Tensor, tilted: Tensor | None = None, **given: Any) -> Tensor:
+        if self._between is not None and not given:
+            return self._between.solve_cpu(costs)
+        trips = self._trips(costs, given)
+        if not self.has_cycles:
+            return self._whole.solve_cpu(costs, trips)
+        if tilted is None:
+            return dijkstra.cheapest(self._graph, trips, costs)
+        return dijkstra.cheapest_onward(self._graph, trips, costs, tilted)
+
+    def _solve_tensor(self, costs: Tensor, tilted: Tensor | None = None, **given: Any) -> Tensor:
+        if self._between is not None and not given:
+            return self._between.solve_tensor(costs)
+        trips = self._trips(costs, given)
+        if not self.has_cycles:
+            return self._whole.solve_tensor(costs, trips)
+        if tilted is None:
+            return bellman_ford.cheapest(self._graph, trips, costs)
+        return bellman_ford.cheapest_onward(self._graph, trips, costs, tilted)
+
+    def _solve_worst(
+        self, predicted: Tensor, true: Tensor, tol: float, keywords: Mapping[str, Any]
+    ) -> Tensor:
+        if not self.has_cycles:
+            return super()._solve_worst(predicted, true, tol, keywords)
+        # Clipping would undo the tilt wherever a predicted cost is zero. So the tilted costs are
+        # solved exactly, on an acyclic part of the graph that holds the oracle's own route.
+        solve = self._solve_cpu if predicted.is_cpu else self._solve_tensor
+        return solve(predicted, torch.add(predicted, true, alpha=-tol), **keywords)
+
+    def _deciding_costs(self, costs: Tensor, keywords: Mapping[str, Any]) -> Tensor:
+        if (available := keywords.get("available")) is not None:
+            costs = costs.where(available, 0)
+        return costs.clamp(min=0) if self.has_cycles else costs
+
+    def _arguments(self) -> Any:
+        if not all(map(is_storable, self.nodes)):
+            return None  # `load` then asks for the oracle, as it does for any user's own code.
+        arguments: dict[str, Any] = {
+            "edges": self.edges,
+            "source": self.source,
+            "target": self.target,
+        }
+        if not self.directed:
+            arguments["directed"] = False
+        if self.nodes != nodes_of(self.edges):
+            arguments["nodes"] = self.nodes
+        return arguments
 
 
-def _plain(label: Any) -> Any:
-    """Labels as hashable Python data: tensors hash by identity, and NumPy's types do not load."""
-    if hasattr(label, "tolist"):
-        label = label.tolist()
-    return tuple(map(_plain, label)) if isinstance(label, list | tuple) else label
-
-
-def _depths(arcs: list[tuple[Any, Any]], source: Any, target: Any) -> dict[Any, int]:
-    """For each node on a path from source to target, the most arcs that lead to it."""
-    tails = defaultdict(list)
-    for tail, head in arcs:
-        tails[head].append(tail)
-    try:
-        order = list(TopologicalSorter(tails).static_order())
-    except CycleError as error:
-        cycle = " -> ".join(map(repr, error.args[1]))
-        raise ValueError(
-            f"the graph must be acyclic, but has the cycle {cycle}. Write it as a flow LP instead: "
-            "LinearProgram(A_eq=incidence, b_eq=supply, bounds=(0, 1)). See docs/own-problem.md"
-        ) from None
-    for name, node in (("source", source), ("target", target)):
-        if node not in order:
-            raise ValueError(f"the {name} {node!r} is on no edge")
-    if source == target:
-        raise ValueError(f"source and target are the same node, {source!r}")
-
-    depths = {source: 0}
-    for node in order:
-        if reached := [depths[tail] for tail in tails[node] if tail in depths]:
-            depths[node] = max(reached) + 1
-    if target not in depths:
-        raise ValueError(f"no path leads from {source!r} to {target!r}")
-    useful = {target}
-    for node in reversed(order):
-        if node in useful:
-            useful.update(tails[node])
-    return {node: depth for node, depth in depths.items() if node in useful}
-
-
-@kernel
-def _shortest_paths(
-    costs: Floats, decisions: Floats, starts: Indices, arcs: Indices, tails: Indices
-) -> None:
-    nodes = len(starts) - 1
-    distance = np.zeros(nodes)
-    last_arc = np.zeros(nodes, np.uint64)
-    # Unsigned indices spare numba a test for negative ones at each access.
-    for row in range(costs.shape[0]):
-        for node in range(1, nodes):
-            lowest, best = np.inf, np.uint64(arcs[starts[node]])
-            for position in range(np.uint64(starts[node]), np.uint64(starts[node + 1])):
-                arc = np.uint64(arcs[position])
-                length = distance[np.uint64(tails[arc])] + costs[row, arc]
-                best = arc if length < lowest else best
-                lowest = min(lowest, length)
-            distance[node], last_arc[node] = lowest, best
-        node = nodes - 1
-        while node:
-            decisions[row, last_arc[node]] = 1
-            node = tails[last_arc[node]]
+def _number_of(name: str, node: Hashable, number: dict[Hashable, int]) -> int:
+    if node in number:
+        return number[node]
+    # As in `given`, the node 7 may be written "7", and the other way round.
+    for label, index in number.items():
+        if str(label) == str(node):
+            return index
+    raise ValueError(f"the {name} {node!r} is on no edge")

@@ -10,7 +10,7 @@ from scipy.optimize import linprog
 from torch.testing import assert_close
 
 from cilo_torch import metrics
-from cilo_torch.oracles import GridShortestPath, LinearProgram, ShortestPath
+from cilo_torch.oracles import GridShortestPath, LinearProgram
 from cilo_torch.oracles._lp import tensor
 from cilo_torch.oracles._lp.highs import Highs
 from cilo_torch.oracles._lp.tableau import tableau_at
@@ -177,8 +177,3 @@ def test_another_thread_count_in_the_process_does_no_harm():
 def test_bad_problems_are_refused_with_the_cause(arguments, message):
     with pytest.raises(ValueError, match=message):
         LinearProgram(**arguments)
-
-
-def test_a_cycle_points_to_the_flow_program():
-    with pytest.raises(ValueError, match=r"cycle.*LinearProgram"):
-        ShortestPath([(0, 1), (1, 0), (1, 2)], 0, 2)

@@ -64,7 +64,6 @@ def test_casting_a_model_does_not_round_the_problem():
         (lambda: oracles.TopK(3, 4, maximize=True), "k=4 of only 3"),
         (lambda: oracles.Simplex(0), "dim must be a whole number"),
         (lambda: oracles.GridShortestPath(1, 1), "no arcs"),
-        (lambda: oracles.ShortestPath([(0, 1), (1, 2), (2, 1)], 0, 2), "cycle 1 -> 2 -> 1"),
         (lambda: oracles.ShortestPath([(0, 1), (2, 3)], 0, 3), "no path leads from 0 to 3"),
         (lambda: oracles.ShortestPath(problems.ROADS, "s", "q"), "target 'q' is on no edge"),
         (lambda: oracles.ShortestPath([(0, 1, 5)], 0, 1), "edge 0 must be a"),

@@ -1,0 +1,1 @@
+"""Graphs, and the solvers behind `ShortestPath`."""

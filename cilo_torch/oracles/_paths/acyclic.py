@@ -1,0 +1,164 @@
+"""Shortest paths in acyclic graphs, by dynamic programming. It is exact for costs of any sign."""
+
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cilo_torch._kernel import Floats, Indices, kernel, run_kernel
+from cilo_torch.oracles._paths.arrays import IndexArrays
+from cilo_torch.oracles._paths.graph import Arcs, Graph
+from cilo_torch.oracles._paths.trips import Flags, Trips
+
+
+class Acyclic(IndexArrays):
+    """A graph whose nodes are ranked by depth, which is the most arcs on a path to the node.
+
+    Without trips, every path runs from the first node to the last. Of equally cheap ways into a
+    node, the one by the earliest edge is taken.
+
+    Attributes:
+        ranks: Each node's rank. The other arrays name nodes by rank.
+        incoming: The edges, sorted by head.
+        starts: The edges into node n are those from `starts[n]` up to `starts[n + 1]`.
+        tails: The node that each edge leaves, and a spare 0 that stands for no edge.
+    """
+
+    def __init__(self, graph: Graph, edge_count: int) -> None:
+        super().__init__()
+        depths = _depths(graph)
+        self.ranks = np.argsort(np.argsort(depths, kind="stable"))
+        heads = self.ranks[graph.heads]
+        order = np.lexsort((graph.edges, heads))
+        self.incoming = graph.edges[order]
+        self.starts = np.searchsorted(heads[order], np.arange(graph.size + 1))
+        self.tails = np.zeros(edge_count + 1, np.int64)
+        self.tails[graph.edges] = self.ranks[graph.tails]
+
+        # The tensor code takes all nodes of one depth at once: a layer's first, end and width.
+        degrees = np.diff(self.starts)
+        ends = np.bincount(depths).cumsum().tolist()
+        self.layers = [(first, end, int(degrees[first:end].max())) for first, end in pairwise(ends)]
+
+    @cached_property
+    def padded(self) -> Indices:
+        """Each layer's edges. Repeating a node's first edge pads its list and keeps its minimum."""
+        layers = []
+        for first, end, width in self.layers:
+            starts, stops = self.starts[first:end, None], self.starts[first + 1 : end + 1, None]
+            places = starts + np.arange(width)
+            layers.append(np.where(places < stops, places, starts).ravel())
+        return self.incoming[np.concatenate(layers)]
+
+    def solve_cpu(self, costs: Tensor, trips: Trips | None = None) -> Tensor:
+        if trips is None:
+            return run_kernel(_first_to_last, costs, self.starts, self.incoming, self.tails)
+        graph = self.starts, self.incoming, self.tails, self.ranks
+        return trips.solve(_between_own_ends, [costs], graph, work_per_edge=1)
+
+    def solve_tensor(self, costs: Tensor, trips: Trips | None = None) -> Tensor:
+        (rows, no_edge), dtype = costs.shape, costs.dtype
+        tails, padded = self.tensor("tails", costs), self.tensor("padded", costs)
+        sizes = [(end - first) * width for first, end, width in self.layers]
+        distance = costs.new_zeros(len(self.ranks), rows, dtype=torch.float64)
+        last_edge = torch.full_like(distance, no_edge, dtype=torch.long)
+        if trips is not None:
+            ranks = self.tensor("ranks", costs)
+            source, target = ranks[trips.source][None], ranks[trips.target][None]
+            distance.fill_(torch.inf).scatter_(0, source, 0.0)
+            # An infinite distance means that there is no path, so no sum may overflow.
+            costs, largest = costs.double(), torch.finfo(torch.float64).max / len(distance)
+            costs = costs * (largest / costs.abs().amax(1, keepdim=True)).clamp(max=1)
+            if trips.available is not None:
+                costs = costs.where(trips.available, torch.inf)
+        for (first, end, width), edges, edge_tails, edge_costs in zip(
+            self.layers,
+            padded.split(sizes),
+            tails[padded].split(sizes),
+            costs.T[padded].split(sizes),
+            strict=True,
+        ):
+            lowest, choice = (distance[edge_tails] + edge_costs).view(-1, width, rows).min(1)
+            distance[first:end] = lowest if trips is None else lowest.minimum(distance[first:end])
+            last_edge[first:end] = edges.view(-1, width).gather(1, choice)
+
+        # A path that reaches its source early marks a spare column from then on.
+        if trips is None:
+            path = [last_edge[-1:]]
+        else:
+            path = [last_edge.scatter_(0, source, no_edge).gather(0, target)]
+        for _ in self.layers[1:]:
+            path.append(last_edge.gather(0, tails[path[-1]]))
+        marked = costs.new_zeros(rows, no_edge + 1, dtype=dtype)
+        return marked.scatter_(1, torch.cat(path).T, 1.0)[:, :no_edge].contiguous()
+
+
+def _depths(graph: Graph) -> Indices:
+    starts, heads = graph.starts.tolist(), graph.heads.tolist()
+    waiting = np.bincount(graph.heads, minlength=graph.size).tolist()
+    ready = [node for node, arcs in enumerate(waiting) if not arcs]
+    depths = [0] * graph.size
+    for node in ready:  # It grows in order of depth, so a node's last arc is from its deepest tail.
+        for head in heads[starts[node] : starts[node + 1]]:
+            waiting[head] -= 1
+            if not waiting[head]:
+                depths[head] = depths[node] + 1
+                ready.append(head)
+    return np.array(depths)
+
+
+@kernel
+def _first_to_last(
+    costs: Floats, decisions: Floats, starts: Indices, incoming: Indices, tails: Indices
+) -> None:
+    nodes = len(starts) - 1
+    distance = np.zeros(nodes)
+    last_edge = np.zeros(nodes, np.uint64)
+    # Unsigned indices spare numba a test for negative ones at each access.
+    for row in range(costs.shape[0]):
+        for node in range(1, nodes):
+            lowest, best = np.inf, np.uint64(incoming[starts[node]])
+            for position in range(np.uint64(starts[node]), np.uint64(starts[node + 1])):
+                edge = np.uint64(incoming[position])
+                length = distance[np.uint64(tails[edge])] + costs[row, edge]
+                best = edge if length < lowest else best
+                lowest = min(lowest, length)
+            distance[node], last_edge[node] = lowest, best
+        node = nodes - 1
+        while node:
+            decisions[row, last_edge[node]] = 1
+            node = tails[last_edge[node]]
+
+
+@kernel
+def _between_own_ends(
+    decisions: Floats,
+    costs: Floats,
+    source: Indices,
+    target: Indices,
+    available: Flags,
+    graph: Arcs,
+) -> None:
+    starts, incoming, tails, ranks = graph
+    can_close = available.shape[1] > 0
+    distance = np.zeros(len(ranks))
+    last_edge = np.zeros(len(ranks), np.int64)
+    reached_in = np.full(len(ranks), -1)
+    for row in range(costs.shape[0]):
+        first, last = ranks[source[row]], ranks[target[row]]
+        distance[first], reached_in[first] = 0.0, row
+        for node in range(first + 1, last + 1):
+            lowest, best = np.inf, -1
+            for position in range(starts[node], starts[node + 1]):
+                edge = incoming[position]
+                if reached_in[tails[edge]] == row and (not can_close or available[row, edge]):
+                    length = distance[tails[edge]] + costs[row, edge]
+                    if length < lowest or best < 0:
+                        lowest, best = length, edge
+            if best >= 0:
+                distance[node], last_edge[node], reached_in[node] = lowest, best, row
+        while last != first:
+            decisions[row, last_edge[last]] = 1
+            last = tails[last_edge[last]]

@@ -1,0 +1,174 @@
+"""Routes in graphs with cycles on the CPU, by Dijkstra's method. A negative cost counts as zero.
+
+A node's label is its distance and then its number of arcs, its *hops*. Every arc makes a label
+larger, even at a cost of zero, so a route never returns to a node. Of equal ways into a node, the
+one by the earliest arc is taken.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from cilo_torch._kernel import Floats, Indices, inlined, kernel
+from cilo_torch.oracles._paths.graph import Arcs, Graph
+from cilo_torch.oracles._paths.trips import Flags, Trips
+
+_WORK_PER_EDGE = 8
+_UNREACHED = 2**62
+
+# For each node: its distance, its hops and its last arc.
+_Labels = tuple[NDArray[np.float64], Indices, Indices]
+# A binary heap of distances, hops and nodes. An entry stays when its node finds a better label.
+_Heap = tuple[NDArray[np.float64], Indices, Indices]
+
+
+def cheapest(graph: Graph, trips: Trips, costs: Tensor) -> Tensor:
+    return trips.solve(_cheapest, [costs], graph.arcs, _WORK_PER_EDGE)
+
+
+def cheapest_onward(graph: Graph, trips: Trips, costs: Tensor, tilted: Tensor) -> Tensor:
+    """The best route for `tilted`, of any sign, along which the labels for `costs` keep growing."""
+    return trips.solve(_cheapest_onward, [costs, tilted], graph.arcs, _WORK_PER_EDGE)
+
+
+@kernel
+def _cheapest(
+    decisions: Floats, costs: Floats, source: Indices, target: Indices, available: Flags, arcs: Arcs
+) -> None:
+    labels, heap, settled = _workspace(arcs)
+    for row in range(costs.shape[0]):
+        _search(costs[row], source[row], target[row], available[row], arcs, labels, heap, settled)
+        _mark(decisions[row], source[row], target[row], arcs, labels[2])
+
+
+@kernel
+def _cheapest_onward(
+    decisions: Floats,
+    costs: Floats,
+    tilted: Floats,
+    source: Indices,
+    target: Indices,
+    available: Flags,
+    arcs: Arcs,
+) -> None:
+    starts, _, heads, edges = arcs
+    labels, heap, settled = _workspace(arcs)
+    distance, hops, last_arc = labels
+    lowest = np.empty_like(distance)
+    for row in range(costs.shape[0]):
+        is_open = available[row]
+        count = _search(costs[row], source[row], target[row], is_open, arcs, labels, heap, settled)
+        lowest.fill(np.inf)
+        lowest[source[row]] = 0.0
+        for node in settled[:count]:
+            for arc in range(starts[node], starts[node + 1]):
+                head, edge = heads[arc], edges[arc]
+                length = lowest[node] + tilted[row, edge]
+                if (
+                    length < lowest[head]
+                    and _precedes(distance[node], hops[node], distance[head], hops[head])
+                    and (len(is_open) == 0 or is_open[edge])
+                ):
+                    lowest[head], last_arc[head] = length, arc
+        _mark(decisions[row], source[row], target[row], arcs, last_arc)
+
+
+@kernel
+def _workspace(arcs: Arcs) -> tuple[_Labels, _Heap, Indices]:
+    nodes, entries = len(arcs[0]) - 1, len(arcs[1]) + 2
+    labels = np.empty(nodes), np.empty(nodes, np.int64), np.empty(nodes, np.int64)
+    heap = np.empty(entries), np.empty(entries, np.int64), np.empty(entries, np.int64)
+    return labels, heap, np.empty(nodes, np.int64)
+
+
+@inlined
+def _search(
+    costs: Floats,
+    source: int,
+    target: int,
+    is_open: Flags,
+    arcs: Arcs,
+    labels: _Labels,
+    heap: _Heap,
+    settled: Indices,
+) -> int:
+    """Label nodes until the target's label is final. It counts those before it, in `settled`."""
+    starts, _, heads, edges = arcs
+    distance, hops, last_arc = labels
+    # Unsigned indices spare numba a test for negative ones at each access.
+    index = np.uint64
+    for each in range(len(distance)):
+        distance[each], hops[each] = np.inf, _UNREACHED
+    distance[source], hops[source] = 0.0, 0
+    _lift(heap, 1, 0.0, 0, source)
+    size, count = 1, 0
+    while size:
+        so_far, steps, node = heap[0][1], heap[1][1], heap[2][1]
+        if node == target:
+            break
+        _drop_first(heap, size)
+        size -= 1
+        if so_far != distance[index(node)] or steps != hops[index(node)]:
+            continue
+        settled[index(count)] = node
+        count += 1
+        steps += 1
+        for arc in range(index(starts[index(node)]), index(starts[index(node + 1)])):
+            head, edge = index(heads[arc]), index(edges[arc])
+            length = so_far + max(costs[edge], 0.0)
+            if length > distance[head] or (len(is_open) > 0 and not is_open[edge]):
+                continue
+            if _precedes(length, steps, distance[head], hops[head]):
+                distance[head], hops[head], last_arc[head] = length, steps, arc
+                size += 1
+                _lift(heap, size, length, steps, heads[arc])
+            elif steps == hops[head]:
+                last_arc[head] = min(last_arc[head], np.int64(arc))
+    return count
+
+
+@inlined
+def _mark(decision: Floats, source: int, node: int, arcs: Arcs, last_arc: Indices) -> None:
+    _, tails, _, edges = arcs
+    while node != source:
+        decision[edges[last_arc[node]]] = 1
+        node = tails[last_arc[node]]
+
+
+@inlined
+def _precedes(distance: float, hops: int, other_distance: float, other_hops: int) -> bool:
+    return (distance < other_distance) | ((distance == other_distance) & (hops < other_hops))
+
+
+@inlined
+def _lift(heap: _Heap, hole: int, distance: float, hops: int, node: int) -> None:
+    """Put an entry in the hole, or as far above it as it belongs. The first entry is at 1."""
+    distances, steps, nodes = heap
+    one = np.uint64(1)
+    place = np.uint64(hole)
+    while place > one and _precedes(distance, hops, distances[place >> one], steps[place >> one]):
+        _move(heap, place >> one, place)
+        place >>= one
+    distances[place], steps[place], nodes[place] = distance, hops, node
+
+
+@inlined
+def _drop_first(heap: _Heap, size: int) -> None:
+    """Sink the hole to a leaf before filling it, which takes no branch that is hard to predict."""
+    distances, steps, nodes = heap
+    one = np.uint64(1)
+    place, last = one, np.uint64(size)
+    while place << one < last:
+        left, right = place << one, (place << one) + one
+        is_right = _precedes(distances[right], steps[right], distances[left], steps[left])
+        child = left + np.uint64(is_right)
+        _move(heap, child, place)
+        place = child
+    if place != last:
+        _lift(heap, place, distances[last], steps[last], nodes[last])
+
+
+@inlined
+def _move(heap: _Heap, origin: np.uint64, place: np.uint64) -> None:
+    distances, steps, nodes = heap
+    distances[place], steps[place], nodes[place] = distances[origin], steps[origin], nodes[origin]

@@ -1,0 +1,266 @@
+"""Routes in graphs with cycles, against every simple path and against networkx."""
+
+import copy
+import pickle
+
+import networkx as nx
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+from cilo_torch import losses, metrics, predictors
+from cilo_torch.oracles import GridShortestPath, InfeasibleError, ShortestPath
+from cilo_torch.training import _checkpoint, load
+from tests import given, problems
+
+# With cycles of two and three arcs, parallel arcs, a self-loop, and a part with no way back.
+NODES = ["depot", (0, 1), 70, -3, "mill", 2.5]
+PAIRS = ["01", "12", "20", "10", "13", "13", "33", "32", "24", "34", "43", "02", "45", "35"]
+EDGES = [(NODES[int(tail)], NODES[int(head)]) for tail, head in PAIRS]
+
+
+@pytest.fixture(params=["kernel", "tensor"])
+def path(request, monkeypatch):
+    if request.param == "tensor":
+        problems.use_tensor_code(monkeypatch)
+
+
+def simple_paths(source, target, is_open, directed):
+    graph = nx.MultiDiGraph() if directed else nx.MultiGraph()
+    graph.add_nodes_from(NODES)
+    graph.add_edges_from((*edge, n, {}) for n, edge in enumerate(EDGES) if is_open[n])
+    paths = nx.all_simple_edge_paths(graph, source, [target])
+    return problems.indicators(({key for *_, key in path} for path in paths), len(EDGES))
+
+
+def make(directed=True, names=("source", "target", "available"), count=40):
+    random = np.random.default_rng(0)
+    built = {"source": "depot", "target": 2.5, "available": [True] * len(EDGES)}
+    rows, vertices = [], []
+    while len(rows) < count:
+        source, target = (NODES[place] for place in random.integers(len(NODES), size=2))
+        is_open = (random.random(len(EDGES)) < 0.8).tolist()
+        drawn = {"source": source, "target": target, "available": is_open}
+        row = built | {name: drawn[name] for name in names}
+        if paths := simple_paths(*row.values(), directed):
+            rows.append(row)
+            vertices.append(paths)
+    most = max(map(len, vertices))
+    padded = torch.tensor([(paths * most)[:most] for paths in vertices], dtype=torch.float64)
+    oracle = ShortestPath(EDGES, "depot", 2.5, directed=directed)
+    values = {name: [row[name] for row in rows] for name in names}
+    return given.Rows(oracle, values, padded, torch.zeros(count, most))
+
+
+@pytest.fixture(
+    scope="module",
+    params=[(True, ()), (False, ("source",)), (True,), (False,)],
+    ids=["fixed", "two-way-source", "one-way", "two-way"],
+)
+def rows(request):
+    return make(*request.param)
+
+
+def assert_cheapest(rows, costs, decisions):
+    """Each decision is a simple path of its row, and the best one for the clipped costs."""
+    is_path = (decisions.unsqueeze(1) == rows.vertices).all(-1)
+    objectives = rows.objectives(costs.clamp(min=0))
+    reached = objectives.where(is_path, torch.inf).amin(1)
+    assert (reached <= objectives.amin(1) * (1 + 1e-12)).all()
+
+
+def test_the_cheapest_simple_path_at_any_scale(rows, path):
+    uneven = (20 * rows.costs()).exp()
+    for costs in (rows.costs().abs(), rows.costs(), -rows.costs().abs(), uneven):
+        for scale in (1e-12, 1.0, 1e12):
+            assert_cheapest(rows, scale * costs, rows.oracle(scale * costs, given=rows.given))
+    for costs in (rows.costs().abs().bfloat16(), torch.full_like(uneven, 1e308)):
+        assert_cheapest(rows, costs, rows.oracle(costs, given=rows.given))
+
+
+def test_ties_go_to_the_fewest_edges_on_both_paths_and_in_any_batch(rows, monkeypatch):
+    oracle, costs = rows.oracle, rows.costs().round()
+    costs[:8] = 0
+    decisions = oracle(costs, given=rows.given)
+    assert_cheapest(rows, costs, decisions)
+    objectives = rows.objectives(costs.clamp(min=0))
+    lengths = rows.vertices.sum(-1).where(objectives == objectives.amin(1, True), torch.inf)
+    assert torch.equal(decisions.sum(1), lengths.amin(1))
+    for _ in ("kernel", "tensor"):
+        assert torch.equal(oracle(costs, given=rows.given), decisions)
+        for row in (17, 3):
+            assert torch.equal(oracle(costs[row], given=rows.given_at(row)), decisions[row])
+        assert oracle(costs[:0], given=oracle.bind(rows.given)[:0]).shape == (0, oracle.dim)
+        problems.use_tensor_code(monkeypatch)
+    problem = oracle.bind(rows.given)
+    for clone in (pickle.loads(pickle.dumps(problem)), copy.deepcopy(problem)):
+        assert torch.equal(clone.oracle(costs, given=clone), decisions)
+
+
+def test_ties_on_positive_costs_are_scored_by_the_worst_route(rows, path):
+    predicted, true = rows.costs().abs().round() + 1, rows.costs().abs()
+    true[1:8, 0] = 1e-5
+    objectives = rows.objectives(predicted)
+    worst = rows.objectives(true).where(objectives == objectives.amin(1, True), -torch.inf)
+    found = rows.oracle.worst_tied(predicted, true, given=rows.given)
+    assert_close(found, rows.pick(worst.argmax(1)))
+
+
+def test_ties_at_zero_are_never_lucky(rows, path):
+    oracle, true, lengths = rows.oracle, rows.costs().abs(), rows.vertices.sum(-1)
+    for predicted in (0 * true, -true, true - 1e9, rows.costs().round()):
+        objectives = rows.objectives(predicted.clamp(min=0))
+        tied = lengths.where(objectives == objectives.amin(1, True), torch.inf)
+        worst = rows.objectives(true).where(tied == tied.amin(1, True), -torch.inf).amax(1)
+        found = oracle.worst_tied(predicted, true, given=rows.given)
+        assert_cheapest(rows, predicted, found)
+        assert ((true * found).sum(1) >= worst - 1e-9).all()
+        if (predicted <= 0).all():
+            regret = metrics.Regret(oracle, normalize=False)(predicted, true, given=rows.given)
+            assert_close(regret, (worst - rows.objectives(true).amin(1)).mean())
+
+
+def test_regret_with_negative_true_costs_is_against_the_clipped_route():
+    oracle = ShortestPath([(0, 1), (1, 2), (0, 2), (2, 0)], 0, 2)
+    true = torch.tensor([[-5.0, 2.0, 1.0, 1.0]])
+    assert oracle.value(true) == 1
+    assert metrics.Regret(oracle)(torch.tensor([[1.0, 1.0, 9.0, 1.0]]), true) == 0
+    assert oracle.value(torch.tensor([-5.0, 2.0, 3.0, 1.0])) == -3
+
+
+@pytest.mark.parametrize("kind", [nx.DiGraph, nx.Graph, nx.MultiDiGraph, nx.MultiGraph])
+def test_networkx_graphs_agree_with_its_dijkstra(kind, path):
+    random = np.random.default_rng(0)
+    graph = kind((10 * n, 10 * ((n + 1) % 60)) for n in range(60))
+    graph.add_edges_from((10 * random.integers(60, size=(90, 2))).tolist())
+    graph.add_node("island")
+    oracle = ShortestPath(graph)
+    assert (oracle.nodes, oracle.edges) == (list(graph), list(graph.edges()))
+    costs, (sources, targets) = (
+        random.random((12, oracle.dim)),
+        10 * random.integers(60, size=(2, 12)),
+    )
+    trips = {"source": sources, "target": targets}
+    routes = oracle.routes(oracle(torch.tensor(costs), given=trips), trips)
+    for row, source, target, route in zip(costs, sources, targets, routes, strict=True):
+        nx.set_edge_attributes(graph, dict(zip(graph.edges, row, strict=True)), "weight")
+        assert route == (nx.dijkstra_path(graph, source, target) if source != target else [])
+
+
+def test_an_edge_table_or_array():
+    class Frame(dict):
+        columns = property(list)
+
+    frame = Frame(start=np.array([7, 9]), end=np.array(["a", "b"]))
+    assert ShortestPath(frame).edges == [(7, "a"), (9, "b")]
+    assert ShortestPath(np.array([[7, 9], [9, 7]]), "9", 7).source == 9
+    with pytest.raises(ValueError, match=r"two columns.*'km'"):
+        ShortestPath(Frame(frame, km=[1, 2]))
+
+
+def test_routes_as_nodes():
+    grid = GridShortestPath(2, 3)
+    assert grid.nodes == [0, 1, 2, 3, 4, 5]
+    trips = {"source": [[0, 1], [3, 4]], "target": [[5, 2], [5, 4]]}
+    decisions = grid(torch.arange(7.0).expand(2, 2, 7), given=trips)
+    assert grid.routes(decisions) == [[[0, 1, 2, 5], [1, 2]], [[3, 4, 5], []]]
+    assert grid.routes(decisions[0, 1].numpy()) == [1, 2]
+    assert grid.routes(decisions[0, :0]) == []
+    for ends in ({"source": "c"}, {"target": "a"}):
+        lane = ShortestPath([("a", "b"), ("c", "b")], **ends, directed=False)
+        assert lane.routes(torch.ones(2)) == ["c", "b", "a"]
+        assert lane.routes(torch.ones(2), {"source": "a", "target": "c"}) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("directed", [True, False])
+@pytest.mark.parametrize("used", [[0, 1, 2], [0, 8], [0, 4, 5], [0, 4, 6], [0, 9, 10], [0, 1, 4]])
+def test_a_decision_that_is_no_route_is_named(used, directed):
+    decisions = torch.tensor(problems.indicators([[0], used], len(EDGES)))
+    with pytest.raises(ValueError, match="row 1 of the decisions is no route"):
+        ShortestPath(EDGES, directed=directed).routes(decisions)
+
+
+@pytest.mark.parametrize("edges", [EDGES, problems.ROADS], ids=["cyclic", "acyclic"])
+@pytest.mark.parametrize("can_close", [False, True])
+def test_exactly_the_rows_with_no_route_are_infeasible(edges, can_close):
+    oracle, random = ShortestPath(edges), np.random.default_rng(0)
+    sources, targets = ([oracle.nodes[n] for n in random.integers(6, size=99)] for _ in "st")
+    is_open = random.random((99, len(edges))) < (0.6 if can_close else 1)
+    stranded = []
+    for row, flags in enumerate(is_open):
+        graph = nx.DiGraph(edge for edge, flag in zip(edges, flags, strict=True) if flag)
+        graph.add_nodes_from(oracle.nodes)
+        stranded += [row] * (not nx.has_path(graph, sources[row], targets[row]))
+    trips = {"source": sources, "target": targets} | ({"available": is_open} if can_close else {})
+    with pytest.raises(InfeasibleError) as error:
+        oracle.bind(trips)
+    assert error.value.rows == stranded
+    assert f"from {sources[stranded[0]]!r} to {targets[stranded[0]]!r}" in str(error.value)
+    assert len(oracle.bind(trips, drop_infeasible=True).kept) == 99 - len(stranded)
+
+
+def test_huge_costs_do_not_open_a_closed_edge_of_an_acyclic_graph(path):
+    oracle = ShortestPath([(0, 2), (0, 1), (1, 2)], 0, 2)
+    costs = torch.tensor([torch.nan, 1e308, 1e308], dtype=torch.float64)
+    assert oracle(costs, given={"available": [False, True, True]}).tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("use", "message"),
+    [
+        (lambda: ShortestPath(EDGES)(torch.ones(14)), "no source and no target.*given="),
+        (lambda: ShortestPath(problems.ROADS).bind({"source": ["s"]}), "built with no target"),
+        (lambda: ShortestPath(EDGES, 70).bind({"target": [-3, "x"]}), "'x' in row 1"),
+        (lambda: ShortestPath(EDGES, 2.5, 70), "no path leads from 2.5 to 70"),
+        (lambda: ShortestPath(EDGES, maximize=True), "needs an acyclic graph"),
+        (lambda: ShortestPath([(0, 1), (1, 1)], maximize=True), "needs an acyclic graph"),
+        (lambda: ShortestPath(nx.path_graph(3), directed=True), "to_directed"),
+        (lambda: ShortestPath(np.array([[0, 1], [1, np.nan]])), "edge 1 has a missing node"),
+        (lambda: ShortestPath([]), "no edges"),
+        (lambda: ShortestPath("roads.csv"), "read_edges"),
+        (lambda: ShortestPath(EDGES).routes(torch.ones(3)), "14 entries"),
+        (lambda: ShortestPath([(0, 1)]).routes(torch.tensor([0.5])), "row 0 .* no route"),
+    ],
+)
+def test_bad_input_is_named(use, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        use()
+
+
+def test_a_checkpoint_rebuilds_the_graph(tmp_path):
+    def stored(oracle):
+        _checkpoint.save(tmp_path / "best.ckpt", predictors.Linear(1, oracle.dim), oracle, {})
+        return load(tmp_path / "best.ckpt").oracle
+
+    oracle = ShortestPath(EDGES, target=(0, 1), directed=False, nodes=[np.str_("island")])
+    for name in ("edges", "nodes", "source", "target", "directed"):
+        assert getattr(stored(oracle), name) == getattr(oracle, name)
+    with pytest.raises(ValueError, match=r"pass it as load\(path, oracle="):
+        stored(ShortestPath([(frozenset("a"), frozenset("b"))]))
+
+
+@pytest.mark.parametrize("kind", [losses.SPOPlusLoss, losses.CILOLoss])
+def test_losses_learn_the_routes_from_a_positive_start(kind):
+    rows = make(directed=False, count=96)
+    features = torch.randn(96, 2)
+    true = (features @ torch.randn(2, len(EDGES)) + 3).clamp(min=0.1)
+    model, problem = torch.nn.Linear(2, len(EDGES)), rows.oracle.bind(rows.given)
+    torch.nn.init.constant_(model.bias, 3)
+    loss = kind(rows.oracle, **({"fraction": 0.5} if kind is losses.CILOLoss else {}))
+    optimizer = torch.optim.Adam(model.parameters(), 0.05)
+    before = metrics.Regret(rows.oracle)(model(features), true, given=problem)
+    for _ in range(100):
+        optimizer.zero_grad()
+        loss(model(features), true, given=problem).backward()
+        optimizer.step()
+    assert metrics.Regret(rows.oracle)(model(features), true, given=problem) < before / 10
+
+
+@pytest.mark.cuda
+def test_cuda(rows):
+    predicted, true = rows.costs().round(), rows.costs().abs()
+    for solve in (lambda costs, _, given: rows.oracle(costs, given), rows.oracle.worst_tied):
+        found = solve(predicted.cuda(), true.cuda(), given=rows.given)
+        assert found.is_cuda
+        assert torch.equal(found.cpu(), solve(predicted, true, given=rows.given))
