@@ -24,6 +24,8 @@ def constraints(oracle: Oracle, w: Any) -> list[Any]:
             sums = [pairs.sum(axis=0), pairs.sum(axis=1)]
             smaller = min(oracle.n, oracle.m)
             return [w >= 0, *(side == 1 if side.size == smaller else side <= 1 for side in sums)]
+        case ShortestPath() if oracle.has_cycles:
+            raise ValueError("Regularized needs an acyclic graph; Perturbed takes any oracle")
         case ShortestPath():
             return [w >= 0, _unit_flow(oracle, w)]
         case LinearProgram() if not oracle._polytope.integer.any():

@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from cilo_torch import losses, metrics, predictors
+from cilo_torch import layers, losses, metrics, predictors
 from cilo_torch.oracles import GridShortestPath, InfeasibleError, ShortestPath
 from cilo_torch.training import _checkpoint, load
 from tests import given, problems
@@ -217,6 +217,7 @@ def test_huge_costs_do_not_open_a_closed_edge_of_an_acyclic_graph(path):
         (lambda: ShortestPath([(0, 1), (1, 1)], maximize=True), "needs an acyclic graph"),
         (lambda: ShortestPath(nx.path_graph(3), directed=True), "to_directed"),
         (lambda: ShortestPath(np.array([[0, 1], [1, np.nan]])), "edge 1 has a missing node"),
+        (lambda: layers.Regularized(ShortestPath(EDGES, 70, -3)), "needs an acyclic graph"),
         (lambda: ShortestPath([]), "no edges"),
         (lambda: ShortestPath("roads.csv"), "read_edges"),
         (lambda: ShortestPath(EDGES).routes(torch.ones(3)), "14 entries"),

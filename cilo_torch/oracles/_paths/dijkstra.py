@@ -20,6 +20,8 @@ _UNREACHED = 2**62
 _Labels = tuple[NDArray[np.float64], Indices, Indices]
 # A binary heap of distances, hops and nodes. An entry stays when its node finds a better label.
 _Heap = tuple[NDArray[np.float64], Indices, Indices]
+# The nodes in the order in which their labels became final, and room for one node's arcs.
+_Lists = tuple[Indices, NDArray[np.uint64]]
 
 
 def cheapest(graph: Graph, trips: Trips, costs: Tensor) -> Tensor:
@@ -35,9 +37,9 @@ def cheapest_onward(graph: Graph, trips: Trips, costs: Tensor, tilted: Tensor) -
 def _cheapest(
     decisions: Floats, costs: Floats, source: Indices, target: Indices, available: Flags, arcs: Arcs
 ) -> None:
-    labels, heap, settled = _workspace(arcs)
+    labels, heap, lists = _workspace(arcs)
     for row in range(costs.shape[0]):
-        _search(costs[row], source[row], target[row], available[row], arcs, labels, heap, settled)
+        _search(costs[row], source[row], target[row], available[row], arcs, labels, heap, lists)
         _mark(decisions[row], source[row], target[row], arcs, labels[2])
 
 
@@ -52,15 +54,15 @@ def _cheapest_onward(
     arcs: Arcs,
 ) -> None:
     starts, _, heads, edges = arcs
-    labels, heap, settled = _workspace(arcs)
+    labels, heap, lists = _workspace(arcs)
     distance, hops, last_arc = labels
     lowest = np.empty_like(distance)
     for row in range(costs.shape[0]):
         is_open = available[row]
-        count = _search(costs[row], source[row], target[row], is_open, arcs, labels, heap, settled)
+        count = _search(costs[row], source[row], target[row], is_open, arcs, labels, heap, lists)
         lowest.fill(np.inf)
         lowest[source[row]] = 0.0
-        for node in settled[:count]:
+        for node in lists[0][:count]:
             for arc in range(starts[node], starts[node + 1]):
                 head, edge = heads[arc], edges[arc]
                 length = lowest[node] + tilted[row, edge]
@@ -74,11 +76,11 @@ def _cheapest_onward(
 
 
 @kernel
-def _workspace(arcs: Arcs) -> tuple[_Labels, _Heap, Indices]:
+def _workspace(arcs: Arcs) -> tuple[_Labels, _Heap, _Lists]:
     nodes, entries = len(arcs[0]) - 1, len(arcs[1]) + 2
     labels = np.empty(nodes), np.empty(nodes, np.int64), np.empty(nodes, np.int64)
     heap = np.empty(entries), np.empty(entries, np.int64), np.empty(entries, np.int64)
-    return labels, heap, np.empty(nodes, np.int64)
+    return labels, heap, (np.empty(nodes, np.int64), np.empty(entries, np.uint64))
 
 
 @inlined
@@ -90,11 +92,11 @@ def _search(
     arcs: Arcs,
     labels: _Labels,
     heap: _Heap,
-    settled: Indices,
+    lists: _Lists,
 ) -> int:
-    """Label nodes until the target's label is final. It counts those before it, in `settled`."""
+    """Label nodes until the target's label is final. It returns how many came before it."""
     starts, _, heads, edges = arcs
-    distance, hops, last_arc = labels
+    (distance, hops, last_arc), (settled, promising) = labels, lists
     # Unsigned indices spare numba a test for negative ones at each access.
     index = np.uint64
     for each in range(len(distance)):
@@ -113,7 +115,14 @@ def _search(
         settled[index(count)] = node
         count += 1
         steps += 1
+        # Few arcs improve on both their head and the target. Listing them first takes no branch.
+        found, limit = 0, distance[index(target)]
         for arc in range(index(starts[index(node)]), index(starts[index(node + 1)])):
+            length = so_far + max(costs[index(edges[arc])], 0.0)
+            promising[index(found)] = arc
+            found += length <= min(distance[index(heads[arc])], limit)
+        for each in range(found):
+            arc = promising[index(each)]
             head, edge = index(heads[arc]), index(edges[arc])
             length = so_far + max(costs[edge], 0.0)
             if length > distance[head] or (len(is_open) > 0 and not is_open[edge]):

@@ -11,7 +11,7 @@ from cilo_torch._checks import at_most
 
 MOST_ARCS = 10_000_000
 
-Edge = tuple[Hashable, Hashable]
+Edge = tuple[Any, Any]
 
 
 def read_graph(
