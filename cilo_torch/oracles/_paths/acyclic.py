@@ -56,7 +56,7 @@ class Acyclic(IndexArrays):
         if trips is None:
             return run_kernel(_first_to_last, costs, self.starts, self.incoming, self.tails)
         graph = self.starts, self.incoming, self.tails, self.ranks
-        return trips.solve(_between_own_ends, [costs], graph, work_per_edge=1)
+        return run_kernel(_between_own_ends, costs, graph, per_row=trips.per_row())
 
     def solve_tensor(self, costs: Tensor, trips: Trips | None = None) -> Tensor:
         (rows, no_edge), dtype = costs.shape, costs.dtype
@@ -134,8 +134,8 @@ def _first_to_last(
 
 @kernel
 def _between_own_ends(
-    decisions: Floats,
     costs: Floats,
+    decisions: Floats,
     source: Indices,
     target: Indices,
     available: Flags,

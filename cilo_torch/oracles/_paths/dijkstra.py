@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cilo_torch._kernel import Floats, Indices, inlined, kernel
+from cilo_torch._kernel import Floats, Indices, inlined, kernel, run_kernel
 from cilo_torch.oracles._paths.graph import Arcs, Graph
 from cilo_torch.oracles._paths.trips import Flags, Trips
 
-_WORK_PER_EDGE = 8
+# An edge takes about as long as this many simple steps of a kernel.
+_WORK = 8
 _UNREACHED = 2**62
 
 # For each node: its distance, its hops and its last arc.
@@ -25,17 +26,19 @@ _Lists = tuple[Indices, NDArray[np.uint64]]
 
 
 def cheapest(graph: Graph, trips: Trips, costs: Tensor) -> Tensor:
-    return trips.solve(_cheapest, [costs], graph.arcs, _WORK_PER_EDGE)
+    own = trips.per_row()
+    return run_kernel(_cheapest, costs, graph.arcs, per_row=own, work_per_entry=_WORK)
 
 
 def cheapest_onward(graph: Graph, trips: Trips, costs: Tensor, tilted: Tensor) -> Tensor:
     """The best route for `tilted`, of any sign, along which the labels for `costs` keep growing."""
-    return trips.solve(_cheapest_onward, [costs, tilted], graph.arcs, _WORK_PER_EDGE)
+    own = tilted, *trips.per_row()
+    return run_kernel(_cheapest_onward, costs, graph.arcs, per_row=own, work_per_entry=_WORK)
 
 
 @kernel
 def _cheapest(
-    decisions: Floats, costs: Floats, source: Indices, target: Indices, available: Flags, arcs: Arcs
+    costs: Floats, decisions: Floats, source: Indices, target: Indices, available: Flags, arcs: Arcs
 ) -> None:
     labels, heap, lists = _workspace(arcs)
     for row in range(costs.shape[0]):
@@ -45,8 +48,8 @@ def _cheapest(
 
 @kernel
 def _cheapest_onward(
-    decisions: Floats,
     costs: Floats,
+    decisions: Floats,
     tilted: Floats,
     source: Indices,
     target: Indices,

@@ -63,7 +63,7 @@ class Graph(IndexArrays):
 
     def stranded(self, trips: Trips) -> Indices:
         """The rows in which no open route leads from the source to the target."""
-        source, target, available = trips.arrays()
+        source, target, available = (each.contiguous().numpy() for each in trips.per_row())
         rows = np.arange(len(source))
         if trips.available is None:
             rows = rows[self.components[source] != self.components[target]]
