@@ -1,6 +1,7 @@
 """The decision with a quadratic penalty, through cvxpylayers."""
 
 import warnings
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,10 @@ import torch
 from torch import Tensor
 
 from cilo_torch._checks import positive_number
-from cilo_torch.layers._feasible_set import constraints
-from cilo_torch.oracles import Layer, Oracle, Problem
+from cilo_torch.oracles import Hull, Layer, Oracle, Problem
 
 _SOLVER_TOLERANCE, _GAP_TOLERANCE = 1e-9, 1e-6
+_MOST_FORMS = 16
 
 
 class Regularized(Layer):
@@ -29,64 +30,84 @@ class Regularized(Layer):
     def __init__(self, oracle: Oracle, strength: float = 1.0) -> None:
         super().__init__(oracle)
         self.strength = positive_number("strength", strength)
-        count, naming = oracle._variable_count, oracle._naming
-        # The variables that cvxpy adds for a term such as |w| are no part of the decision.
-        self._penalized = np.ones(count, bool) if naming is None else naming.covers(count)
-        corners = [
-            oracle.minimize(torch.tensor(sign * self._penalized[None] * np.linspace(1, 2, count)))
-            for sign in (1, -1)
-        ]
-        self._radius = float(np.abs(torch.cat(corners).numpy()[:, self._penalized]).max()) or 1.0
-        self._compiled: tuple[Any, ...] = self._compile()
+        oracle.bind().hull()  # It refuses an oracle that has none.
+        # In a dict, where torch does not register them: `half()` would round the problem's data.
+        self._compiled: dict[Hashable, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_compiled": ()}
+        return {**super().__getstate__(), "_compiled": {}}
 
     def decide(self, problem: Problem, costs: Tensor) -> Tensor:
         if costs.numel() == 0:
             return costs.clone()
-        linear = self.oracle._deciding_costs(
-            problem.variable_costs(costs.double()).reshape(-1, len(self._penalized)), {}
-        ).cpu()
+        hull = problem.hull()
+        linear = problem.variable_costs(costs.double()).reshape(-1, len(hull.is_decision))
+        linear = hull.deciding(linear.cpu())
         # The solver's tolerances are absolute, so it gets an objective and variables of unit size.
-        curvature = self.strength * self._radius
-        size = linear.detach().abs().amax(-1, keepdim=True).clamp(min=curvature)
-        variables = self._radius * self._solve(linear / size, curvature / size)
-        return problem.from_variables(variables.to(costs.device)).to(costs).view(costs.shape)
+        radius = _radius(problem, hull, len(linear))
+        curvature = self.strength * radius
+        size = torch.maximum(linear.detach().abs().amax(-1, keepdim=True), curvature)
+        linear, quadratic = linear / size, curvature / size
+        scaled = self._solve(hull, linear, quadratic, radius)
+        slope = linear + quadratic * scaled * torch.from_numpy(hull.is_decision)
+        _certify(problem, scaled.detach(), slope.detach(), radius)
+        variables = (radius * scaled).to(costs.device)
+        return problem.from_variables(variables).to(costs).view(costs.shape)
 
-    def _solve(self, linear: Tensor, quadratic: Tensor) -> Tensor:
-        self._compiled = self._compiled or self._compile()
+    def _solve(self, hull: Hull, linear: Tensor, quadratic: Tensor, radius: Tensor) -> Tensor:
+        if hull.form not in self._compiled:
+            if len(self._compiled) == _MOST_FORMS:
+                del self._compiled[next(iter(self._compiled))]
+            self._compiled[hull.form] = _compile(hull)
         options = {"eps": _SOLVER_TOLERANCE, "n_jobs_forward": torch.get_num_threads()}
         if linear.requires_grad:  # Otherwise the option reaches SCS, which refuses it.
             options["n_jobs_backward"] = torch.get_num_threads()
+        # The costs may hold several samples of each row.
+        values = [torch.cat([rows] * (len(linear) // len(rows))) for rows in hull.values]
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Solved/Inaccurate")  # The gap below decides.
-            (scaled,) = self._compiled[0](linear, quadratic, solver_args=options)
-        self._certify(scaled.detach(), linear.detach(), quadratic)
-        return scaled
+            warnings.filterwarnings("ignore", "Solved/Inaccurate")  # The certificate decides.
+            layer = self._compiled[hull.form]
+            return layer(linear, quadratic, radius, *values, solver_args=options)[0]
 
-    def _certify(self, scaled: Tensor, linear: Tensor, quadratic: Tensor) -> None:
-        """At the optimum, no corner improves on the objective's tangent. The oracle checks that."""
-        slope = linear + quadratic * scaled * torch.from_numpy(self._penalized)
-        corners = self.oracle.minimize(slope.nan_to_num()) / self._radius
-        gaps = (slope * (scaled - corners)).sum(-1)
-        allowed = _GAP_TOLERANCE * (1 + corners.abs().sum(-1))
-        for row in (~(gaps.abs() <= allowed)).nonzero()[:1, 0].tolist():
-            raise ValueError(
-                f"the conic solver's answer for row {row} is not optimal (its relative gap is "
-                f"{gaps[row]:.2g}); give the variables similar sizes, or use Perturbed"
-            )
 
-    def _compile(self) -> tuple[Any]:
-        """In a tuple, where torch does not register it: `half()` would round the problem's data."""
-        import cvxpy as cp
-        from cvxpylayers.torch import CvxpyLayer
+def _radius(problem: Problem, hull: Hull, rows: int) -> Tensor:
+    """The largest decision at two opposite corners of each row's set, as (rows, 1)."""
+    costs = torch.tensor(hull.is_decision * np.linspace(1, 2, len(hull.is_decision)))
+    costs = costs.repeat(rows if problem.varies else 1, 1)
+    corners = torch.stack([problem.solve_variables(sign * costs) for sign in (1, -1)])
+    radius = corners[..., hull.is_decision].abs().amax((0, 2)).unsqueeze(1)
+    return radius.where(radius > 0, 1.0).expand(rows, 1)
 
-        scaled = cp.Variable(len(self._penalized))
-        linear, quadratic = cp.Parameter(scaled.size), cp.Parameter(1, nonneg=True)
-        objective = linear @ scaled + quadratic[0] / 2 * cp.sum_squares(scaled[self._penalized])
-        problem = cp.Problem(
-            cp.Minimize(objective), constraints(self.oracle, self._radius * scaled)
+
+def _certify(problem: Problem, scaled: Tensor, slope: Tensor, radius: Tensor) -> None:
+    """At the optimum, no corner improves on the objective's tangent. The oracle checks that."""
+    corners = problem.solve_variables(slope.nan_to_num()) / radius
+    gaps = (slope * (scaled - corners)).sum(-1)
+    allowed = _GAP_TOLERANCE * (1 + corners.abs().sum(-1))
+    for row in (~(gaps.abs() <= allowed)).nonzero()[:1, 0].tolist():
+        raise ValueError(
+            f"the conic solver's answer for row {row} is not optimal (its relative gap is "
+            f"{gaps[row]:.2g}); give the variables similar sizes, or use Perturbed"
         )
-        with torch.inference_mode(False):
-            return (CvxpyLayer(problem, [linear, quadratic], [scaled]),)
+
+
+def _compile(hull: Hull) -> Any:
+    import cvxpy as cp
+    from cvxpylayers.torch import CvxpyLayer
+
+    scaled = cp.Variable(len(hull.is_decision))
+    linear, quadratic, radius = (
+        cp.Parameter(scaled.size),
+        cp.Parameter(1, nonneg=True),
+        cp.Parameter(1),
+    )
+    own = [cp.Parameter(rows.shape[1:]) for rows in hull.values]
+    objective = linear @ scaled + quadratic[0] / 2 * cp.sum_squares(scaled[hull.is_decision])
+    problem = cp.Problem(cp.Minimize(objective), hull.constraints(radius[0] * scaled, own))
+    if not problem.is_dpp():
+        raise ValueError(
+            "Regularized needs the given Parameters to enter the problem affinely, by cvxpy's "
+            "rules (DPP). Use Perturbed, which takes any oracle"
+        )
+    with torch.inference_mode(False):
+        return CvxpyLayer(problem, [linear, quadratic, radius, *own], [scaled])

@@ -10,6 +10,7 @@ from cilo_torch.oracles._file import from_file
 from cilo_torch.oracles._function import from_function
 from cilo_torch.oracles._given import Given, InfeasibleError
 from cilo_torch.oracles._grid import GridShortestPath
+from cilo_torch.oracles._hull import Hull
 from cilo_torch.oracles._knapsack import Knapsack
 from cilo_torch.oracles._layer import Layer
 from cilo_torch.oracles._linear_program import LinearProgram
@@ -24,6 +25,7 @@ __all__ = [
     "Given",
     "GivenValues",
     "GridShortestPath",
+    "Hull",
     "InfeasibleError",
     "Knapsack",
     "Layer",

@@ -118,11 +118,11 @@ class ConvexProgram(ForeignOracle):
             self._compiled = problem, entries, known, linear, weight, parameters
         return self._compiled
 
-    def _constrain(self, w: Any, parameters: list[Any] | None = None) -> list[Any]:
+    def _constrain(self, w: Any, given: dict[str, Any]) -> list[Any]:
         """cvxpy constraints that tie the vector `w` to this oracle's variables."""
         import cvxpy as cp
 
-        parameters = parameters or [cp.Constant(old.value) for old in self._given]
+        parameters = [given.get(old.name(), cp.Constant(old.value)) for old in self._given]
         entries, constraints, known = self._fresh_parts(parameters)
         value = w[-1] == known if known.is_affine() else w[-1] >= known
         return [*constraints, w[:-2] == entries, w[-2] == 1, value]

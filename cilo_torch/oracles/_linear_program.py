@@ -150,6 +150,15 @@ class LinearProgram(BuiltIn):
         # Losses also ask for the worst decisions, which must not run off along an epigraph.
         return torch.where(costs * self._constant("_epigraph_costs", costs) < 0, 0.0, costs)
 
+    def _lines(self, keywords: Mapping[str, Any]) -> tuple[Any, Vector, Vector]:
+        """A matrix A, and each row's bounds on (w, Aw)."""
+        if (own := _own(keywords)) is None:
+            return self._polytope.matrix, *self._polytope.line_bounds()
+        scaled, units = own[0].repaired.solver.polytope, self._program.units
+        lower, upper = own[0].repaired.ends[own[1]].spread(*scaled.line_bounds())
+        factors = np.append(units, np.ones(len(scaled.row_lower)))
+        return scaled.matrix * (1 / units), lower * factors, upper * factors
+
     def _solve_cpu(self, costs: Tensor, **keywords: Any) -> Tensor:
         return self._solve_counted(costs, keywords, with_tensors=False)
 

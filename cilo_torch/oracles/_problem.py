@@ -19,6 +19,7 @@ from cilo_torch.oracles._ties import TIE_TOLERANCE, unit_rows, worst_of_ties
 
 if TYPE_CHECKING:
     from cilo_torch.oracles._base import Oracle
+    from cilo_torch.oracles._hull import Hull
 
 
 class LimitWarning(RuntimeWarning):
@@ -237,6 +238,16 @@ class Problem:
             decisions = torch.cat([decisions, known.unsqueeze(-1)], -1)
         return decisions.to(variables.dtype)
 
+    def hull(self) -> "Hull":
+        """The convex hull of each row's set, for cvxpy. An integer program has no such form."""
+        from cilo_torch.oracles._hull import hull_of  # It knows every oracle, and they know this.
+
+        return hull_of(self)
+
+    def solve_variables(self, costs: Tensor) -> Tensor:
+        """The best variables for costs of the variables themselves, both (rows, variables)."""
+        return self.oracle._solve(costs, self._keywords_for(costs))
+
     def digest(self) -> str:
         """A hash of the `given` values, by which a cache can tell whether it still holds."""
         digest = hashlib.sha256()
@@ -308,7 +319,7 @@ class Problem:
         if self.shape is not None:
             self._require_rows(lifted, "costs")
         costs = self.variable_costs(lifted).reshape(-1, shape[-1])
-        return oracle._solve(costs, self._keywords_for(costs)).reshape(shape).to(lifted.dtype)
+        return self.solve_variables(costs).reshape(shape).to(lifted.dtype)
 
     def _check_bounded(self, name: str, lenient: bool, lifted: Tensor) -> None:
         if lifted.numel() == 0:
