@@ -1,6 +1,8 @@
 """The Lightning module for s-CILO and log-CILO."""
 
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -51,8 +53,9 @@ class SmoothedModule(DecisionModule):
         self._problem = loss.oracle.bind(
             train[2] if len(train) > 2 else None, torch.as_tensor(train[1])
         )
-        # Dropout would make λ₀ depend on a mask.
-        start = loss.start_from(copy_of(predictor).eval(), *self._whole_set(), given=self._problem)
+        trained = copy_of(predictor).eval()  # Dropout would make λ₀ depend on a mask.
+        with _alone(loss):
+            start = loss.start_from(trained, *self._whole_set(), given=self._problem)
         self.predictor = in_training(start, frozen_parts(predictor))
         self._extracted: tuple[int, nn.Module] | None = None
         self._size: Tensor
@@ -92,10 +95,8 @@ class SmoothedModule(DecisionModule):
 
     def _trained_predictor(self) -> nn.Module:
         if self._extracted is None or self._extracted[0] != self.global_step:
-            alone = copy.copy(self.loss)  # Each process has the whole training set.
-            alone.distributed = False
-            with evaluating(self.predictor):
-                extracted = alone.extract(self.predictor, *self._whole_set(), given=self._problem)
+            with _alone(copy.copy(self.loss)) as loss, evaluating(self.predictor):
+                extracted = loss.extract(self.predictor, *self._whole_set(), given=self._problem)
             self._extracted = (self.global_step, extracted)
         return self._extracted[1].to(next(self.predictor.parameters()).device)
 
@@ -103,3 +104,13 @@ class SmoothedModule(DecisionModule):
         like = next(self.predictor.parameters())
         features, costs = (torch.as_tensor(part, device=like.device) for part in self._training_set)
         return features_for(self.predictor, features), costs
+
+
+@contextmanager
+def _alone(loss: ProximalLoss) -> Iterator[ProximalLoss]:
+    """For the whole training set, of which each process has its own copy."""
+    was_distributed, loss.distributed = loss.distributed, False
+    try:
+        yield loss
+    finally:
+        loss.distributed = was_distributed
