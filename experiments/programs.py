@@ -41,7 +41,7 @@ class Program(NamedTuple):
 
 def grid_flow(side: int, rows: int) -> Program:
     """A unit of flow across a grid, with the costs of the polynomial task."""
-    edges = np.array(GridShortestPath(side, side).edges)
+    edges: np.ndarray = np.array(GridShortestPath(side, side).edges)
     arcs = np.repeat(np.arange(len(edges)), 2)
     incidence = sparse.csr_array((np.tile([1.0, -1.0], len(edges)), (edges.ravel(), arcs)))
     supply = np.zeros(side * side)

@@ -37,8 +37,8 @@ def run(options: argparse.Namespace, job: tuple[str, int]) -> dict[str, float]:
     torch.manual_seed(seed)
     task, predictor = build(name, seed, options.prices)
     train, val, test = (
-        (features * options.feature_unit, costs * options.cost_unit)
-        for features, costs in (task.train, task.val, task.test)
+        (features * options.feature_unit, costs * options.cost_unit, *given)
+        for features, costs, *given in (task.train, task.val, task.test)
     )
     result = search(
         predictor,

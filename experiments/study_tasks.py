@@ -41,6 +41,9 @@ SYNTHETIC: dict[str, Callable[..., data.Task]] = {
     },
     "degree-8-mlp": partial(data.polynomial, degree=8, noise=0),
     **{f"{seen}-features": partial(data.missing_features, seen=seen) for seen in (5, 15, 31)},
+    "hinge-bounds": data.hinge_bounds,
+    "trips": partial(data.trips, noise=0),
+    "trips-noisy": partial(data.trips, noise=0.5),
 }
 ELECTRICITY: dict[str, Callable[[], oracles.Oracle]] = {
     "load-shifting": partial(oracles.TopK, 48, 12, maximize=False),

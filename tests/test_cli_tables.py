@@ -113,8 +113,8 @@ def test_seconds_since_1970_keep_their_differences_from_training_to_deciding():
 
     Path("new.csv").write_text("when\nNA\n")
     stored = Checkpoint("o/best.ckpt").description
-    imputed, *_ = Source(path="new.csv", features="when", impute=True).for_prediction(stored)
-    assert imputed.item() == start + 13.5  # The mean of the 28 training rows.
+    instances = Source(path="new.csv", features="when", impute=True).for_prediction(stored)
+    assert instances.table.features.item() == start + 13.5  # The mean of the 28 training rows.
     # Checkpoints from when every table was float32 hold the hash of the rounded numbers.
     numbers = np.loadtxt("t.csv", delimiter=",", skiprows=1).astype(np.float32)
     rounded = hashlib.sha256(numbers[:, :1].tobytes() + numbers[:, 1:].tobytes())
@@ -141,7 +141,7 @@ def test_a_cost_does_not_stand_in_for_a_feature_of_its_name_in_another_case():
         source.for_prediction(trained_on)
     Path("new.csv").write_text("q,Q\n1,2\n")
     source = Source(path="new.csv", features=["Q"])
-    assert source.for_prediction({"settings": {"features": ["q"]}})[0].item() == 2
+    assert source.for_prediction({"settings": {"features": ["q"]}}).table.features.item() == 2
 
 
 def test_online_reads_thousands_marks(capsys):

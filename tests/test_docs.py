@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -88,6 +89,20 @@ def test_readme_commands(prices):
         Path(name).symlink_to(prices)
     run_commands(ROOT / "README.md")
     assert Path("decisions.csv").read_text().startswith("Year,Month,Day,decision[0]")
+
+
+def test_commands_with_given():
+    shutil.copytree(ROOT / "experiments/configs", "experiments/configs")
+    subprocess.run(
+        [sys.executable, ROOT / "experiments/example_data.py", "--rows", "40"], check=True
+    )
+    run_commands(ROOT / "docs/given.md")
+    assert " > " in Path("routes.csv").read_text()
+    for page in ("given.md", "routes.md"):
+        Path("experiments/configs/shown.yaml").write_text(blocks(ROOT / "docs" / page, "yaml")[0])
+        table = "dispatch.csv" if page == "given.md" else "trips.csv"
+        flags = f"--data.path {table} --trainer.max_epochs 1"
+        main(f"fit --config experiments/configs/shown.yaml {flags}".split())
 
 
 def test_command_line_page():

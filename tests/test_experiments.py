@@ -1,5 +1,6 @@
 """Each script in experiments/ runs, on a tiny case. No test looks at how long anything took."""
 
+import csv
 import json
 import logging
 import os
@@ -128,6 +129,35 @@ def test_the_speed_study_with_its_steps_and_programs(run, monkeypatch):
     assert {row[4] for row in programs} == {"3.0"}
     assert float(layer[3]) < 1e-2
     assert is_drawn("out/lp.png")
+
+
+def test_solves_with_each_rows_own_problem(run):
+    rows = cells(run("speed_given.py --rows 4 --most-variables 40"))[1:]
+    assert {row[0] for row in rows} == {"grid_flow", "assignment", "packing", "battery"}
+    assert {row[4] for row in rows} == {"3.0"}
+    rows = cells(run("speed_routes.py --nodes 8 --arcs 20 --batch 4"))
+    assert rows[2:4] == [["scipy loop", "4", "1.0"], ["ShortestPath", "2", "0.5"]]
+
+
+@pytest.mark.usefixtures("short_searches")
+def test_the_example_configs_train_on_the_generated_data(run):
+    run("example_data.py --rows 120")
+    for name in ("trips", "dispatch"):
+        config = SCRIPTS / "configs" / f"{name}.yaml"
+        main(["search", "--config", str(config), "--data.path", f"{name}.csv"])
+        main(["predict", "--ckpt_path", f"runs/{name}/best.ckpt", "--output", f"{name}_plan.csv"])
+
+    def pairs(name):
+        files = (Path(f"{name}{end}.csv").read_text().splitlines() for end in ("", "_plan"))
+        return zip(*map(csv.DictReader, files), strict=True)
+
+    for trip, plan in pairs("trips"):
+        route = plan["route"].split(" > ")
+        assert (route[0], route[-1]) == (trip["from"], trip["to"])
+    for day, plan in pairs("dispatch"):
+        made = sum(float(plan[f"{plant}_peak"]) for plant in ("coal", "gas", "imports", "wind"))
+        assert made == pytest.approx(float(day["demand_peak"]))
+        assert float(plan["wind_peak"]) <= float(day["wind_mw_peak"])
 
 
 def test_whole_fits(run):

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-KNOWN = {"cilo_torch/layers/_feasible_set.py", "cilo_torch/layers/_regularized.py"}
 
 
 def is_private(name):
@@ -90,7 +89,7 @@ def test_no_package_uses_the_private_names_of_another():
     paths = [*ROOT.glob("cilo_torch/**/*.py"), *ROOT.glob("experiments/*.py")]
     sources = {path.relative_to(ROOT).as_posix(): path.read_text("utf-8") for path in paths}
     assert len(sources) > 100
-    assert [found for found in trespasses(sources) if found[0] not in KNOWN] == []
+    assert [*trespasses(sources)] == []
 
 
 LIBRARY = {

@@ -11,13 +11,15 @@ from lightning.pytorch.cli import LightningArgumentParser
 from lightning.pytorch.utilities import rank_zero_only
 from torch import Tensor, nn
 
+from cilo_torch import data
 from cilo_torch.losses import CILOLoss, DecisionLoss, Loss, ProximalLoss
-from cilo_torch.oracles import Oracle, match_costs
+from cilo_torch.oracles import Oracle, Problem, match_costs, match_names
 from cilo_torch.predictors import Linear, Predictor, Scaled, SharedLinear
 from cilo_torch.training import METHODS, Method
 
 _DEFAULT_FRACTION = 0.9
 _DEFAULT_SLACK = 0.7
+_EDGES_SHOWN = 6
 
 
 def add_arguments(parser: LightningArgumentParser) -> None:
@@ -33,9 +35,9 @@ def add_arguments(parser: LightningArgumentParser) -> None:
         (
             "oracle",
             Oracle,
-            {"dim"},
-            "The problem to decide: a class, from_file, or the import path of a function that "
-            "returns an Oracle. A built-in task brings its own.",
+            {"dim", "columns"},
+            "The problem to decide: a class, from_file, from_edges, or the import path of a "
+            "function that returns an Oracle. A built-in task brings its own.",
         ),
         (
             "loss",
@@ -66,24 +68,33 @@ def add_arguments(parser: LightningArgumentParser) -> None:
     )
 
 
-def build_predictor(config: Namespace | None, features: Tensor, dim: int) -> tuple[nn.Module, bool]:
-    """The predictor, and whether it takes the features of an instance's items as one vector."""
-    has_items = features.ndim == 3
+def build_predictor(
+    config: Namespace | None, features: Tensor, dim: int, *, any_size: bool = False
+) -> tuple[nn.Module, bool]:
+    """The predictor, and whether it takes the features of an instance's items as one vector.
+
+    With `any_size`, an item's place in its group means nothing, so it gets no bias of its own.
+    """
+    has_items, items = features.ndim == 3, None if any_size else dim
     if config is None:
         width = features.shape[-1]
-        return SharedLinear(width, dim, bias=True) if has_items else Linear(width, dim), False
+        return SharedLinear(width, items, bias=True) if has_items else Linear(width, dim), False
     kind = _class_of(config)
-    if issubclass(kind, SharedLinear) and not has_items:
+    is_shared = issubclass(kind, SharedLinear)
+    if is_shared and not has_items:
         raise ValueError("SharedLinear needs features for each item: a table with --data.group_by")
-    takes_sizes = "in_features" in inspect.signature(kind).parameters
-    flatten = has_items and takes_sizes and not issubclass(kind, SharedLinear)
+    flatten = has_items and "in_features" in inspect.signature(kind).parameters and not is_shared
     width = math.prod(features.shape[1:]) if flatten else features.shape[-1]
-    return _build(config, in_features=width, out_features=dim), flatten
+    return _build(config, in_features=width, out_features=items if is_shared else dim), flatten
 
 
-def build_scaled_predictor(config: Namespace | None, features: Tensor, costs: Tensor) -> Scaled:
-    predictor, flatten = build_predictor(config, features, costs.shape[-1])
-    model = Scaled.from_data(predictor, features, costs, flatten=flatten, dtype=costs.dtype)
+def build_scaled_predictor(
+    config: Namespace | None, features: Tensor, costs: Tensor, problem: Problem, *, any_size: bool
+) -> Scaled:
+    predictor, flatten = build_predictor(config, features, costs.shape[-1], any_size=any_size)
+    model = Scaled.from_data(
+        predictor, features, costs, flatten=flatten, dtype=costs.dtype, available=problem.available
+    )
     model.check_output(features, costs)
     return model
 
@@ -92,20 +103,55 @@ def build_oracle(
     config: Namespace | None,
     dim: int,
     columns: list[str] | None,
+    given: dict[str, Any],
     default: Oracle | None = None,
     earlier: dict[str, Any] | None = None,
 ) -> Oracle:
     """The oracle, with each of a table's cost `columns` given to its variable."""
-    oracle = default if config is None else _build(config, dim=dim)
-    if oracle is None:
+    if config is None and default is None:
         raise ValueError(
             "say which problem to decide, as in --model.oracle TopK --model.oracle.k 3 "
             "--model.oracle.maximize false"
         )
+    oracle = default
+    if config is not None:
+        oracle = _build(config, dim=dim, **_from_data(config, columns, given))
+    assert oracle is not None
     oracle, match = match_costs(oracle, columns or dim, earlier)
     if match:
         rank_zero_only(print)(match)
     return oracle
+
+
+def _from_data(
+    config: Namespace, columns: list[str] | None, given: dict[str, Any]
+) -> dict[str, Any]:
+    """What the data says about our oracles' arguments, where the config is silent."""
+    if not config.class_path.startswith("cilo_torch."):
+        return {}
+    found: dict[str, Any] = {"columns": columns, "given": list(given)}
+    if isinstance(capacity := given.get("capacity"), Tensor):
+        found["resources"] = capacity[0].numel()
+    return {name: value for name, value in found.items() if arguments(config).get(name) is None}
+
+
+def edges_in_order(
+    path: Any, name: str | None, columns: list[str] | None, **reading: Any
+) -> list[tuple[str, str]]:
+    """The edges of a table, each in the place of its cost column."""
+    if name is None:
+        edges = data.read_edges(path, **reading)
+        names = [f"{tail} {head}" for tail, head in edges]
+    else:
+        named = data.read_named_edges(path, name, **reading)
+        edges, names = list(named.values()), list(named)
+    if not columns or len(columns) != len(edges):
+        return edges
+    edges = [edges[place] for place in match_names(columns, names)]
+    pairs = [f"{column} -> {a} to {b}" for column, (a, b) in zip(columns, edges, strict=True)]
+    more = ", ..." * (len(pairs) > _EDGES_SHOWN)
+    rank_zero_only(print)(f"Costs go to edges: {', '.join(pairs[:_EDGES_SHOWN])}{more}")
+    return edges
 
 
 def find_method(name: str) -> str | Method:

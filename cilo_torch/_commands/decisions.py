@@ -4,34 +4,77 @@ import csv
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple, cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from cilo_torch._files import replacing
-from cilo_torch.inference import DecisionModel
-from cilo_torch.oracles import variable_names
+from cilo_torch.data import Table
+from cilo_torch.oracles import Problem, ShortestPath, variable_names
 
 _ROWS_AT_ONCE = 8192
 _FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?$)[=+\-@\t\r]")
 
 
+class _Decision(NamedTuple):
+    row: int
+    variables: list[float]
+    predicted: list[float]
+    objective: float
+    route: list[object] | None
+
+
 def write_decisions(
     path: Path,
-    model: DecisionModel,
+    predictor: nn.Module,
     features: Tensor,
-    key_names: list[str],
-    keys: list[tuple[str, ...]],
-    item_names: list[str] | None,
+    problem: Problem,
+    table: Table,
+    rows: list[int],
 ) -> None:
-    """One row for each instance: its key, its decisions, and their predicted objective."""
-    names, places = zip(*variable_names(model.oracle, item_names), strict=True)
-    header = [*key_names, *names, "predicted_objective"]
+    """The decisions for these `rows` of the table, whose features and problem are passed too."""
+    decisions = _decide(predictor, features, problem, rows)
+    lines = (
+        _by_item(table, decisions) if table.item_keys else _by_instance(table, problem, decisions)
+    )
     with replacing(path) as temporary, temporary.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(_as_text, header))
-        for key, numbers in zip(keys, _decide(model, features, list(places)), strict=True):
-            writer.writerow([*map(_as_text, key), *numbers])
+        csv.writer(file).writerows(lines)
+
+
+def _by_instance(
+    table: Table, problem: Problem, decisions: Iterator[_Decision]
+) -> Iterator[list[str]]:
+    """A line for each instance: its key, its decisions, and their predicted objective."""
+    names, places = zip(*variable_names(problem.oracle, table.item_names), strict=True)
+    route = ["route"] * _has_routes(problem)
+    yield [*map(_as_text, [*table.key_names, *names]), "predicted_objective", *route]
+    for decision in decisions:
+        values = [*decision.variables, 0.0]  # Place −1 is a zero.
+        cells = [_exact(values[place]) for place in places]
+        if table.present is not None and len(cells) == table.present.shape[1]:
+            present = table.present[decision.row].tolist()
+            cells = [cell if has_row else "" for cell, has_row in zip(cells, present, strict=True)]
+        cells.append(_rounded(decision.objective))
+        if decision.route is not None:
+            cells.append(_as_text(" > ".join(map(str, decision.route))))
+        yield [*map(_as_text, table.keys[decision.row]), *cells]
+
+
+def _by_item(table: Table, decisions: Iterator[_Decision]) -> Iterator[list[str]]:
+    """A line for each of the table's own, where every group has different items."""
+    yield [*map(_as_text, [*table.key_names, *table.item_key_names]), "decision", "predicted_cost"]
+    for row, variables, predicted, *_ in decisions:
+        for key, value, cost in zip(table.item_keys[row], variables, predicted, strict=False):
+            yield [*map(_as_text, (*table.keys[row], *key)), _exact(value), _rounded(cost)]
+
+
+def _exact(value: float) -> str:
+    return f"{value + 0.0:.15g}"
+
+
+def _rounded(value: float) -> str:
+    return f"{value + 0.0:.7g}"
 
 
 def _as_text(cell: str) -> str:
@@ -39,17 +82,26 @@ def _as_text(cell: str) -> str:
     return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
+def _has_routes(problem: Problem) -> bool:
+    oracle = problem.oracle
+    return isinstance(oracle, ShortestPath) and (problem.varies or oracle.has_cycles)
+
+
 @torch.no_grad()
-def _decide(model: DecisionModel, features: Tensor, places: list[int]) -> Iterator[list[str]]:
-    oracle = model.oracle
-    predicted = torch.cat([model.predictor(batch) for batch in features.split(_ROWS_AT_ONCE)])
+def _decide(
+    predictor: nn.Module, features: Tensor, problem: Problem, rows: list[int]
+) -> Iterator[_Decision]:
+    predicted = torch.cat([predictor(batch) for batch in features.split(_ROWS_AT_ONCE)])
     # In float64 a decision at a bound such as 0.1 is written as that bound.
-    problem = oracle.bind()
     whole = problem.lift(predicted.double(), "predicted costs")
     problem.require_bounded(whole, "predicted costs")
-    for lifted in whole.split(_ROWS_AT_ONCE):
-        variables = problem.variables(lifted)
-        objectives = problem.sign * (lifted * problem.from_variables(variables)).sum(-1)
-        variables = torch.nn.functional.pad(variables, (0, 1))[:, places]  # Place −1 is a zero.
-        for row, objective in zip(variables.tolist(), objectives.tolist(), strict=True):
-            yield [*(f"{value + 0.0:.15g}" for value in row), f"{objective + 0.0:.7g}"]
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        batch = slice(start, start + _ROWS_AT_ONCE)
+        part, lifted = problem[batch], whole[batch]
+        variables = part.variables(lifted)
+        objectives = part.sign * (lifted * part.from_variables(variables)).sum(-1)
+        routes = [None] * len(lifted)
+        if _has_routes(part):
+            routes = cast(ShortestPath, part.oracle).routes(variables, part)
+        numbers = variables.tolist(), predicted[batch].tolist(), objectives.tolist()
+        yield from map(_Decision, rows[batch], *numbers, routes)

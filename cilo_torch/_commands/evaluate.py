@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,12 @@ import torch
 from jsonargparse import Namespace
 from lightning import Trainer
 from lightning.pytorch.callbacks import ProgressBar
-from torch import Tensor
 
 from cilo_torch._commands import components
 from cilo_torch._commands.decisions import write_decisions
 from cilo_torch._commands.source import Source
 from cilo_torch._modules import weight_dtype
+from cilo_torch.data import Table
 from cilo_torch.inference import Checkpoint, DecisionModel
 from cilo_torch.losses import MSELoss
 from cilo_torch.oracles import Oracle
@@ -42,17 +43,27 @@ def build_trainer(**options: Any) -> Trainer:
 
 
 def rebuild(
-    stored: Checkpoint, model: Namespace, features: Tensor, oracle: Oracle | None = None
+    stored: Checkpoint, model: Namespace, table: Table, oracle: Oracle | None = None
 ) -> DecisionModel:
     """The checkpoint's model, with the config's oracle if it has one, and the user's own class."""
     predictor = None
     dim = stored.oracle["dim"]
     if stored.predictor["arguments"] is None and model.predictor is not None:
-        predictor, _ = components.build_predictor(model.predictor, features, dim)
+        predictor, _ = components.build_predictor(model.predictor, table.features, dim)
     if oracle is None and model.oracle is not None:
         columns = stored.description.get("item_names")
-        oracle = components.build_oracle(model.oracle, dim, columns, earlier=stored.oracle)
-    return stored.build(predictor=predictor, oracle=oracle)
+        oracle = components.build_oracle(
+            model.oracle, dim, columns, table.given, earlier=stored.oracle
+        )
+    built = stored.build(predictor=predictor, oracle=oracle)
+    if table.present is None or (items := table.present.shape[1]) == dim:
+        return built
+    if (stored.predictor["arguments"] or {}).get("out_features") is not None:
+        raise ValueError(
+            f"a group has {items} rows, but this model takes at most {dim}; train it with "
+            f"--data.pad {items}, or with the default predictor, which takes any number"
+        )
+    return replace(built, oracle=built.oracle.resized(items))
 
 
 class Trained:
@@ -62,10 +73,10 @@ class Trained:
             raise ValueError(f"{stored.path} does not say what it was trained on; give --data.path")
 
     def score(self, split: str, options: dict[str, Any]) -> None:
-        features, costs = self.source.for_evaluation(split, self.stored.description)
-        model = rebuild(self.stored, self.model, features)
+        instances = self.source.for_evaluation(split, self.stored.description)
+        model = rebuild(self.stored, self.model, instances.table)
         module = DecisionModule(model.predictor, MSELoss(model.oracle))
-        data = DecisionData(model.oracle, **{split: (features, costs)})  # type: ignore[arg-type]
+        data = DecisionData(model.oracle, **instances.bind(model.oracle).splits)  # type: ignore[arg-type]
         bare = {"logger": False, "enable_progress_bar": _has_bar(options)}
         trainer = build_trainer(**bare | options)
         (trainer.validate if split == "val" else trainer.test)(module, data)
@@ -76,16 +87,20 @@ class Trained:
                 raise ValueError(f"--output {output} would overwrite the {name}")
         if output.suffix.lower() in (".parquet", ".npz", ".xlsx", ".tsv", ".json"):
             raise ValueError(f"decisions are written as CSV, so name {output} .csv")
-        features, key_names, keys = self.source.for_prediction(self.stored.description)
-        model = rebuild(self.stored, self.model, features)
-        item_names = self.stored.description.get("item_names")
+        instances = self.source.for_prediction(self.stored.description)
+        model, table = rebuild(self.stored, self.model, instances.table), instances.table
+        bound = instances.bind(model.oracle)
+        (features, _, problem), rows = bound.splits["test"], bound.rows["test"].tolist()
+        table = replace(
+            table, item_names=table.item_names or self.stored.description.get("item_names", [])
+        )
         with _predicting(model, options) as device:
             features = features.to(device)
             # `Scaled` narrows its features itself, after centring.
             if features.is_floating_point() and not isinstance(model.predictor, Scaled):
                 features = features.to(weight_dtype(model.predictor))
-            write_decisions(output, model, features, key_names, keys, item_names)
-        print(f"Wrote decisions for {len(keys)} instances to {output}")
+            write_decisions(output, model.predictor, features, problem, table, rows)
+        print(f"Wrote decisions for {len(rows)} instances to {output}")
 
 
 def _has_bar(options: dict[str, Any]) -> bool:

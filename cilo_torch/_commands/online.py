@@ -17,6 +17,7 @@ from cilo_torch._files import unused_path
 from cilo_torch._lightning import run_logger
 from cilo_torch.data import read_table
 from cilo_torch.inference import Checkpoint, DecisionModel
+from cilo_torch.oracles import Problem
 
 PolicyName = Literal["Hedge", "EXP3", "EXP3IX", "FollowTheLeader", "Halving", "WeightedMajority"]
 Rewards = Tensor | online.Stochastic | online.Switching | online.LowerBound | online.Adaptive
@@ -148,15 +149,16 @@ class Online:
             elif not settings:
                 raise ValueError(f"{path} does not say what it was trained on; give --data.path")
             own = Source(**settings | given | {"seed": settings.get("seed", source.seed)})
-            features, costs = own.for_evaluation("test", stored.description, whole=True)
-            trained = rebuild(stored, model, features)
+            instances = own.for_evaluation("test", stored.description, whole=True)
+            trained = rebuild(stored, model, instances.table)
+            features, costs, problem = instances.bind(trained.oracle).splits["test"]
             problems.append((costs, trained.oracle.maximize))
             if not torch.equal(costs, problems[0][0]) or problems[-1][1] != problems[0][1]:
                 raise ValueError(
                     f"{path} and {paths[0]} do not decide the same instances in the same sense; "
                     "replay a table that neither was trained on, with the same cost columns"
                 )
-            columns.append(_objectives(trained, features, costs))
+            columns.append(_objectives(trained, features, costs, problem))
         sign = 1 if problems[0][1] else -1
         rewards = sign * torch.stack(columns, 1)
         low, high = rewards.min().item(), rewards.max().item()
@@ -183,9 +185,8 @@ class Online:
 
 
 @torch.no_grad()
-def _objectives(model: DecisionModel, features: Tensor, costs: Tensor) -> Tensor:
+def _objectives(model: DecisionModel, features: Tensor, costs: Tensor, problem: Problem) -> Tensor:
     """The true objective of each of the model's decisions, known costs included."""
-    problem = model.oracle.bind()
     predicted, true = problem.lift_pair(model.predictor(features).double(), costs)
     return problem.sign * (true * problem.minimize(predicted)).sum(-1)
 

@@ -11,11 +11,10 @@ import torch
 from torch import Tensor
 
 from cilo_torch import data
+from cilo_torch._commands.instances import Instances
 from cilo_torch._names import fold
 from cilo_torch.data import Table, read_table
 from cilo_torch.oracles import Oracle
-
-Split = tuple[Tensor, Tensor]
 
 _log = logging.getLogger("cilo_torch")
 
@@ -25,7 +24,7 @@ class Dataset:
     """Split instances, with the description that a checkpoint keeps of them."""
 
     name: str
-    splits: dict[str, Split]
+    instances: Instances
     description: dict[str, Any]
     oracle: Oracle | None = None
 
@@ -42,7 +41,12 @@ class Source:
         costs: A column for each item, or the one cost column with group_by.
         group_by: Rows that agree on these columns are the items of one instance.
         item: With group_by, the column that says which item a row is.
-        keys: Without group_by, the columns that identify a row in the decisions file.
+        keys: The columns that identify a row in the decisions file. With group_by they need pad.
+        given: The columns of each instance's own problem data, as in {capacity: truck_kg}.
+        given_per_item: With group_by, the names in given that have a value for each item.
+        given_labels: The names in given whose cells are labels and not numbers.
+        pad: Whether groups may differ in size, or a number of items to make room for.
+        drop_infeasible: Leave out, rather than refuse, instances that allow no decision.
         categories: Feature columns to read as categories, though they look like numbers.
         impute: Give a missing feature, or an unknown category, the training part's mean.
         drop_incomplete: Leave out, rather than refuse, instances that lack a value or a row.
@@ -57,7 +61,10 @@ class Source:
         seed: Fixes the task's draw, the split and the batches. By default, seed_everything.
     """
 
-    task: Literal["planted", "hinge", "polynomial", "missing_features"] | None = None
+    task: (
+        Literal["planted", "hinge", "polynomial", "missing_features", "hinge_bounds", "trips"]
+        | None
+    ) = None
     task_args: dict[str, Any] = field(default_factory=dict)
     path: str | None = None
     features: list[str] | str | None = None
@@ -77,11 +84,16 @@ class Source:
     test_fraction: float = 0.15
     batch_size: int = 256
     seed: int | None = None
+    given: dict[str, list[str] | str] | list[str] | str | None = None
+    given_per_item: list[str] | str | None = None
+    given_labels: list[str] | str | None = None
+    pad: bool | int | None = None
+    drop_infeasible: bool = False
 
     def __post_init__(self) -> None:
         if self.path is not None and self.task is not None:
             raise ValueError("give either --data.path or --data.task, not both")
-        if self.path is None and (self.features or self.costs):
+        if self.path is None and (self.features or self.costs or self.given):
             raise ValueError("the config names columns; give their file with --data.path")
 
     def for_training(self, started_on: dict[str, Any]) -> Dataset:
@@ -94,8 +106,13 @@ class Source:
             "features": table.feature_names,
             "costs": table.cost_names,
         }
-        splits = self._split(table)
-        means = splits["train"][0].flatten(0, -2).double().nanmean(0).nan_to_num()
+        if table.given_names:
+            settings["given"] = table.given_names
+        parts = self._split(table)
+        trained_on = table.features[parts["train"]]
+        if table.present is not None:
+            trained_on = trained_on[table.given["available"][parts["train"]]]
+        means = trained_on.flatten(0, -2).double().nanmean(0).nan_to_num()
         description = {
             "settings": settings,
             "item_names": table.item_names,
@@ -103,32 +120,38 @@ class Source:
             "categories": table.categories,
             "feature_means": means.to(table.features.dtype),
         }
-        splits = {name: (self._filled(x, description), c) for name, (x, c) in splits.items()}
-        return Dataset(Path(self.path).stem, splits, description)
+        return Dataset(
+            Path(self.path).stem, self._instances(table, parts, description), description
+        )
 
-    def for_evaluation(self, split: str, trained_on: dict[str, Any], whole: bool = False) -> Split:
+    def for_evaluation(
+        self, split: str, trained_on: dict[str, Any], whole: bool = False
+    ) -> Instances:
         """The held-out part of a model's own data, or all of any other table or a `whole` one."""
         if self.path is None:
-            return self._draw_task().splits[split]
+            return self._draw_task().instances.only(split)
         table = self._read(trained_on, with_costs=True)
         if whole or _fingerprint(table) != trained_on.get("fingerprint"):
             _log.warning("Scoring all %d instances of %s", len(table.keys), self.path)
-            return self._filled(table.features, trained_on), table.costs
+            return self._instances(table, {split: torch.arange(len(table.keys))}, trained_on)
         held_out = Source(**trained_on["settings"])._split(table).get(split)
         if held_out is None:
             raise ValueError(f"the model was trained on {self.path} with no {split} part held out")
-        _log.warning("Scoring the %d instances held out of training", len(held_out[0]))
-        return self._filled(held_out[0], trained_on), held_out[1]
+        _log.warning("Scoring the %d instances held out of training", len(held_out))
+        return self._instances(table, {split: held_out}, trained_on)
 
-    def for_prediction(
-        self, trained_on: dict[str, Any]
-    ) -> tuple[Tensor, list[str], list[tuple[str, ...]]]:
-        """Features, with the names and values of their keys."""
+    def for_prediction(self, trained_on: dict[str, Any]) -> Instances:
+        """All of a table, with no costs, or a task's test part. Either is the part "test"."""
         if self.path is None:
-            features, _ = self._draw_task().splits["test"]
-            return features, ["row"], [(str(row + 1),) for row in range(len(features))]
+            return self._draw_task().instances.only("test")
         table = self._read(trained_on, with_costs=False)
-        return self._filled(table.features, trained_on), table.key_names, table.keys
+        return self._instances(table, {"test": torch.arange(len(table.keys))}, trained_on)
+
+    def _instances(
+        self, table: Table, parts: dict[str, Tensor], trained_on: dict[str, Any]
+    ) -> Instances:
+        filled = replace(table, features=self._filled(table.features, trained_on))
+        return Instances(filled, parts, str(self.path), self.drop_infeasible)
 
     def _filled(self, features: Tensor, trained_on: dict[str, Any]) -> Tensor:
         if not self.impute or not (gaps := features.isnan()).any():
@@ -146,7 +169,9 @@ class Source:
             raise ValueError(f"the {name} task has no argument {argument!r}; it has {known}")
         task = draw(**{"seed": self.seed, **self.task_args})
         splits = {"train": task.train, "val": task.val, "test": task.test}
-        return Dataset(name, splits, {"settings": asdict(self)}, task.oracle)
+        return Dataset(
+            name, Instances.of_splits(name, splits), {"settings": asdict(self)}, task.oracle
+        )
 
     def _read(self, trained_on: dict[str, Any], with_costs: bool) -> Table:
         assert self.path is not None
@@ -171,6 +196,10 @@ class Source:
             self.group_by,
             item=self.item,
             items=trained_on.get("item_names") if self.group_by else None,
+            pad=self.pad,
+            given=_pinned_given(self.given, stored.get("given")),
+            given_per_item=self.given_per_item,
+            given_labels=self.given_labels,
             keys=None if with_costs and trained_on else self.keys,  # Only decisions carry keys.
             categories=categories,
             keep_missing=self.impute,
@@ -181,6 +210,13 @@ class Source:
             encoding=self.encoding,
             dtype=torch.float64 if is_wide else None,
         )
+        known = trained_on.get("item_names")
+        if table.present is not None and self.item and known:
+            for odd in table.item_names[len(known) :]:
+                raise ValueError(
+                    f"{self.path} has the item {odd!r}, which the model was not trained on. If "
+                    "each group has its own items, train with --data.keys in place of --data.item"
+                )
         trained = [*(stored.get("features") or []), *(stored.get("costs") or [])]
         for asked, found in zip(features, table.feature_names, strict=False):
             if asked != found and fold(asked) == fold(found) and {asked, found} <= set(trained):
@@ -189,7 +225,7 @@ class Source:
                 )
         return replace(table, costs=table.costs.float())
 
-    def _split(self, table: Table) -> dict[str, Split]:
+    def _split(self, table: Table) -> dict[str, Tensor]:
         count = len(table.keys)
         val, test = round(count * self.val_fraction), round(count * self.test_fraction)
         if val < 1 or test < 0 or val + test >= count:
@@ -204,9 +240,7 @@ class Source:
         parts = zip(
             ("train", "val", "test"), order.split([count - val - test, val, test]), strict=True
         )
-        return {
-            name: (table.features[rows], table.costs[rows]) for name, rows in parts if len(rows)
-        }
+        return {name: rows for name, rows in parts if len(rows)}
 
 
 def _pinned(given: Any, trained: list[str] | None) -> Any:
@@ -224,6 +258,20 @@ def _pinned(given: Any, trained: list[str] | None) -> Any:
     if len(names) != len(trained):
         raise ValueError(f"the model takes the columns {trained}, which {names} cannot stand for")
     return given
+
+
+def _pinned_given(given: Any, trained: dict[str, Any] | None) -> Any:
+    """A pattern stands for the columns that it gave in training, in their order."""
+    if not given or not trained:
+        return given
+    if not isinstance(given, dict):
+        given = {name: name for name in ([given] if isinstance(given, str) else given)}
+    return {
+        name: _pinned(columns, trained[name])
+        if isinstance(trained.get(name), list) and isinstance(columns, str)
+        else columns
+        for name, columns in given.items()
+    }
 
 
 def _fingerprint(table: Table) -> str:

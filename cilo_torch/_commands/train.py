@@ -46,12 +46,12 @@ class Run:
         self.model, self.options, self.config_text = model, dict(options), config_text
         self.start = None if model.start_from is None else Checkpoint(model.start_from)
         self.dataset = source.for_training(self.start.description if self.start else {})
-        splits = self.dataset.splits
-        self.features, self.costs = splits["train"]
-        columns = self.dataset.description.get("item_names")
+        self.table = table = self.dataset.instances.table
+        self.any_size = table.present is not None and source.item is None
         self.oracle = components.build_oracle(
-            model.oracle, self.costs.shape[1], columns, self.dataset.oracle
+            model.oracle, table.costs.shape[1], table.item_names, table.given, self.dataset.oracle
         )
+        splits = self.dataset.instances.bind(self.oracle).splits
         self.data = DecisionData(
             self.oracle,
             *map(splits.get, ("train", "val", "test")),
@@ -59,6 +59,7 @@ class Run:
             seed=source.seed or 0,
         ).with_limits()
         self.oracle = self.data.oracle
+        self.features, self.costs, self.problem = self.data.split("train")
         self.folder = Path(self.options.pop("default_root_dir", Path("runs") / self.dataset.name))
         sizes = ", ".join(f"{len(split[0])} {name}" for name, split in splits.items())
         say(f"{self.dataset.name}: {sizes} instances; {self.oracle}")
@@ -149,30 +150,32 @@ class Run:
         return Resumed(last, last, self._validation_scores(last)["val_mean_regret"])
 
     def _validation_scores(self, path: Path) -> dict[str, float]:
-        model = rebuild(Checkpoint(path), self.model, self.features, self.oracle)
+        model = rebuild(Checkpoint(path), self.model, self.table, self.oracle)
         return self.data.score(model.predictor, "val")
 
     def _module(self, predictor: nn.Module) -> DecisionModule:
         in_training(predictor, frozen_parts(predictor))
         start = self.data.score(predictor, "train")
         loss = components.build_loss(self.model.loss, self.oracle, start["train_mean_regret"])
-        module = module_for(predictor, loss, (self.features, self.costs))
+        module = module_for(predictor, loss, (self.features, self.costs, self.problem))
         if self.model.learning_rate is not None:
             module.learning_rate = positive_number("learning_rate", self.model.learning_rate)
         return module
 
     def _new_predictor(self) -> Scaled:
-        return components.build_scaled_predictor(self.model.predictor, self.features, self.costs)
+        return components.build_scaled_predictor(
+            self.model.predictor, self.features, self.costs, self.problem, any_size=self.any_size
+        )
 
     def _starting_predictor(self) -> nn.Module:
         if self.start is not None:
-            predictor = rebuild(self.start, self.model, self.features, self.oracle).predictor
+            predictor = rebuild(self.start, self.model, self.table, self.oracle).predictor
             if isinstance(predictor, Scaled):
                 predictor.check_output(self.features, self.costs)
             return predictor
         predictor = self._new_predictor()
         if predictor.has_closed_form:
-            predictor.fit_least_squares(self.features, self.costs)
+            predictor.fit_least_squares(self.features, self.costs, self.problem.available)
         return predictor
 
     def _trainer(self, logger: TensorBoardLogger, files: RunFiles) -> Trainer:

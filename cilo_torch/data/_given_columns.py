@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from cilo_torch.data._header import choose, fold, spaced
+from cilo_torch._names import fold, spaced
+from cilo_torch.data._header import choose
 from cilo_torch.data._sheets import Sheet
+from cilo_torch.oracles import match_names
 
 GivenNames = Mapping[str, str | Sequence[str]] | str | Sequence[str] | None
 Request = dict[str, str | list[str]]
@@ -41,13 +43,30 @@ def requested(given: GivenNames) -> Request:
             raise ValueError(
                 f"`given` maps a name to a column or a list of columns, got {name!r}: {columns!r}"
             )
-        if "*" in name and (not isinstance(columns, str) or columns.count("*") != name.count("*")):
+        is_like_name = isinstance(columns, str) and columns.count("*") == name.count("*")
+        if "*" in name and not (is_like_name or names_each_item(name, columns)):
             raise ValueError(
                 f"the given name {name!r} is a pattern, so its columns must be one pattern with as "
-                f"many *, got {columns!r}"
+                f"many *, or one column with `group_by`; got {columns!r}"
             )
         request[name] = columns if isinstance(columns, str) else list(columns)
     return request
+
+
+def names_each_item(name: str, columns: str | Sequence[str]) -> bool:
+    """As in {"demand_*": "load"}, where each row of a group sets the name with its item for *."""
+    return name.count("*") == 1 and isinstance(columns, str) and "*" not in columns
+
+
+def in_order_of_costs(
+    sheet: Sheet, given: GivenColumns, request: Request, costs: list[int]
+) -> GivenColumns:
+    """Each item's column meets its cost column by name, unless the user listed them in order."""
+    is_pattern = isinstance(request.get(given.name), str)
+    if not (given.is_per_item and is_pattern and len(given.columns) == len(costs)):
+        return given
+    order = match_names(*([sheet.header[c] for c in role] for role in (costs, given.columns)))
+    return replace(given, columns=[given.columns[place] for place in order])
 
 
 def patterns(name: str, columns: str | list[str]) -> list[str]:
@@ -67,6 +86,7 @@ def find_given(
                 raise ValueError(f"`given` has the name {name!r} twice")
             is_per_item = bool({name, asked} & {"available", *(per_item or ())})
             is_per_item |= per_item is None and name in _PER_ITEM
+            is_per_item |= names_each_item(asked, wanted)
             holds_labels = None if labels is None else bool({name, asked} & set(labels))
             found[name] = GivenColumns(name, columns, is_vector, is_per_item, holds_labels)
     for option, names in (("given_per_item", per_item), ("given_labels", labels)):
@@ -84,7 +104,7 @@ def _expanded(
         yield name, [column for one in wanted for column in each[one]], True
         return
     columns = choose(sheet.path, patterns(name, wanted), sheet.header)
-    if isinstance(wanted, list) or "*" not in name:
+    if isinstance(wanted, list) or "*" not in name or names_each_item(name, wanted):
         is_one = isinstance(wanted, str) and fold(wanted) == fold(sheet.header[columns[0]])
         yield name, columns, not is_one
         return

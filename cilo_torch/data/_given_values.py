@@ -110,7 +110,7 @@ def _texts(
 def _may_be_labels(given: GivenColumns) -> bool:
     if given.holds_labels is not None:
         return given.holds_labels
-    return not given.is_vector and given.name not in _NUMBERS
+    return not given.is_vector and given.name not in _NUMBERS and "*" not in given.name
 
 
 def _are_labels(

@@ -15,7 +15,15 @@ from torch import Tensor
 from cilo_torch._checks import whole_number
 from cilo_torch.data import _values
 from cilo_torch.data._availability import counted_rows
-from cilo_torch.data._given_columns import GivenColumns, GivenNames, find_given, patterns, requested
+from cilo_torch.data._given_columns import (
+    GivenColumns,
+    GivenNames,
+    find_given,
+    in_order_of_costs,
+    names_each_item,
+    patterns,
+    requested,
+)
 from cilo_torch.data._given_values import gaps, of_instances, read_given
 from cilo_torch.data._groups import DROP_ADVICE, PADDING, Key, gather
 from cilo_torch.data._header import choose
@@ -50,6 +58,8 @@ class Table:
         given_names: The column or columns of each name in `given`.
         present: Where groups are padded, which (instances, items) have a row in the file.
         places: Where there is a `given`, each instance's start in the file, such as "line 7".
+        item_keys: Where `keys` go with `group_by`, each instance's key for each of its rows.
+        item_key_names: The columns of those keys.
     """
 
     features: Tensor
@@ -65,6 +75,8 @@ class Table:
     given_names: dict[str, str | list[str]] = field(default_factory=dict)
     present: Tensor | None = None
     places: list[str] = field(default_factory=list)
+    item_keys: list[list[Key]] = field(default_factory=list)
+    item_key_names: list[str] = field(default_factory=list)
 
 
 def read_table(
@@ -103,12 +115,13 @@ def read_table(
             makes room for `items` and all others in the file, and a number for exactly that many.
             By default they may if `given` has `available`, unless you set `drop_incomplete`.
         given: The columns of each instance's problem data, as in {"capacity": "truck_kg"}. A list
-            or a pattern gives a vector, and {"demand_*": "load_*"} a name for each column.
+            or a pattern gives a vector, and {"demand_*": "load_*"} a name for each column. With
+            `group_by`, {"demand_*": "load"} gives a name for each item, from its row.
         given_per_item: With `group_by`, the names that have a value for each item, by default
             `available`, `weights`, `lower` and `upper`. Any other has one value for a group.
         given_labels: The names whose cells are labels, to be kept as text. All others are then
             numbers. By default, a column of words or of codes such as 007 holds labels.
-        keys: Without `group_by`, the columns that identify a row.
+        keys: The columns that identify a row. With `group_by` they need `pad`, and no `item`.
         categories: More feature columns to read as categories, such as numbered ones. A mapping
             also fixes which columns have which: pass an earlier table's, to get its features.
         drop_incomplete: Whether to leave out, rather than refuse, instances that lack a value or
@@ -124,8 +137,6 @@ def read_table(
     path = Path(path)
     if not features:
         raise ValueError("`features` must name at least one column")
-    if group_by and keys:
-        raise ValueError("`keys` does not go with `group_by`, whose columns are the keys")
     if (item or items) and not group_by:
         raise ValueError("`item` and `items` need `group_by`")
     if pad and not group_by:
@@ -135,12 +146,27 @@ def read_table(
         pad = bool(group_by) and "available" in request and not drop_incomplete
     elif not isinstance(pad, bool):
         pad = whole_number("pad", pad)
+    if group_by and keys and (item or not pad):
+        raise ValueError(
+            "`keys` does not go with `group_by`, whose columns are the keys, except to tell apart "
+            "the rows of padded groups that have no `item`"
+        )
+    for name in [name for name, columns in request.items() if names_each_item(name, columns)]:
+        if not group_by:
+            raise ValueError(
+                f"the given name {name!r} is a pattern, so without `group_by` its columns must be "
+                f"one pattern with as many *, got {request[name]!r}"
+            )
     notation = Notation(decimal, thousands, _listed(missing))
-    roles = [_listed(names) for names in (features, costs, group_by or keys, item)]
+    roles = [
+        _listed(names) for names in (features, costs, group_by or keys, item, group_by and keys)
+    ]
     wanted = [name for names in roles for name in names]
     wanted += [pattern for pair in request.items() for pattern in patterns(*pair)]
     with open_sheet(path, wanted, notation, encoding) as sheet:
-        inputs, targets, key_columns, labels = (choose(path, role, sheet.header) for role in roles)
+        inputs, targets, key_columns, labels, tags = (
+            choose(path, role, sheet.header) for role in roles
+        )
         for column in set(inputs) & set(targets):
             raise ValueError(f"column {sheet.header[column]!r} cannot be both a feature and a cost")
         if group_by and (len(targets) > 1 or len(labels) > 1):
@@ -149,9 +175,11 @@ def read_table(
             )
         stated = (None if n is None else _listed(n) for n in (given_per_item, given_labels))
         givens = find_given(sheet, request, *stated)
+        if not group_by:
+            givens = [in_order_of_costs(sheet, each, request, targets) for each in givens]
         known = _given_columns(sheet, givens, targets, bool(group_by))
 
-        raw, texts = sheet.read(inputs + targets + known, key_columns + labels)
+        raw, texts = sheet.read(inputs + targets + known, key_columns + tags + labels)
         raw, raw_given = raw[: len(inputs + targets)], raw[len(inputs + targets) :]
         total = len(raw[0])
         if not total:
@@ -208,9 +236,13 @@ def read_table(
         rows = members[kept]
         present = torch.from_numpy(rows != PADDING)
         of_names = {g.name: of_instances(sheet, g, values[g.name], rows) for g in givens}
+        for name in [name for name in of_names if "*" in name]:
+            each = zip(item_names, torch.as_tensor(of_names.pop(name)).unbind(-1), strict=True)
+            of_names |= {name.replace("*", label): column for label, column in each}
         if pad:
             of_names.setdefault("available", present.clone())
         starts = np.where(rows == PADDING, len(has_gap), rows).reshape(len(rows), -1).min(1)
+        row_tags = list(zip(*texts[len(key_columns) :], strict=True)) if tags else []
         places = sheet.places(starts.tolist()) if of_names else []
 
     if dropped := total - len(kept):
@@ -248,6 +280,10 @@ def read_table(
         },
         present=present if pad else None,
         places=places,
+        item_keys=[[row_tags[row] for row in group if row != PADDING] for group in rows]
+        if tags
+        else [],
+        item_key_names=[sheet.header[column] for column in tags],
     )
 
 

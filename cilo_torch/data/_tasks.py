@@ -165,7 +165,8 @@ def trips(
 
 
 TASKS: dict[str, Callable[..., Task[Any]]] = {
-    task.__name__: task for task in (planted, hinge, polynomial, missing_features)
+    task.__name__: task
+    for task in (planted, hinge, polynomial, missing_features, hinge_bounds, trips)
 }
 
 

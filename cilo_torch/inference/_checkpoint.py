@@ -124,9 +124,10 @@ class Checkpoint:
             raise ValueError(
                 f"the weights in {self.path} do not fit the predictor: {reason}"
             ) from None
-        names = self.description.get("settings", {}).get("features") or []
+        settings = self.description.get("settings", {})
+        names, given = settings.get("features") or [], settings.get("given") or {}
         categories = self.description.get("categories", {})
-        return DecisionModel(predictor.eval(), oracle, names, categories)
+        return DecisionModel(predictor.eval(), oracle, names, categories, given)
 
     def _empty_predictor(self, tensors: int) -> nn.Module:
         """Its weights take no memory, so sizes that the file does not bear out cost nothing."""

@@ -1,5 +1,6 @@
 """A model that is ready to decide."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import torch
@@ -15,14 +16,23 @@ class DecisionModel:
     Attributes:
         feature_names: The columns that the `cilo` command trained it on, if any.
         categories: Their categories. `read_table` takes both, to give the same features again.
+        given_names: The columns of each name in `given`, which `read_table` takes as `given`.
     """
 
     predictor: nn.Module
     oracle: Oracle
     feature_names: list[str] = field(default_factory=list)
     categories: dict[str, list[str]] = field(default_factory=dict)
+    given_names: dict[str, str | list[str]] = field(default_factory=dict)
 
     @torch.no_grad()
     def decide(self, features: Tensor, given: GivenValues = None) -> Tensor:
-        """The best decisions under the predicted costs."""
-        return self.oracle(self.predictor(torch.as_tensor(features)), given)
+        """The best decisions under the predicted costs.
+
+        With `available` in `given`, groups may have another number of items than in training, if
+        neither the predictor nor the oracle holds anything for each item.
+        """
+        costs, oracle = self.predictor(torch.as_tensor(features)), self.oracle
+        if isinstance(given, Mapping) and "available" in given and costs.shape[-1] != oracle.dim:
+            oracle = oracle.resized(costs.shape[-1])
+        return oracle(costs, given)

@@ -75,7 +75,7 @@ def _radius(problem: Problem, hull: Hull, rows: int) -> Tensor:
     costs = torch.tensor(hull.is_decision * np.linspace(1, 2, len(hull.is_decision)))
     costs = costs.repeat(rows if problem.varies else 1, 1)
     corners = torch.stack([problem.solve_variables(sign * costs) for sign in (1, -1)])
-    radius = corners[..., hull.is_decision].abs().amax((0, 2)).unsqueeze(1)
+    radius = corners[..., torch.from_numpy(hull.is_decision)].abs().amax((0, 2)).unsqueeze(1)
     return radius.where(radius > 0, 1.0).expand(rows, 1)
 
 

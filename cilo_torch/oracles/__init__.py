@@ -14,6 +14,7 @@ from cilo_torch.oracles._hull import Hull
 from cilo_torch.oracles._knapsack import Knapsack
 from cilo_torch.oracles._layer import Layer
 from cilo_torch.oracles._linear_program import LinearProgram
+from cilo_torch.oracles._matching import match_names
 from cilo_torch.oracles._problem import GivenValues, LimitWarning, Problem
 from cilo_torch.oracles._pyepo import from_pyepo, to_pyepo
 from cilo_torch.oracles._shortest_path import ShortestPath
@@ -43,6 +44,7 @@ __all__ = [
     "from_function",
     "from_pyepo",
     "match_costs",
+    "match_names",
     "to_pyepo",
     "variable_names",
 ]

@@ -4,6 +4,7 @@ The members of the smaller side arrive one at a time. The solvers call them agen
 that is for the user.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -41,12 +42,19 @@ class Assignment(BuiltIn):
     Args:
         n: The number of agents.
         m: The number of tasks. By default it is `n`.
+        dim: The number of pairs, from which a size that is left out follows.
         maximize: Whether the costs are rewards.
     """
 
-    def __init__(self, n: int, m: int | None = None, *, maximize: bool = False) -> None:
-        n = whole_number("n", n)
-        m = n if m is None else whole_number("m", m)
+    def __init__(
+        self,
+        n: int | None = None,
+        m: int | None = None,
+        *,
+        dim: int | None = None,
+        maximize: bool = False,
+    ) -> None:
+        n, m = _sides(n, m, dim)
         super().__init__(n * m, maximize=maximize)
         self.n, self.m = n, m
 
@@ -104,6 +112,22 @@ class Assignment(BuiltIn):
 
 def _transposed(tables: Tensor, height: int) -> Tensor:
     return tables.unflatten(1, (height, -1)).mT.flatten(1)
+
+
+def _sides(n: int | None, m: int | None, dim: int | None) -> tuple[int, int]:
+    m = None if m is None else whole_number("m", m)
+    if dim is None:
+        return (n := whole_number("n", n)), m or n
+    dim = whole_number("dim", dim)
+    agents = whole_number("n", n) if n is not None else dim // m if m else math.isqrt(dim)
+    tasks = m or (agents if n is None else dim // agents)
+    if agents * tasks != dim:
+        stated = " and ".join(f"{name}={size}" for name, size in (("n", n), ("m", m)) if size)
+        raise ValueError(
+            f"{dim} costs are not one for each pair of n agents and m tasks"
+            + (f" with {stated}" if stated else " with n = m; say how many agents there are, as n")
+        )
+    return agents, tasks
 
 
 def _require_matchings(pairs: Flags, agents: Indices, tasks: Indices) -> None:

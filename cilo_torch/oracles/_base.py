@@ -175,6 +175,16 @@ class Oracle(nn.Module):
         """
         return self
 
+    def resized(self, dim: int) -> Self:
+        """The same problem for another number of items, such as a larger group of candidates.
+
+        It needs an oracle that holds nothing for each item, as `TopK` and `Simplex` do.
+        """
+        raise ValueError(
+            f"this {type(self).__name__.lstrip('_')} was built for {self.dim} items, so it cannot "
+            f"take {dim}"
+        )
+
     @property
     def open_variables(self) -> list[str]:
         """The variables that a predicted cost can send to infinity. A bounded set has none."""

@@ -21,21 +21,27 @@ class Box(BuiltIn):
     tensor([ 2., -1.])
 
     Args:
-        lower: The lower bounds, or one for all.
-        upper: The upper bounds, or one for all.
+        lower: The lower bounds, or one for all. They can be left out if `given` always has them.
+        upper: The upper bounds, or one for all. They can be left out too.
         dim: The number of decisions, where both bounds are single numbers. 1 by default.
         maximize: Whether the costs are rewards.
     """
 
+    _unstated: tuple[str, ...] = ()
+
     def __init__(
         self,
-        lower: float | list[float] | ArrayLike,
-        upper: float | list[float] | ArrayLike,
+        lower: float | list[float] | ArrayLike | None = None,
+        upper: float | list[float] | ArrayLike | None = None,
         *,
         dim: int | None = None,
         maximize: bool = False,
     ) -> None:
-        bounds = finite_array("lower", lower, MOST_COSTS), finite_array("upper", upper, MOST_COSTS)
+        stated = {"lower": lower, "upper": upper}
+        bounds = [
+            np.array(np.nan) if bound is None else finite_array(name, bound, MOST_COSTS)
+            for name, bound in stated.items()
+        ]
         shapes = {bound.shape for bound in bounds if bound.ndim}
         if dim is not None:
             shapes.add((whole_number("dim", dim),))
@@ -46,6 +52,7 @@ class Box(BuiltIn):
             )
         super().__init__(shapes.pop()[0] if shapes else 1, maximize=maximize)
         self._lower, self._upper = (np.full(self.dim, bound) for bound in bounds)
+        self._unstated = tuple(name for name, bound in stated.items() if bound is None)
         for index in np.flatnonzero(self._lower > self._upper):
             raise ValueError(
                 f"decision {index} has lower bound {self._lower[index]}, "
@@ -57,6 +64,7 @@ class Box(BuiltIn):
         return dict.fromkeys(["lower", "upper"], Given((self._variable_count,)))
 
     def prepare(self, lower: Tensor | None = None, upper: Tensor | None = None) -> dict[str, Any]:
+        self._require_bounds(lower=lower, upper=upper)
         low, high = np.broadcast_arrays(
             self._lower if lower is None else lower.numpy(),
             self._upper if upper is None else upper.numpy(),
@@ -69,20 +77,30 @@ class Box(BuiltIn):
             )
         return {"lower": torch.tensor(low), "upper": torch.tensor(high)}
 
+    def _require_bounds(self, **given: Tensor | None) -> None:
+        if lacking := [repr(name) for name in self._unstated if given.get(name) is None]:
+            raise ValueError(
+                f"given lacks {' and '.join(lacking)}, which this Box was built without"
+            )
+
     def _solve_cpu(self, costs: Tensor, **given: Tensor) -> Tensor:
         if given:
             return self._solve_tensor(costs, **given)
+        self._require_bounds()
         return run_kernel(_choose_bounds, costs, self._lower, self._upper)
 
     def _solve_tensor(
         self, costs: Tensor, lower: Tensor | None = None, upper: Tensor | None = None
     ) -> Tensor:
         if lower is None or upper is None:
+            self._require_bounds()
             lower, upper = self._constant("_lower", costs), self._constant("_upper", costs)
         return torch.where(costs < 0, upper, lower).to(costs.dtype)
 
     def _arguments(self) -> dict[str, Any]:
-        return {"lower": self._lower.tolist(), "upper": self._upper.tolist()}
+        bounds = {"lower": self._lower.tolist(), "upper": self._upper.tolist()}
+        stated = {name: bound for name, bound in bounds.items() if name not in self._unstated}
+        return stated or {"dim": self._variable_count}
 
 
 @kernel

@@ -1,7 +1,7 @@
 """What the oracles that come with the library share."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -30,6 +30,12 @@ class BuiltIn(Oracle):
             return self.minimize(costs, **self.bind(given, like=costs)._keywords_for(costs))
         solve = self._solve_cpu if costs.is_cpu else self._solve_tensor
         return solve(costs, **given)
+
+    def resized(self, dim: int) -> Self:
+        arguments = self._arguments() or {}
+        if "dim" not in arguments or self._cost_map is not None or self._known_costs is not None:
+            return super().resized(dim)
+        return self._from_arguments(arguments | {"dim": dim}, self.maximize)
 
     def _solve_cpu(self, costs: Tensor, *_: Any, **given: Any) -> Tensor:
         return self._solve_tensor(costs, **given)

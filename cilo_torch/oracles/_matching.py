@@ -14,6 +14,43 @@ Owners = list[int | None]
 _ADVICE = "name every cost after its variable, or list `predicted` in the costs' order"
 
 
+def match_names(names: Sequence[str], others: Sequence[str]) -> list[int]:
+    """For each name, the place of the one among as many `others` that stands for the same item.
+
+    Case, punctuation and words that all names share are ignored. Names that do not pair up keep
+    their order. It is an error if only some pair up, and against that order.
+
+    >>> match_names(["price_tea", "price_milk"], ["Milk in stock", "Tea in stock"])
+    [1, 0]
+    """
+    if len(names) != len(others):
+        raise ValueError(f"{len(names)} names cannot pair up with {len(others)}")
+    ours, theirs = [*map(_words, names)], [*map(_words, others)]
+    sides = (
+        [ours, *_without_shared_words(ours, theirs)],
+        [theirs, *_without_shared_words(theirs, ours)],
+    )
+    guesses = [_owners(names, others), *(_owners(*pair) for pair in product(*sides))]
+    for owners in guesses:
+        if None not in owners:
+            return [owner for owner in owners if owner is not None]
+    # Numbers may only be counting, from 0 on one side and from 1 on the other.
+    if None not in (owners := _owners(_counted(ours), _counted(theirs))):
+        return [owner for owner in owners if owner is not None]
+    for owners in guesses:
+        for place, owner in enumerate(owners):
+            if owner not in (None, place):
+                raise ValueError(
+                    f"by their order {names[place]} would go with {others[place]}, but by name "
+                    f"with {others[owner or 0]}; name both after the same items"
+                )
+    return list(range(len(names)))
+
+
+def _counted(names: list[Words]) -> list[tuple[int, ...]]:
+    return [_parts(words)[1] for words in _counted_from_zero(names)]
+
+
 def match(columns: list[str], variables: list[str], in_file_order: bool) -> tuple[list[int], str]:
     """The place of each column's variable, and what that rests on.
 

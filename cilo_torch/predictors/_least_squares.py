@@ -16,7 +16,10 @@ def fit_layer(
     # Columns that repeat each other up to the data's rounding count as one.
     cutoff = max(10 * torch.finfo(inputs.dtype).eps, _SOLVER_NOISE)
     inputs, targets, has_bias = inputs.double().cpu(), targets.cpu(), layer.bias is not None
-    if available is None or available.all():
+    if layer.out_features is None and has_bias:  # With one bias for all, each item is a row.
+        counts = torch.ones_like(targets).bool() if available is None else available.cpu()
+        weight, bias = _solve(inputs[counts], targets[counts].unsqueeze(1), has_bias, cutoff)
+    elif available is None or available.all():
         weight, bias = _solve(inputs, targets, has_bias, cutoff)
     elif inputs.ndim == 3:
         weight, bias = _solve_shared(inputs, targets, available.cpu(), has_bias, cutoff)

@@ -56,8 +56,8 @@ class SharedLinear(Predictor):
 
     Args:
         in_features: The number of features of one item.
-        out_features: The number of items. Only a bias needs it.
-        bias: Whether to learn a constant for each item.
+        out_features: The number of items. Without it, any number will do.
+        bias: Whether to learn a constant for each item, or one for all without `out_features`.
     """
 
     def __init__(
@@ -66,11 +66,11 @@ class SharedLinear(Predictor):
         super().__init__()
         self.in_features = whole_number("in_features", in_features)
         self.out_features = None
-        if bias or out_features is not None:
+        if out_features is not None:
             self.out_features = whole_number("out_features", out_features)
         bound = in_features**-0.5
         self.weight = nn.Parameter(torch.empty(in_features).uniform_(-bound, bound))
-        self.bias = nn.Parameter(torch.zeros(self.out_features or 0)) if bias else None
+        self.bias = nn.Parameter(torch.zeros(self.out_features or 1)) if bias else None
 
     def forward(self, features: Tensor) -> Tensor:
         if features.ndim < 2 or self.out_features not in (None, features.shape[-2]):

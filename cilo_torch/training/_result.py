@@ -122,7 +122,7 @@ def _source_of_costs(settings: dict[str, Any] | None, values: str) -> str:
             f"Each column takes the {values} recorded in its own part of the table as true. Any "
             f"noise in them {unavoidable}"
         )
-    if settings.get("task") in (None, "planted", "hinge"):
+    if settings.get("task") in (None, "planted", "hinge", "hinge_bounds"):
         return (
             "In this task the train and val costs are noisy, while the test costs are the "
             f"noise-free expected costs, so test regret is on a smaller scale. Noise {unavoidable}"

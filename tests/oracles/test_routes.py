@@ -10,8 +10,8 @@ import torch
 from torch.testing import assert_close
 
 from cilo_torch import layers, losses, metrics, predictors
+from cilo_torch.inference import load, save
 from cilo_torch.oracles import GridShortestPath, InfeasibleError, ShortestPath
-from cilo_torch.training import _checkpoint, load
 from tests import given, problems
 
 # With cycles of two and three arcs, parallel arcs, a self-loop, and a part with no way back.
@@ -231,7 +231,7 @@ def test_bad_input_is_named(use, message):
 
 def test_a_checkpoint_rebuilds_the_graph(tmp_path):
     def stored(oracle):
-        _checkpoint.save(tmp_path / "best.ckpt", predictors.Linear(1, oracle.dim), oracle, {})
+        save(tmp_path / "best.ckpt", predictors.Linear(1, oracle.dim), oracle, {})
         return load(tmp_path / "best.ckpt").oracle
 
     oracle = ShortestPath(EDGES, target=(0, 1), directed=False, nodes=[np.str_("island")])

@@ -6,8 +6,8 @@ import torch
 from scipy.optimize import LinearConstraint, linear_sum_assignment, milp
 
 from cilo_torch import oracles
+from cilo_torch.inference import load, save
 from cilo_torch.oracles import _knapsack, _packing
-from cilo_torch.training import _checkpoint, load
 from tests import given, problems
 
 ON_DEVICE = ["simplex", "top-k", "assignment-wide", "assignment-tall", "knapsack"]
@@ -153,7 +153,7 @@ def test_the_tensor_path_never_reads_the_device(name):
 def test_a_checkpoint_rebuilds_the_oracle(name, tmp_path):
     rows = given.make(name)
     oracle, costs = rows.oracle, rows.costs()
-    _checkpoint.save(tmp_path / "model.ckpt", torch.nn.Linear(1, oracle.dim), oracle, {})
+    save(tmp_path / "model.ckpt", torch.nn.Linear(1, oracle.dim), oracle, {})
     rebuilt = load(tmp_path / "model.ckpt").oracle
     assert torch.equal(rebuilt(costs, given=rows.given), oracle(costs, given=rows.given))
 

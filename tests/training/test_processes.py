@@ -14,7 +14,7 @@ from lightning.pytorch.utilities import rank_zero_only
 from torch import distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader
 
 from cilo_torch import data, layers, losses, metrics, predictors
 from cilo_torch.cli import main
@@ -33,27 +33,38 @@ LOSSES = {
 }
 
 
-def outcomes(rank, processes):
+def outcomes(rank, processes, draw):
     """Every figure to compare, from 23 rows."""
-    task = data.polynomial(23, grid=(3, 3), test_rows=5)
+    task = draw(23, test_rows=5)
     oracle = task.oracle
-    train, test = (tuple(part.double() for part in split) for split in (task.train, task.test))
-    features, costs = (part.tensor_split([4][: processes - 1])[rank] for part in train)
+    train, test = ((x.double(), c.double(), *given) for x, c, *given in (task.train, task.test))
+
+    def rows_of(split, rows):
+        x, c, *given = split
+        return x[rows], c[rows], *({k: v[rows] for k, v in each.items()} for each in given)
+
+    # Uneven shares, dealt in turn: with `given`, CILO's spread pairs rows by their order.
+    share = [row for row in range(23) if (row not in (0, 2, 4, 6)) * (processes - 1) == rank]
+    features, costs, *given = rows_of(train, share)
+    own = {"given": given[0]} if given else {}
     found = {}
 
     def model_for(name):
         torch.manual_seed(0)
-        return (predictors.MLP(5, 12, 3) if "mlp" in name else nn.Linear(5, 12)).double()
+        return (
+            predictors.MLP(5, oracle.dim, 3) if "mlp" in name else nn.Linear(5, oracle.dim)
+        ).double()
 
     for name, kind in LOSSES.items():
         model, loss = model_for(name), kind(oracle)
         shared = DistributedDataParallel(model) if processes > 1 else model
         on_parameters = name.startswith(("s-cilo", "log-cilo"))
-        value = loss(shared, features, costs) if on_parameters else loss(shared(features), costs)
+        inputs = (shared, features) if on_parameters else (shared(features),)
+        value = loss(*inputs, costs, **own)
         value.backward()
         found[name] = [value.detach(), *(parameter.grad for parameter in model.parameters())]
     regret = metrics.Regret(oracle)
-    regret.update(model(features), costs)
+    regret.update(model(features), costs, **own)
     found["regret"] = [regret.compute()]
 
     for name in ("spo+", "cilo", "s-cilo"):
@@ -65,10 +76,11 @@ def outcomes(rank, processes):
             accelerator="cpu", devices=processes, max_epochs=2, precision="64-true", logger=False,
             enable_checkpointing=False, enable_progress_bar=False,
         )  # fmt: skip
-        one_row = tuple(part[:1] for part in test)
+        one_row = rows_of(test, slice(1))
         trainer.fit(module, DecisionData(oracle, train, one_row, batch_size=8))
         scores = [trainer.callback_metrics["val/regret"].item()]
-        for loader in (DecisionData(oracle, test=test), DataLoader(TensorDataset(*test), 2)):
+        singles = [rows_of(test, row) for row in range(5)]
+        for loader in (DecisionData(oracle, test=test), DataLoader(singles, 2)):
             scores.append(trainer.test(module, loader, verbose=False)[0]["test/regret"])
         found[f"fit {name}"] = [torch.tensor(scores), module(test[0]).detach()]
     return found
@@ -78,20 +90,25 @@ def free_port():
     return str(distributed.TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False).port)
 
 
-def save_outcomes(rank, port, path):
+def save_outcomes(rank, port, path, draw):
     os.environ |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": "2"}
     os.environ |= dict.fromkeys(["RANK", "LOCAL_RANK"], str(rank))
     rank_zero_only.rank = rank
     torch.set_num_threads(1)
     distributed.init_process_group("gloo")
-    torch.save(outcomes(rank, 2), path)
+    torch.save(outcomes(rank, 2, draw), path)
     distributed.destroy_process_group()
 
 
 @pytest.mark.filterwarnings("ignore::lightning.fabric.utilities.warnings.PossibleUserWarning")
-def test_losses_gradients_regret_and_fits(tmp_path):
-    alone, port = outcomes(0, 1), free_port()
-    workers = [forks.start(save_outcomes, rank, port, tmp_path / f"{rank}.pt") for rank in range(2)]
+@pytest.mark.parametrize(
+    "draw", [partial(data.polynomial, grid=(3, 3)), data.trips], ids=["shared", "given"]
+)
+def test_losses_gradients_regret_and_fits(tmp_path, draw):
+    alone, port = outcomes(0, 1, draw), free_port()
+    workers = [
+        forks.start(save_outcomes, rank, port, tmp_path / f"{rank}.pt", draw) for rank in range(2)
+    ]
     assert [*map(forks.status, workers)] == [0, 0]
     assert all(parts[0].any() and parts[-1].any() for parts in alone.values())
     for rank in range(2):

@@ -47,7 +47,7 @@ class Starts(NamedTuple):
         return cls(slopes, slots, basic, nonbasic, directions, norms, values, np.ones(rows))
 
     def of_rows(self, rows: slice | np.ndarray) -> "Starts":
-        return self._make([self.slopes, *(part[rows] for part in self[1:])])
+        return Starts(self.slopes, *(part[rows] for part in self[1:]))  # type: ignore[arg-type]
 
 
 @kernel

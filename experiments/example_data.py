@@ -1,0 +1,60 @@
+"""Write the generated tables that configs/trips.yaml and configs/dispatch.yaml train on."""
+
+import argparse
+import csv
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+Columns = dict[str, NDArray[np.generic]]
+
+
+def trips(rows: int, random: np.random.Generator) -> Columns:
+    """Traffic slows each road by its own power of the load, which no linear model can follow."""
+    with (Path(__file__).parent / "configs/roads.csv").open(encoding="utf-8") as file:
+        roads = list(csv.DictReader(file))
+    places = sorted({road[end] for road in roads for end in ("from", "to")})
+    ends = np.array([random.choice(places, 2, replace=False) for _ in range(rows)])
+    conditions = random.uniform(size=(rows, 3))
+    columns = {"trip": np.arange(1, rows + 1), "from": ends[:, 0], "to": ends[:, 1]}
+    columns |= dict(zip(("rush", "rain", "event"), conditions.T.round(3), strict=True))
+    for road in roads:
+        load = conditions @ random.dirichlet(np.full(3, 0.5))
+        delay = (1.0 if road["road"].startswith("ring") else 8.0) * load**6
+        minutes = float(road["km"]) * (1 + delay) * random.uniform(0.9, 1.1, rows)
+        columns[f"minutes_{road['road']}"] = minutes.round(2)
+    return columns
+
+
+def dispatch(rows: int, random: np.random.Generator) -> Columns:
+    """Prices spike on cold days with little wind abroad."""
+    cold, gas_index, wind_abroad = random.uniform(size=(3, rows)).round(3)
+    columns = {"day": np.arange(1, rows + 1), "cold": cold}
+    columns |= {"gas_index": gas_index, "wind_abroad": wind_abroad}
+    for block, demand in (("night", 300), ("day", 450), ("peak", 600)):
+        scarcity = demand * (cold * (1 - wind_abroad)) ** 3
+        noise = random.normal(0, 3, (2, rows))
+        columns[f"demand_{block}"] = (demand * (0.8 + 0.3 * cold)).round()
+        columns[f"wind_mw_{block}"] = random.uniform(0, 150, rows).round()
+        columns[f"price_gas_{block}"] = (35 + 30 * gas_index + scarcity / 2 + noise[0]).round(2)
+        columns[f"price_imports_{block}"] = (60 - 30 * wind_abroad + scarcity + noise[1]).round(2)
+    return columns
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=1500)
+    parser.add_argument("--output", type=Path, default=Path(), help="the folder to write to")
+    options = parser.parse_args()
+    options.output.mkdir(parents=True, exist_ok=True)
+    for draw in (trips, dispatch):
+        columns = draw(options.rows, np.random.default_rng(0))
+        path = options.output / f"{draw.__name__}.csv"
+        with path.open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows([list(columns), *zip(*columns.values(), strict=True)])
+        print(f"Wrote {path}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,216 @@
+"""Each instance's own problem, from a table to the decisions file."""
+
+import csv
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from cilo_torch.cli import main
+from cilo_torch.data import read_table
+from cilo_torch.inference import load
+
+ROWS = 40
+QUICK = "--trainer.default_root_dir o --model.loss MSELoss --model.learning_rate 1e-9"
+QUICK += " --trainer.max_epochs 1"
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+def write(path, columns):
+    with open(path, "w", newline="") as file:
+        csv.writer(file).writerows([list(columns), *zip(*columns.values(), strict=True)])
+
+
+def fit(flags):
+    main(f"fit --data.path t.csv {QUICK} {flags}".split())
+
+
+def predict(path="t.csv", flags=""):
+    main(f"predict --ckpt_path o/best.ckpt --data.path {path} {flags}".split())
+    with open("decisions.csv", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def refusal(capsys, command, *arguments):
+    with pytest.raises(SystemExit):
+        command(*arguments)
+    return capsys.readouterr().err
+
+
+def numbers(rows, prefix="decision"):
+    return [[float(cell) for name, cell in row.items() if name.startswith(prefix)] for row in rows]
+
+
+def linear_costs(random, names):
+    """Least squares predicts these costs exactly, so the best decisions are known."""
+    x = random.uniform(size=(ROWS, 2))
+    costs = 1 + x @ random.uniform(0, 9, (2, len(names)))
+    return {"x0": x[:, 0], "x1": x[:, 1], **dict(zip(names, costs.T, strict=True))}, costs
+
+
+def test_a_knapsack_takes_its_sizes_from_the_table_and_the_checkpoint_its_columns(random, capsys):
+    columns, values = linear_costs(random, ["value_a", "value_b", "value_c"])
+    weights, room = random.integers(1, 6, (ROWS, 3)), random.integers(2, 9, ROWS)
+    # The weights come in another order than the values.
+    columns |= {"kg_c": weights[:, 2], "kg_a": weights[:, 0], "kg_b": weights[:, 1], "truck": room}
+    write("t.csv", columns)
+    given = "--data.given.capacity truck --data.given.weights kg_*"
+    fit(
+        f"--data.features x* --data.costs value_* {given} "
+        "--model.oracle Knapsack --model.oracle.maximize true"
+    )
+    loads = np.array(list(product([0, 1], repeat=3)))
+    best = loads[np.where(weights @ loads.T <= room[:, None], values @ loads.T, -1).argmax(1)]
+    write(
+        "new.csv", {name: columns[name] for name in ["kg_b", "truck", "kg_a", "x1", "x0", "kg_c"]}
+    )
+    assert numbers(predict("new.csv")) == numbers(predict("new.csv", given)) == best.tolist()
+
+    model = load("o/best.ckpt")
+    table = read_table("new.csv", model.feature_names, given=model.given_names)
+    assert model.decide(table.features, given=table.given).tolist() == best.tolist()
+
+    write("new.csv", columns | {"none": 0 * room})
+    assert not np.any(numbers(predict("new.csv", "--data.given.capacity none")))
+    write("new.csv", {name: column for name, column in columns.items() if name != "truck"})
+    assert "truck" in refusal(capsys, predict, "new.csv")
+    write("new.csv", columns | {"truck": np.where(np.arange(ROWS) == 5, -1, room)})
+    assert "line 7 has -1" in refusal(capsys, predict, "new.csv")
+
+
+def test_an_infeasible_instance_is_named_by_its_line_or_dropped(random, capsys, caplog):
+    columns, costs = linear_costs(random, ["c0", "c1", "c2"])
+    k = np.where(np.isin(np.arange(ROWS), [3, 20]), 4, random.integers(0, 4, ROWS))
+    write("t.csv", columns | {"k": k})
+    flags = (
+        "--data.features x* --data.costs c* --data.given k "
+        "--model.oracle TopK --model.oracle.maximize false"
+    )
+    assert "t.csv, line 5 (and 1 more): the instance is infeasible" in refusal(capsys, fit, flags)
+    fit(f"{flags} --data.drop_infeasible true")
+    assert "Dropped 2 infeasible of the 40 instances" in caplog.text
+    decisions = predict()
+    assert [int(row["row"]) - 1 for row in decisions] == np.flatnonzero(k < 4).tolist()
+    assert numbers(decisions) == (costs.argsort().argsort() < k[:, None])[k < 4].tolist()
+    main(["test", "--ckpt_path", "o/best.ckpt"])
+    assert "test/regret" in capsys.readouterr().out
+    assert "did you mean 'k'" in refusal(capsys, fit, flags + ' --data.given {"kk":"k"}')
+
+
+@pytest.mark.parametrize(("flags", "sides"), [("", (2, 2)), ("--model.oracle.m 4", (1, 4))])
+def test_an_assignment_takes_its_sides_from_the_table(random, flags, sides):
+    write("t.csv", linear_costs(random, ["c0", "c1", "c2", "c3"])[0])
+    fit(f"--data.features x* --data.costs c* --model.oracle Assignment {flags}")
+    oracle = load("o/best.ckpt").oracle
+    assert (oracle.n, oracle.m) == sides
+
+
+def test_a_box_needs_no_bounds_of_its_own(random):
+    columns, _ = linear_costs(random, ["c"])
+    lower = random.integers(-5, 5, ROWS)
+    write("t.csv", columns | {"lower": lower, "upper": lower + 1})
+    fit("--data.features x* --data.costs c --data.given [lower,upper] --model.oracle Box")
+    assert numbers(predict()) == lower[:, None].tolist()
+    with pytest.raises(ValueError, match="given lacks 'lower' and 'upper'"):
+        load("o/best.ckpt").decide(torch.zeros(2))
+
+
+@pytest.mark.parametrize("names", [["t_r3", "t_r1", "t_r2"], ["t_A_C", "t_A_B", "t_B_C"]])
+def test_costs_find_their_edges_and_routes_are_written(names, random, capsys):
+    Path("roads.csv").write_text("id,tail,head\nr1,A,B\nr2,B,C\nr3,A,C\n")
+    x = random.uniform(size=ROWS)
+    columns = {"x": x, **dict(zip(names, [4 * x, 1 + 0 * x, 1 + 0 * x], strict=True))}
+    write("t.csv", columns | {"from": ["C"] * ROWS})
+    fit(
+        "--data.features x --data.costs t_* --data.given.source from --model.oracle from_edges "
+        "--model.oracle.path roads.csv --model.oracle.directed false --model.oracle.target A"
+        + " --model.oracle.name id"
+        * ("t_r1" in names)
+    )
+    assert [row["route"] for row in predict()] == ["C > A" if v < 0.5 else "C > B > A" for v in x]
+    Path("new.csv").write_text("x,from\n1,C\n1,Z\n")
+    assert "'Z' in line 3" in refusal(capsys, predict, "new.csv")
+
+
+def candidates(random, sizes):
+    day = np.repeat(np.arange(len(sizes)), sizes)
+    skill = random.uniform(size=len(day))
+    names = [f"p{number}" for number in range(len(day))]
+    return {"day": day, "name": names, "skill": skill, "gain": 3 * skill - 5}
+
+
+def test_groups_differ_in_size_and_tomorrows_may_be_larger(random, capsys):
+    write("t.csv", candidates(random, random.integers(2, 7, ROWS)))
+    flags = (
+        "--data.features skill --data.costs gain --data.group_by day "
+        "--model.oracle TopK --model.oracle.k 2 --model.oracle.maximize true"
+    )
+    assert "`pad`" in refusal(capsys, fit, flags)
+    fit(f"{flags} --data.pad true --data.keys name")
+    new = candidates(random, [3, 9])
+    write("new.csv", new)
+    rows = predict("new.csv")
+    assert [row["name"] for row in rows] == new["name"]
+    assert np.ravel(numbers(rows, "predicted")) == pytest.approx(new["gain"], abs=1e-4)
+    chosen = [part >= np.sort(part)[-2] for part in np.split(new["skill"], [3])]
+    assert np.ravel(numbers(rows)).tolist() == np.concatenate(chosen).tolist()
+    table = read_table("new.csv", "skill", group_by="day", pad=True)
+    decided = load("o/best.ckpt").decide(table.features, table.given)
+    assert decided[table.present].tolist() == np.concatenate(chosen).tolist()
+
+    fit(f"{flags} --data.pad true --model.predictor MLP")
+    assert "a group has 9 rows, but this model takes at most 6" in refusal(
+        capsys, predict, "new.csv"
+    )
+
+
+def test_named_items_that_a_group_lacks_stay_empty(random, capsys):
+    columns = candidates(random, [3, 2] * 10) | {"name": [*"abc", *"ca"] * 10}
+    write("t.csv", columns)
+    fit(
+        "--data.features skill --data.costs gain --data.group_by day --data.item name "
+        "--data.pad true --model.oracle Simplex"
+    )
+    Path("new.csv").write_text("day,name,skill\n1,c,0\n1,a,1\n")
+    (row,) = predict("new.csv")
+    assert [row[f"decision[{name}]"] for name in "abc"] == ["0", "", "1"]
+    Path("new.csv").write_text("day,name,skill\n1,d,0\n")
+    assert "the item 'd', which the model was not trained on" in refusal(capsys, predict, "new.csv")
+
+
+def test_each_row_of_a_group_sets_its_own_constraint_of_a_file(random):
+    Path("buy.lp").write_text(
+        "Minimize\n 0 buy_1 + 0 buy_2\nSubject To\n need_1: buy_1 >= 0\n need_2: buy_2 >= 0\nEnd\n"
+    )
+    load, x = random.integers(1, 99, 2 * ROWS), random.uniform(size=2 * ROWS)
+    hours = {"day": np.arange(2 * ROWS) // 2, "hour": [2, 1] * ROWS}
+    write("t.csv", hours | {"x": x, "price": 1 + x, "load": load})
+    fit(
+        "--data.features x --data.costs price --data.group_by day --data.item hour "
+        '--data.given {"need_*":"load"} '
+        "--model.oracle from_file --model.oracle.path buy.lp"
+    )
+    assert numbers(predict(), "buy") == load.reshape(-1, 2)[:, ::-1].tolist()
+
+
+@pytest.mark.usefixtures("short_searches")
+@pytest.mark.parametrize("task", ["trips", "hinge_bounds"])
+def test_every_command_runs_a_task_with_given(task, capsys):
+    flags = f"--data.task {task} --data.task_args.rows 40 --data.task_args.test_rows 9"
+    main(f"search {flags} --trainer.default_root_dir o".split())
+    main(f"fit {flags} --model.loss SmoothedCILOLoss --trainer.max_epochs 1".split())
+    main(["predict", "--ckpt_path", "o/best.ckpt"])
+    assert len(Path("decisions.csv").read_text().splitlines()) == 10
+    main(["online", "--checkpoints", f"[o/best.ckpt,runs/{task}/best.ckpt]", "--runs", "2"])
+    assert "2 actions, 9 rounds" in capsys.readouterr().out
