@@ -42,7 +42,7 @@ SYNTHETIC: dict[str, Callable[..., data.Task]] = {
     "degree-8-mlp": partial(data.polynomial, degree=8, noise=0),
     **{f"{seen}-features": partial(data.missing_features, seen=seen) for seen in (5, 15, 31)},
     "hinge-bounds": data.hinge_bounds,
-    "trips": partial(data.trips, noise=0),
+    "trips": data.trips,
     "trips-noisy": partial(data.trips, noise=0.5),
 }
 ELECTRICITY: dict[str, Callable[[], oracles.Oracle]] = {

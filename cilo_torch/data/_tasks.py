@@ -145,7 +145,7 @@ def hinge_bounds(
 
 
 def trips(
-    rows: int = 1000, *, degree: int = 8, noise: float = 0.5, test_rows: int = 10_000, seed: int = 0
+    rows: int = 1000, *, degree: int = 8, noise: float = 0.0, test_rows: int = 10_000, seed: int = 0
 ) -> Task[GivenSplit]:
     """The `polynomial` task on a 5×5 grid, in which each row has its own origin and destination.
 

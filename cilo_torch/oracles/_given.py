@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -122,6 +123,9 @@ def _as_tensor(label: str, value: Any, wanted: Given) -> Tensor:
 
 
 def _label_places(label: str, value: Any, places: dict[Hashable, int], row: Shape) -> Any:
+    if isinstance(value, list) and not row:
+        with suppress(KeyError, TypeError):  # Most often each row is a label, exactly as listed.
+            return [places[each] for each in value]
     key = _hashable(value)
     if isinstance(key, float) and key.is_integer():
         key = int(key)

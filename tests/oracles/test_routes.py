@@ -98,6 +98,25 @@ def test_ties_go_to_the_fewest_edges_on_both_paths_and_in_any_batch(rows, monkey
         assert torch.equal(clone.oracle(costs, given=clone), decisions)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_skipping_nodes_changes_no_route_on_larger_graphs(seed, monkeypatch):
+    random = torch.Generator().manual_seed(seed)
+    oracle = ShortestPath(
+        torch.randint(60, (200, 2), generator=random), directed=seed < 2, nodes=range(60)
+    )
+    # Tenths tie up to rounding, and a huge cost swallows those that follow it.
+    costs = torch.randint(-1, 5, (300, 200), generator=random).double() / 10
+    costs[::3, ::2] = 1e30
+    given = {end: torch.randint(60, (300,), generator=random) for end in ("source", "target")}
+    given["available"] = torch.rand(300, 200, generator=random) < 0.9
+    problem = oracle.bind(given, drop_infeasible=True)
+    costs = costs[problem.kept]
+    by_kernel = oracle(costs, given=problem)
+    monkeypatch.setattr(ShortestPath, "_solve_cpu", ShortestPath._solve_tensor)
+    assert len(costs) > 200
+    assert by_kernel.equal(oracle(costs, given=problem))
+
+
 def test_ties_on_positive_costs_are_scored_by_the_worst_route(rows, path):
     predicted, true = rows.costs().abs().round() + 1, rows.costs().abs()
     true[1:8, 0] = 1e-5

@@ -3,6 +3,9 @@
 A node's label is its distance and then its number of arcs, its *hops*. Every arc makes a label
 larger, even at a cost of zero, so a route never returns to a node. Of equal ways into a node, the
 one by the earliest arc is taken.
+
+A short search back from the target comes first. It bounds each node's remaining distance, so the
+search from the source can skip nodes that lie on no cheapest route. That changes no answer.
 """
 
 import numpy as np
@@ -16,6 +19,8 @@ from cilo_torch.oracles._paths.trips import Flags, Trips
 # An edge takes about as long as this many simple steps of a kernel.
 _WORK = 8
 _UNREACHED = 2**62
+# The two searches add up a route in different orders, and so round it differently.
+_SLACK = 1 + 1e-8
 
 # For each node: its distance, its hops and its last arc.
 _Labels = tuple[NDArray[np.float64], Indices, Indices]
@@ -23,11 +28,15 @@ _Labels = tuple[NDArray[np.float64], Indices, Indices]
 _Heap = tuple[NDArray[np.float64], Indices, Indices]
 # The nodes in the order in which their labels became final, and room for one node's arcs.
 _Lists = tuple[Indices, NDArray[np.uint64]]
+# For each node, the length of some way to the target. It is the shortest if it is below the radius,
+# and otherwise no way is below the radius.
+_Remaining = tuple[NDArray[np.float64], float]
 
 
 def cheapest(graph: Graph, trips: Trips, costs: Tensor) -> Tensor:
     own = trips.per_row()
-    return run_kernel(_cheapest, costs, graph.arcs, per_row=own, work_per_entry=_WORK)
+    both_ways = graph.arcs, graph.reversed.arcs
+    return run_kernel(_cheapest, costs, *both_ways, per_row=own, work_per_entry=_WORK)
 
 
 def cheapest_onward(graph: Graph, trips: Trips, costs: Tensor, tilted: Tensor) -> Tensor:
@@ -38,12 +47,22 @@ def cheapest_onward(graph: Graph, trips: Trips, costs: Tensor, tilted: Tensor) -
 
 @kernel
 def _cheapest(
-    costs: Floats, decisions: Floats, source: Indices, target: Indices, available: Flags, arcs: Arcs
+    costs: Floats,
+    decisions: Floats,
+    source: Indices,
+    target: Indices,
+    available: Flags,
+    arcs: Arcs,
+    back: Arcs,
 ) -> None:
-    labels, heap, lists = _workspace(arcs)
+    (labels, heap, lists), (behind, _, _) = _workspace(arcs), _workspace(back)
+    nodes = len(labels[0])
+    unknown, few = (np.full(nodes, np.inf), 0.0), int(np.sqrt(nodes))
     for row in range(costs.shape[0]):
-        _search(costs[row], source[row], target[row], available[row], arcs, labels, heap, lists)
-        _mark(decisions[row], source[row], target[row], arcs, labels[2])
+        own, start, end, is_open = costs[row], source[row], target[row], available[row]
+        _, radius = _search(own, end, start, is_open, back, behind, heap, lists, unknown, few)
+        _search(own, start, end, is_open, arcs, labels, heap, lists, (behind[0], radius), nodes)
+        _mark(decisions[row], start, end, arcs, labels[2])
 
 
 @kernel
@@ -59,10 +78,13 @@ def _cheapest_onward(
     starts, _, heads, edges = arcs
     labels, heap, lists = _workspace(arcs)
     distance, hops, last_arc = labels
-    lowest = np.empty_like(distance)
+    lowest, nodes = np.empty_like(distance), len(distance)
+    unknown = np.full(nodes, np.inf), 0.0
     for row in range(costs.shape[0]):
         is_open = available[row]
-        count = _search(costs[row], source[row], target[row], is_open, arcs, labels, heap, lists)
+        count, _ = _search(
+            costs[row], source[row], target[row], is_open, arcs, labels, heap, lists, unknown, nodes
+        )
         lowest.fill(np.inf)
         lowest[source[row]] = 0.0
         for node in lists[0][:count]:
@@ -96,8 +118,14 @@ def _search(
     labels: _Labels,
     heap: _Heap,
     lists: _Lists,
-) -> int:
-    """Label nodes until the target's label is final. It returns how many came before it."""
+    remaining: _Remaining,
+    most: int,
+) -> tuple[int, float]:
+    """Label nodes until the target's label is final, or `most` others are.
+
+    It returns how many others are final, and the distance that it has reached.
+    """
+    rest, radius = remaining
     starts, _, heads, edges = arcs
     (distance, hops, last_arc), (settled, promising) = labels, lists
     # Unsigned indices spare numba a test for negative ones at each access.
@@ -106,24 +134,28 @@ def _search(
         distance[each], hops[each] = np.inf, _UNREACHED
     distance[source], hops[source] = 0.0, 0
     _lift(heap, 1, 0.0, 0, source)
-    size, count = 1, 0
+    size, count, so_far = 1, 0, 0.0
+    limit = rest[source] * _SLACK  # No cheapest route is longer.
     while size:
         so_far, steps, node = heap[0][1], heap[1][1], heap[2][1]
-        if node == target:
+        if node == target or count == most:
             break
         _drop_first(heap, size)
         size -= 1
         if so_far != distance[index(node)] or steps != hops[index(node)]:
             continue
+        if so_far + min(rest[index(node)], radius) > limit:
+            continue
         settled[index(count)] = node
         count += 1
         steps += 1
         # Few arcs improve on both their head and the target. Listing them first takes no branch.
-        found, limit = 0, distance[index(target)]
+        found = 0
         for arc in range(index(starts[index(node)]), index(starts[index(node + 1)])):
             length = so_far + max(costs[index(edges[arc])], 0.0)
             promising[index(found)] = arc
-            found += length <= min(distance[index(heads[arc])], limit)
+            head = index(heads[arc])
+            found += (length <= distance[head]) & (length + min(rest[head], radius) <= limit)
         for each in range(found):
             arc = promising[index(each)]
             head, edge = index(heads[arc]), index(edges[arc])
@@ -132,11 +164,13 @@ def _search(
                 continue
             if _precedes(length, steps, distance[head], hops[head]):
                 distance[head], hops[head], last_arc[head] = length, steps, arc
+                whole = length if heads[arc] == target else length + rest[head]
+                limit = min(limit, whole * _SLACK)
                 size += 1
                 _lift(heap, size, length, steps, heads[arc])
             elif steps == hops[head]:
                 last_arc[head] = min(last_arc[head], np.int64(arc))
-    return count
+    return count, so_far
 
 
 @inlined

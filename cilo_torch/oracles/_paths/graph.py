@@ -44,6 +44,10 @@ class Graph(IndexArrays):
         return self.starts, self.tails, self.heads, self.edges
 
     @cached_property
+    def reversed(self) -> "Graph":
+        return Graph(self.size, self.heads, self.tails, self.edges)
+
+    @cached_property
     def components(self) -> Indices:
         """A number for each node, which is the same for nodes that can reach each other."""
         return sparse.csgraph.connected_components(self._adjacency(), connection="strong")[1]
