@@ -1,7 +1,7 @@
 """The torch settings under which s-CILO differentiates a predictor."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -24,7 +24,7 @@ def exact_autograd(device: torch.device) -> Iterator[None]:
         torch.inference_mode(False),
         torch.enable_grad(),
         torch.autocast(device.type, enabled=False),
-        _full_float32(),
+        _full_float32() if _may_round(device) else nullcontext(),
     ):
         yield
 
@@ -40,6 +40,13 @@ def plain_kernels(predictor: nn.Module) -> Iterator[None]:
             yield
     finally:
         backends.cudnn.enabled = was_enabled
+
+
+def _may_round(device: torch.device) -> bool:
+    """Setting the switches takes a twentieth of a small step, and the CPU rarely needs it."""
+    return device.type != "cpu" or any(
+        each.fp32_precision not in ("none", "ieee") for each in _OTHERS
+    )
 
 
 @contextmanager

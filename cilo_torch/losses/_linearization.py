@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import lru_cache, partial
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +13,8 @@ from torch.nn.parallel import DistributedDataParallel
 from cilo_torch.losses._batch import Batch
 from cilo_torch.losses._exactness import plain_kernels
 from cilo_torch.oracles import Problem
+
+_MOST_KEPT_NUMBERS = 1_000_000
 
 
 class LinearizationError(RuntimeError):
@@ -235,6 +237,14 @@ def _replaying(state: Tensor, device: torch.device) -> Iterator[None]:
 
 
 def fixed_noise(like: Tensor) -> Tensor:
-    """The same generic numbers each time, with the global generator left alone."""
-    random = torch.Generator(like.device).manual_seed(0)
-    return torch.empty_like(like).uniform_(-1, 1, generator=random)
+    """The same generic numbers each time, to be read only. The global generator is left alone."""
+    draw = _kept_noise if like.numel() <= _MOST_KEPT_NUMBERS else _noise
+    return draw(like.shape, like.dtype, like.device)
+
+
+def _noise(shape: torch.Size, dtype: torch.dtype, device: torch.device) -> Tensor:
+    random = torch.Generator(device).manual_seed(0)
+    return torch.empty(shape, dtype=dtype, device=device).uniform_(-1, 1, generator=random)
+
+
+_kept_noise = lru_cache(4)(_noise)

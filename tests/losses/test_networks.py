@@ -9,7 +9,7 @@ from torch.nn.utils import parameters_to_vector
 from torch.testing import assert_close
 
 from cilo_torch import losses, oracles
-from cilo_torch.losses._exactness import exact_autograd
+from cilo_torch.losses._exactness import _full_float32, exact_autograd
 from cilo_torch.losses._linearization import Linearization, unflatten
 from tests import networks
 
@@ -109,7 +109,7 @@ def test_coarse_products_are_off_for_the_prox_alone(api):
     network, features, true = nn.Linear(3, 4), torch.randn(20, 3), torch.randn(20, 4)
     network.register_forward_hook(watch_both_passes)
     loss, usual = losses.LogCILOLoss(ORACLE, slack=0.1, tol=0.2), switches()
-    with exact_autograd(true.device), backends.flags(fp32_precision="none"):
+    with _full_float32(), backends.flags(fp32_precision="none"):
         backends.cudnn.allow_tf32 = True
         if api == "older":
             torch.set_float32_matmul_precision("medium")

@@ -5,7 +5,7 @@ import numpy as np
 from cilo_torch._kernel import Floats, inlined
 from cilo_torch.oracles._lp.tableau import ZERO, Compressed, Tableau
 from cilo_torch.oracles._lp.tolerances import EPSILON, FEASIBILITY, OPTIMALITY, OWN_COST, ROUNDING
-from cilo_torch.oracles._lp.walk import Walk
+from cilo_torch.oracles._lp.walk import Walk, size_bits
 
 _LEAST_RUN = 8
 
@@ -124,11 +124,11 @@ def _certify(start: Tableau, walk: Walk, count: int) -> bool:
     matrix, duals = start.matrix, start.duals
     cost, point, scratch = walk.cost, walk.point, walk.scratch
     explained, reduced, terms, errors = 0, 1, 2, 3
-    smallest, has_costs = 1.0, False
+    least, has_costs = size_bits(1.0), False
     for variable in range(len(cost)):
         scratch[explained, variable] = scratch[reduced, variable] = cost[variable]
         scratch[terms, variable] = size = abs(cost[variable])
-        smallest, has_costs = min(smallest, size if size else 1.0), has_costs | (size > 0)
+        least, has_costs = min(least, size_bits(size if size else 1.0)), has_costs | (size > 0)
         value = point[variable]
         is_inside = (start.lower[variable] < value) & (value < start.upper[variable])
         scratch[errors, variable] = abs(value) * (FEASIBILITY if is_inside else ROUNDING)
@@ -147,6 +147,7 @@ def _certify(start: Tableau, walk: Walk, count: int) -> bool:
         # A row counts only with the sign of the bound that it is at.
         if (above if dual > 0 else below) <= allowed:
             _charge(matrix, row, dual, scratch[reduced], scratch[terms])
+    smallest = np.int64(least).view(np.float64)
     for variable in range(count):
         own = abs(cost[variable]) + smallest
         allowed = min(OPTIMALITY * (1 + scratch[terms, variable]), OWN_COST * own)

@@ -63,11 +63,18 @@ def _aligned(height: int, width: int) -> Floats:
 
 
 @inlined
+def size_bits(value: float) -> int:
+    """Magnitudes order as their bits do, and only integers get a vectorised maximum or minimum."""
+    return np.float64(abs(value)).view(np.int64)
+
+
+@inlined
 def load_costs(walk: Walk, costs: Floats, index: int) -> None:
     """Take one row of costs, scaled to unit size."""
-    largest = 0.0
+    most = 0
     for variable in range(costs.shape[1]):
-        largest = max(largest, abs(costs[index, variable]))
+        most = max(most, size_bits(costs[index, variable]))
+    largest = np.int64(most).view(np.float64)
     for variable in range(costs.shape[1]):
         walk.cost[variable] = costs[index, variable] / (largest if largest else 1.0)
 
