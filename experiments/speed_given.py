@@ -19,6 +19,8 @@ from cilo_torch.oracles import LinearProgram
 
 Array = NDArray[np.float64]
 MOST_VARIABLES = 200
+# The sizes that come closest to that many variables.
+LARGEST = {"assignment": 14, "battery": 66}
 
 
 def own_sides(program: Program) -> tuple[str, Array]:
@@ -87,7 +89,7 @@ def main() -> None:
     torch.set_num_threads(1)
     print("| Family | Variables | µs a row | HiGHS µs | Times faster | Once bound | To HiGHS |")
     for family, sizes in FAMILIES.items():
-        for size in sizes:
+        for size in sorted({*sizes, LARGEST.get(family.__name__, sizes[0])}):
             program = family(size, options.rows)
             if program.costs.shape[1] > options.most_variables:
                 break
