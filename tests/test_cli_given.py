@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 
+from cilo_torch import oracles
 from cilo_torch.cli import main
 from cilo_torch.data import read_table
 from cilo_torch.inference import load
@@ -122,7 +123,10 @@ def test_a_box_needs_no_bounds_of_its_own(random):
     write("t.csv", columns | {"lower": lower, "upper": lower + 1})
     fit("--data.features x* --data.costs c --data.given [lower,upper] --model.oracle Box")
     assert numbers(predict()) == lower[:, None].tolist()
-    with pytest.raises(ValueError, match="given lacks 'lower' and 'upper'"):
+    with (
+        pytest.warns(UserWarning, match="trained with lower, upper in `given`"),
+        pytest.raises(ValueError, match="given lacks 'lower' and 'upper'"),
+    ):
         load("o/best.ckpt").decide(torch.zeros(2))
 
 
@@ -168,6 +172,7 @@ def test_groups_differ_in_size_and_tomorrows_may_be_larger(random, capsys):
     table = read_table("new.csv", "skill", group_by="day", pad=True)
     decided = load("o/best.ckpt").decide(table.features, table.given)
     assert decided[table.present].tolist() == np.concatenate(chosen).tolist()
+    assert load("o/best.ckpt").decide(table.features[1]).tolist() == chosen[1].tolist()
 
     fit(f"{flags} --data.pad true --model.predictor MLP")
     assert "a group has 9 rows, but this model takes at most 6" in refusal(
@@ -189,12 +194,13 @@ def test_named_items_that_a_group_lacks_stay_empty(random, capsys):
     assert "the item 'd', which the model was not trained on" in refusal(capsys, predict, "new.csv")
 
 
-def test_each_row_of_a_group_sets_its_own_constraint_of_a_file(random):
+@pytest.mark.parametrize("labels", [[2, 1], [1, 0], ["02:00", "01:00"]])
+def test_each_row_of_a_group_sets_its_own_constraint_of_a_file(labels, random):
     Path("buy.lp").write_text(
         "Minimize\n 0 buy_1 + 0 buy_2\nSubject To\n need_1: buy_1 >= 0\n need_2: buy_2 >= 0\nEnd\n"
     )
     load, x = random.integers(1, 99, 2 * ROWS), random.uniform(size=2 * ROWS)
-    hours = {"day": np.arange(2 * ROWS) // 2, "hour": [2, 1] * ROWS}
+    hours = {"day": np.arange(2 * ROWS) // 2, "hour": labels * ROWS}
     write("t.csv", hours | {"x": x, "price": 1 + x, "load": load})
     fit(
         "--data.features x --data.costs price --data.group_by day --data.item hour "
@@ -214,3 +220,49 @@ def test_every_command_runs_a_task_with_given(task, capsys):
     assert len(Path("decisions.csv").read_text().splitlines()) == 10
     main(["online", "--checkpoints", f"[o/best.ckpt,runs/{task}/best.ckpt]", "--runs", "2"])
     assert "2 actions, 9 rounds" in capsys.readouterr().out
+
+
+def test_a_pattern_must_set_every_constraint_that_it_names(random, capsys):
+    needs = "".join(f" need_{n}: buy_{n} >= 0\n" for n in range(3))
+    Path("buy.lp").write_text(f"Minimize\n 0 buy_0 + 0 buy_1 + 0 buy_2\nSubject To\n{needs}End\n")
+    columns = linear_costs(random, ["c0", "c1", "c2"])[0] | {
+        "load_0": [1] * ROWS,
+        "load_2": [3] * ROWS,
+    }
+    flags = '--data.features x* --data.costs c* --data.given {"need_*":"load_*"} '
+    flags += "--model.oracle from_file --model.oracle.path buy.lp"
+    write("t.csv", columns | {"laod_1": [2] * ROWS})
+    assert "also names need_1, for which t.csv has no values" in refusal(capsys, fit, flags)
+    fit(f"{flags} --model.oracle.given [need_0,need_2]")
+    assert numbers(predict(), "buy")[0] == [1, 0, 3]
+    write("t.csv", columns | {"load_11": [2] * ROWS})
+    assert "need_11" in refusal(capsys, fit, flags)
+
+
+def test_any_vector_with_a_column_for_each_cost_meets_them_by_name():
+    Path("t.csv").write_text("x,price_north,price_east,stock_east,stock_north\n0,1,1,5,2\n")
+    table = read_table("t.csv", "x", "price_*", given={"stock": "stock_*"})
+    assert table.given["stock"].tolist() == [[2, 5]]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ("h10 h2 h1", "h1 h10 h2", "h1 h2 h10"),
+        ("10:00 9:00 8:00", "10:00 9:00 8:00", "8:00 9:00 10:00"),
+        ("23:00 00:00 01:00", "23:00 00:00 01:00", "23:00 00:00 01:00"),
+        ("tea milk jam", "jam tea milk", "tea milk jam"),
+    ],
+)
+def test_the_order_of_items_that_are_text(first, second, expected):
+    write("t.csv", {"day": [1, 1, 1, 2, 2, 2], "item": f"{first} {second}".split(), "x": range(6)})
+    assert read_table("t.csv", "x", group_by="day", item="item").item_names == expected.split()
+
+
+def test_a_name_that_a_users_solver_needs_is_asked_for():
+    class Fill(oracles.Oracle):
+        def minimize(self, costs, need, most=None): ...
+
+    for oracle in (Fill(2), oracles.from_function(lambda costs, need, most=None: costs, 2)):
+        with pytest.raises(ValueError, match="given lacks 'need'"):
+            oracle(torch.ones(1, 2), given={"most": [1]})

@@ -13,9 +13,9 @@ from lightning.pytorch.callbacks import ProgressBar
 
 from cilo_torch._commands import components
 from cilo_torch._commands.decisions import write_decisions
+from cilo_torch._commands.instances import Instances
 from cilo_torch._commands.source import Source
 from cilo_torch._modules import weight_dtype
-from cilo_torch.data import Table
 from cilo_torch.inference import Checkpoint, DecisionModel
 from cilo_torch.losses import MSELoss
 from cilo_torch.oracles import Oracle
@@ -43,18 +43,19 @@ def build_trainer(**options: Any) -> Trainer:
 
 
 def rebuild(
-    stored: Checkpoint, model: Namespace, table: Table, oracle: Oracle | None = None
+    stored: Checkpoint, model: Namespace, instances: Instances, oracle: Oracle | None = None
 ) -> DecisionModel:
     """The checkpoint's model, with the config's oracle if it has one, and the user's own class."""
-    predictor = None
-    dim = stored.oracle["dim"]
+    predictor, table, dim = None, instances.table, stored.oracle["dim"]
     if stored.predictor["arguments"] is None and model.predictor is not None:
         predictor, _ = components.build_predictor(model.predictor, table.features, dim)
+
+    def configured(dim: int, columns: list[str] | None) -> Oracle:
+        given = instances.given
+        return components.build_oracle(model.oracle, dim, columns, given, earlier=stored.oracle)
+
     if oracle is None and model.oracle is not None:
-        columns = stored.description.get("item_names")
-        oracle = components.build_oracle(
-            model.oracle, dim, columns, table.given, earlier=stored.oracle
-        )
+        oracle = configured(dim, stored.description.get("item_names"))
     built = stored.build(predictor=predictor, oracle=oracle)
     if table.present is None or (items := table.present.shape[1]) == dim:
         return built
@@ -63,7 +64,8 @@ def rebuild(
             f"a group has {items} rows, but this model takes at most {dim}; train it with "
             f"--data.pad {items}, or with the default predictor, which takes any number"
         )
-    return replace(built, oracle=built.oracle.resized(items))
+    larger = built.oracle.resized(items) if model.oracle is None else configured(items, None)
+    return replace(built, oracle=larger)
 
 
 class Trained:
@@ -74,7 +76,7 @@ class Trained:
 
     def score(self, split: str, options: dict[str, Any]) -> None:
         instances = self.source.for_evaluation(split, self.stored.description)
-        model = rebuild(self.stored, self.model, instances.table)
+        model = rebuild(self.stored, self.model, instances)
         module = DecisionModule(model.predictor, MSELoss(model.oracle))
         data = DecisionData(model.oracle, **instances.bind(model.oracle).splits)  # type: ignore[arg-type]
         bare = {"logger": False, "enable_progress_bar": _has_bar(options)}
@@ -88,7 +90,7 @@ class Trained:
         if output.suffix.lower() in (".parquet", ".npz", ".xlsx", ".tsv", ".json"):
             raise ValueError(f"decisions are written as CSV, so name {output} .csv")
         instances = self.source.for_prediction(self.stored.description)
-        model, table = rebuild(self.stored, self.model, instances.table), instances.table
+        model, table = rebuild(self.stored, self.model, instances), instances.table
         bound = instances.bind(model.oracle)
         (features, _, problem), rows = bound.splits["test"], bound.rows["test"].tolist()
         table = replace(

@@ -11,9 +11,11 @@ from lightning.pytorch.utilities import rank_zero_only
 from torch import Tensor
 
 from cilo_torch.data import Table
-from cilo_torch.oracles import InfeasibleError, Oracle, Problem
+from cilo_torch.oracles import InfeasibleError, Oracle, Problem, match_names
 
 BoundSplit = tuple[Tensor, Tensor, Problem]
+
+_warn = rank_zero_only(logging.getLogger("cilo_torch").warning)
 
 
 @dataclass(frozen=True)
@@ -23,12 +25,14 @@ class Instances:
     Attributes:
         origin: The table's path, or the task's name.
         drop_infeasible: Whether `bind` leaves out the instances that allow no decision.
+        patterns: The names in `given` that had a *, before the table filled it in.
     """
 
     table: Table
     parts: dict[str, Tensor]
     origin: str
     drop_infeasible: bool = False
+    patterns: tuple[str, ...] = ()
 
     @classmethod
     def of_splits(cls, name: str, splits: dict[str, tuple[Any, ...]]) -> Self:
@@ -43,6 +47,13 @@ class Instances:
         )
         return cls(table, dict(zip(splits, rows, strict=True)), name)
 
+    @property
+    def given(self) -> dict[str, Any]:
+        """The values by name, for building an oracle. A pattern stands for the names it gave."""
+        names = dict.fromkeys(self.patterns)
+        fits = "|".join(re.escape(name).replace(r"\*", ".*") for name in names)
+        return names | {n: v for n, v in self.table.given.items() if not re.fullmatch(fits, n)}
+
     def only(self, part: str) -> Self:
         return replace(self, parts={part: self.parts[part]})
 
@@ -50,11 +61,13 @@ class Instances:
         """Each instance's problem. Errors name an instance by its place in the file."""
         rows = torch.cat([*self.parts.values()]).sort().values
         given = {name: _chosen(values, rows) for name, values in self.table.given.items()}
+        for pattern in self.patterns:
+            given = self._paired(pattern, given, oracle)
         problem = self._problem(oracle, given, rows)
         if problem.kept is not None and (dropped := len(rows) - len(problem.kept)):
             if dropped == len(rows):
                 replace(self, drop_infeasible=False)._problem(oracle, given, rows)
-            rank_zero_only(logging.getLogger("cilo_torch").warning)(
+            _warn(
                 "Dropped %d infeasible of the %d instances in %s", dropped, len(rows), self.origin
             )
             rows = rows[problem.kept]
@@ -69,15 +82,56 @@ class Instances:
             bound.splits[name] = self.table.features[part], self.table.costs[part], own
         return bound
 
+    def _paired(self, pattern: str, given: dict[str, Any], oracle: Oracle) -> dict[str, Any]:
+        """The table's values for a pattern, under the oracle's own names for it."""
+        fits = re.compile(re.escape(pattern).replace(r"\*", ".*")).fullmatch
+        ours, theirs = ([*filter(fits, names)] for names in (given, oracle.accepts))
+        if not (unset := [name for name in theirs if name not in given]):
+            return given
+        if len(ours) != len(theirs):
+            raise ValueError(
+                f"{pattern} in --data.given also names {', '.join(unset)[:200]}, for which "
+                f"{self.origin} has no values. To keep the problem's own numbers there, list the "
+                "other names in --model.oracle.given"
+            )
+        new = {
+            old: theirs[place] for old, place in zip(ours, match_names(ours, theirs), strict=True)
+        }
+        if any(old in theirs and old != name for old, name in new.items()) or len(unset) == len(
+            ours
+        ):
+            _warn("Taking %s for %s, and so on", ours[0], new[ours[0]])
+            return {new.get(name, name): values for name, values in given.items()}
+        spare = ", ".join(name for name in ours if name not in theirs)[:200]
+        raise ValueError(
+            f"{self.origin} gives {spare}, but the problem has {', '.join(unset)[:200]}"
+        )
+
+    def _place(self, row: int) -> str:
+        table = self.table
+        if table.features.ndim < 3 or table.period:
+            return table.places[row]
+        key = ", ".join(map("=".join, zip(table.key_names, table.keys[row], strict=True)))
+        return f"the group {key}, which starts on {table.places[row]}"
+
     def _problem(self, oracle: Oracle, given: dict[str, Any], rows: Tensor) -> Problem:
         def place(row: int) -> str:
-            return self.table.places[rows[row]] if self.table.places else f"row {row}"
+            return self._place(int(rows[row])) if self.table.places else f"row {row}"
 
         for name, wanted in oracle.accepts.items():
             # A table holds a matrix as its entries, row by row.
             flat = (len(rows), math.prod(wanted.shape or ()))
-            if wanted.shape and getattr(given.get(name), "shape", None) == flat:
-                given[name] = given[name].reshape(-1, *wanted.shape)
+            if not (wanted.shape and isinstance(values := given.get(name), Tensor)):
+                continue
+            if values.shape == flat:
+                given[name] = values.reshape(-1, *wanted.shape)
+            elif (count := values[0].numel()) != flat[1]:
+                raise ValueError(
+                    f"the oracle's {name!r} takes {flat[1]} values for each instance, but "
+                    f"{self.origin} gives {count}; it needs a column for each"
+                    + f", or a row for each with --data.given_per_item {name}"
+                    * (self.table.features.ndim == 3)
+                )
         try:
             like = torch.empty(len(rows), 0)
             return oracle.bind(given, like, drop_infeasible=self.drop_infeasible)

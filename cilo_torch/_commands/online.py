@@ -150,7 +150,7 @@ class Online:
                 raise ValueError(f"{path} does not say what it was trained on; give --data.path")
             own = Source(**settings | given | {"seed": settings.get("seed", source.seed)})
             instances = own.for_evaluation("test", stored.description, whole=True)
-            trained = rebuild(stored, model, instances.table)
+            trained = rebuild(stored, model, instances)
             features, costs, problem = instances.bind(trained.oracle).splits["test"]
             problems.append((costs, trained.oracle.maximize))
             if not torch.equal(costs, problems[0][0]) or problems[-1][1] != problems[0][1]:

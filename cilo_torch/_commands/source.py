@@ -107,7 +107,10 @@ class Source:
             "costs": table.cost_names,
         }
         if table.given_names:
-            settings["given"] = table.given_names
+            asked = _by_name(self.given).items()
+            settings["given"] = {
+                name: table.given_names.get(name, columns) for name, columns in asked
+            }
         parts = self._split(table)
         trained_on = table.features[parts["train"]]
         if table.present is not None:
@@ -118,6 +121,7 @@ class Source:
             "item_names": table.item_names,
             "fingerprint": _fingerprint(table),
             "categories": table.categories,
+            "any_size": table.present is not None and self.item is None,
             "feature_means": means.to(table.features.dtype),
         }
         return Dataset(
@@ -150,8 +154,9 @@ class Source:
     def _instances(
         self, table: Table, parts: dict[str, Tensor], trained_on: dict[str, Any]
     ) -> Instances:
+        patterns = tuple(name for name in _by_name(self.given) if "*" in name)
         filled = replace(table, features=self._filled(table.features, trained_on))
-        return Instances(filled, parts, str(self.path), self.drop_infeasible)
+        return Instances(filled, parts, str(self.path), self.drop_infeasible, patterns)
 
     def _filled(self, features: Tensor, trained_on: dict[str, Any]) -> Tensor:
         if not self.impute or not (gaps := features.isnan()).any():
@@ -260,17 +265,21 @@ def _pinned(given: Any, trained: list[str] | None) -> Any:
     return given
 
 
+def _by_name(given: Any) -> dict[str, Any]:
+    if isinstance(given, dict):
+        return given
+    return {name: name for name in ([given] if isinstance(given, str) else given or ())}
+
+
 def _pinned_given(given: Any, trained: dict[str, Any] | None) -> Any:
     """A pattern stands for the columns that it gave in training, in their order."""
     if not given or not trained:
         return given
-    if not isinstance(given, dict):
-        given = {name: name for name in ([given] if isinstance(given, str) else given)}
     return {
         name: _pinned(columns, trained[name])
         if isinstance(trained.get(name), list) and isinstance(columns, str)
         else columns
-        for name, columns in given.items()
+        for name, columns in _by_name(given).items()
     }
 
 

@@ -46,12 +46,16 @@ class Run:
         self.model, self.options, self.config_text = model, dict(options), config_text
         self.start = None if model.start_from is None else Checkpoint(model.start_from)
         self.dataset = source.for_training(self.start.description if self.start else {})
-        self.table = table = self.dataset.instances.table
-        self.any_size = table.present is not None and source.item is None
+        self.instances = self.dataset.instances
+        table, self.any_size = self.instances.table, self.dataset.description.get("any_size", False)
         self.oracle = components.build_oracle(
-            model.oracle, table.costs.shape[1], table.item_names, table.given, self.dataset.oracle
+            model.oracle,
+            table.costs.shape[1],
+            table.item_names,
+            self.instances.given,
+            self.dataset.oracle,
         )
-        splits = self.dataset.instances.bind(self.oracle).splits
+        splits = self.instances.bind(self.oracle).splits
         self.data = DecisionData(
             self.oracle,
             *map(splits.get, ("train", "val", "test")),
@@ -150,7 +154,7 @@ class Run:
         return Resumed(last, last, self._validation_scores(last)["val_mean_regret"])
 
     def _validation_scores(self, path: Path) -> dict[str, float]:
-        model = rebuild(Checkpoint(path), self.model, self.table, self.oracle)
+        model = rebuild(Checkpoint(path), self.model, self.instances, self.oracle)
         return self.data.score(model.predictor, "val")
 
     def _module(self, predictor: nn.Module) -> DecisionModule:
@@ -169,7 +173,7 @@ class Run:
 
     def _starting_predictor(self) -> nn.Module:
         if self.start is not None:
-            predictor = rebuild(self.start, self.model, self.table, self.oracle).predictor
+            predictor = rebuild(self.start, self.model, self.instances, self.oracle).predictor
             if isinstance(predictor, Scaled):
                 predictor.check_output(self.features, self.costs)
             return predictor

@@ -1,7 +1,8 @@
 """Synthetic tasks and users' tables."""
 
 from cilo_torch.data._edges import read_edges, read_named_edges
-from cilo_torch.data._table import Table, read_table
+from cilo_torch.data._reading import read_table
+from cilo_torch.data._table import Table
 from cilo_torch.data._tasks import (
     Task,
     hinge,

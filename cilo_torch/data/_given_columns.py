@@ -31,6 +31,10 @@ class GivenColumns:
     is_per_item: bool
     holds_labels: bool | None
 
+    def names(self, sheet: Sheet) -> str | list[str]:
+        names = [sheet.header[column] for column in self.columns]
+        return names if self.is_vector else names[0]
+
 
 def requested(given: GivenNames) -> Request:
     """Each name with its column, pattern or list. A name on its own is also its column."""
@@ -62,10 +66,18 @@ def in_order_of_costs(
     sheet: Sheet, given: GivenColumns, request: Request, costs: list[int]
 ) -> GivenColumns:
     """Each item's column meets its cost column by name, unless the user listed them in order."""
-    is_pattern = isinstance(request.get(given.name), str)
-    if not (given.is_per_item and is_pattern and len(given.columns) == len(costs)):
+    if not (isinstance(request.get(given.name), str) and len(given.columns) == len(costs)):
         return given
-    order = match_names(*([sheet.header[c] for c in role] for role in (costs, given.columns)))
+    ours, theirs = ([sheet.header[column] for column in role] for role in (costs, given.columns))
+    # Another vector may have this length by chance, so there only words count, and all must agree.
+    if not given.is_per_item and len({re.sub(r"\d+", "", name) for name in ours}) == 1:
+        return given
+    try:
+        order = match_names(ours, theirs)
+    except ValueError:
+        if given.is_per_item:
+            raise
+        return given
     return replace(given, columns=[given.columns[place] for place in order])
 
 

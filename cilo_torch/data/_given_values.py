@@ -78,6 +78,17 @@ def of_instances(
     return tensor.bool() if given.name == "available" else tensor
 
 
+def for_each_item(given: dict[str, Any], items: Sequence[str]) -> dict[str, Any]:
+    """A name with a * becomes one for each item."""
+    plain = {name: values for name, values in given.items() if "*" not in name}
+    return plain | {
+        name.replace("*", item): column
+        for name, values in given.items()
+        if name not in plain
+        for item, column in zip(items, torch.as_tensor(values).unbind(-1), strict=True)
+    }
+
+
 def _shared(
     sheet: Sheet, given: GivenColumns, values: NDArray[Any], members: NDArray[np.int64]
 ) -> NDArray[Any]:

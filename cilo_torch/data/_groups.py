@@ -1,6 +1,7 @@
 """Gathering a table's rows into instances."""
 
 import logging
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from unicodedata import normalize
@@ -16,7 +17,7 @@ Key = tuple[str, ...]
 PADDING = -1
 
 DROP_ADVICE = "set `drop_incomplete` to leave such instances out"
-_PAD_ADVICE = "or `pad` to mark the items that a group lacks as unavailable"
+_PAD_ADVICE = "or `pad` if the oracle takes `available`, to mark the items that a group lacks"
 _MOSTLY_PADDING = 0.8
 
 _log = logging.getLogger("cilo_torch")
@@ -77,7 +78,8 @@ def gather(
     if items is None:
         counts = Counter(frozenset(group) for group in groups.values())
         usual = max(counts, key=lambda labels: (counts[labels], len(labels)))
-        items = _ordered(next(group for group in groups.values() if group.keys() == usual))
+        orders = dict.fromkeys(tuple(group) for group in groups.values() if group.keys() == usual)
+        items = _in_natural_order(sheet, list(orders))
     wanted = set(items)
     whole = {key: group for key, group in groups.items() if group.keys() == wanted}
     if len(whole) < len(groups) and not drop_incomplete:
@@ -94,17 +96,36 @@ def gather(
     return members.reshape(-1, len(items)), list(whole), list(items), len(groups)
 
 
-def _ordered(labels: Iterable[str]) -> list[str]:
+def ordered(labels: Iterable[str]) -> list[str]:
     items = list(labels)
-    if all(label.lstrip("-").replace(".", "", 1).isdecimal() for label in items):
-        items.sort(key=float)
+    return sorted(items, key=float) if _are_numbers(items) else items
+
+
+def _are_numbers(labels: Iterable[str]) -> bool:
+    return all(label.lstrip("-").replace(".", "", 1).isdecimal() for label in labels)
+
+
+def _in_natural_order(sheet: Sheet, orders: list[tuple[str, ...]]) -> list[str]:
+    """Labels such as h2 and h10 go by number, unless all groups agree on another order."""
+    items = ordered(orders[0])
+    if _are_numbers(items) or len({re.sub(r"\d+", "0", label) for label in items}) > 1:
+        return items
+    by_number = sorted(items, key=lambda label: [*map(int, re.findall(r"\d+", label))])
+    is_newest_first = items == by_number[::-1] and re.fullmatch(r"\d\d?(:\d\d)+", items[0])
+    if len(orders) > 1 or is_newest_first:
+        return by_number
+    if items != by_number:
+        _log.warning(
+            "Taking the items from %s to %s in the order of %s, which is not that of their numbers",
+            *(items[0], items[-1], sheet.path),
+        )
     return items
 
 
 def _all_items(groups: list[dict[str, int]], known: Sequence[str] | None) -> list[str]:
     """The known items, then the others. The largest group shows best which order they have."""
     found = dict.fromkeys(label for group in (max(groups, key=len), *groups) for label in group)
-    return list(dict.fromkeys([*(known or ()), *_ordered(found)]))
+    return list(dict.fromkeys([*(known or ()), *ordered(found)]))
 
 
 def _padded(

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy as np
+from numpy.typing import NDArray
 
 from cilo_torch.data._notation import Notation
 from cilo_torch.data._queried import Queried
@@ -42,6 +44,13 @@ class Parquet(Queried):
         self._check_size([*numbers, *texts])
         columns = self.select([*map(self.number, numbers), *map(self.text, texts)])
         return columns[: len(numbers)], columns[len(numbers) :]
+
+    def times(self, column: int) -> NDArray[np.object_]:
+        if not self.types[column].endswith("WITH TIME ZONE"):
+            return self.cells(column)
+        # As text, DuckDB would give these in the machine's own time zone.
+        self._check_size([column])
+        return self.select([f"coalesce(make_timestamp(epoch_us(c{column})) || 'Z', '')"])[0]
 
     def holds_text(self, column: int) -> bool:
         return not _NUMERIC.fullmatch(self.types[column])

@@ -29,6 +29,10 @@ class Sheet:
     def cells(self, column: int) -> NDArray[np.object_]:
         return self.read([], [column])[1][0]
 
+    def times(self, column: int) -> NDArray[np.object_]:
+        """The cells of a column of times, as text that is the same on every machine."""
+        return self.cells(column)
+
     def holds_text(self, column: int) -> bool:
         """Whether the file stores the column as text, rather than declaring it to be numbers."""
         return True

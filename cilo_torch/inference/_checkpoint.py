@@ -127,7 +127,8 @@ class Checkpoint:
         settings = self.description.get("settings", {})
         names, given = settings.get("features") or [], settings.get("given") or {}
         categories = self.description.get("categories", {})
-        return DecisionModel(predictor.eval(), oracle, names, categories, given)
+        any_size = self.description.get("any_size", False)
+        return DecisionModel(predictor.eval(), oracle, names, categories, given, any_size)
 
     def _empty_predictor(self, tensors: int) -> nn.Module:
         """Its weights take no memory, so sizes that the file does not bear out cost nothing."""

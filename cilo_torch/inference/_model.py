@@ -1,5 +1,6 @@
 """A model that is ready to decide."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -24,15 +25,23 @@ class DecisionModel:
     feature_names: list[str] = field(default_factory=list)
     categories: dict[str, list[str]] = field(default_factory=dict)
     given_names: dict[str, str | list[str]] = field(default_factory=dict)
+    _any_size: bool = field(default=False, repr=False)
 
     @torch.no_grad()
     def decide(self, features: Tensor, given: GivenValues = None) -> Tensor:
         """The best decisions under the predicted costs.
 
-        With `available` in `given`, groups may have another number of items than in training, if
-        neither the predictor nor the oracle holds anything for each item.
+        Padded groups may have another number of items than in training, if neither the predictor
+        nor the oracle holds anything for each item.
         """
         costs, oracle = self.predictor(torch.as_tensor(features)), self.oracle
-        if isinstance(given, Mapping) and "available" in given and costs.shape[-1] != oracle.dim:
+        if given is None and (names := [n for n in self.given_names if n != "available"]):
+            warnings.warn(
+                f"the model was trained with {', '.join(names)} in `given`; without them, the "
+                "decisions are for the values that the oracle was built with",
+                stacklevel=3,
+            )
+        is_padded = self._any_size or (isinstance(given, Mapping) and "available" in given)
+        if is_padded and costs.shape[-1] != oracle.dim:
             oracle = oracle.resized(costs.shape[-1])
         return oracle(costs, given)

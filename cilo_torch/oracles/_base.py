@@ -20,6 +20,7 @@ from cilo_torch.oracles._ties import TIE_TOLERANCE
 
 MOST_COSTS = 100_000_000
 _NOTICEABLE_TILT = 1e-3
+_NO_DEFAULT = inspect.Parameter.empty
 
 
 class Oracle(nn.Module):
@@ -236,7 +237,11 @@ class Oracle(nn.Module):
 
     def _solve(self, costs: Tensor, keywords: Mapping[str, Any]) -> Tensor:
         """`minimize`, which may change its costs in place, and whose answer is checked."""
-        answer = self.minimize(costs.clone(), **keywords)
+        try:
+            answer = self.minimize(costs.clone(), **keywords)
+        except TypeError:
+            require_keywords(self.minimize, keywords)
+            raise
         name = f"{type(self).__name__}.minimize"
         if not isinstance(answer, Tensor | np.ndarray) or answer.shape != costs.shape:
             raise ValueError(
@@ -305,6 +310,14 @@ class Oracle(nn.Module):
             with torch.inference_mode(False):
                 self._constants[key] = torch.tensor(array, dtype=dtype, device=like.device)
         return self._constants[key]
+
+
+def require_keywords(solve: Callable[..., Any], given: Mapping[str, Any]) -> None:
+    parameters = inspect.signature(solve).parameters
+    needed = [name for name in keywords_of(solve)[0] if parameters[name].default is _NO_DEFAULT]
+    if lacking := [repr(name) for name in needed if name not in given]:
+        name = getattr(solve, "__qualname__", "the solver")
+        raise ValueError(f"given lacks {' and '.join(lacking)}, which {name} needs") from None
 
 
 def keywords_of(solve: Callable[..., Any]) -> tuple[dict[str, Given], bool]:

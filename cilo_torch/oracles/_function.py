@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from cilo_torch._checks import as_array
-from cilo_torch.oracles._base import Oracle, keywords_of
+from cilo_torch.oracles._base import Oracle, keywords_of, require_keywords
 from cilo_torch.oracles._given import Given
 
 Solver = Callable[..., ArrayLike]
@@ -72,7 +72,11 @@ class _FunctionOracle(ForeignOracle):
         return keywords_of(self._solver)
 
     def _solve_row(self, costs: NDArray[np.float64], /, **given: Any) -> ArrayLike:
-        return self._solver(self._sign * costs, **given)
+        try:
+            return self._solver(self._sign * costs, **given)
+        except TypeError:
+            require_keywords(self._solver, given)
+            raise
 
     def _solve_rows(self, costs: NDArray[np.float64], given: Mapping[str, Any]) -> np.ndarray:
         if self._is_batched:

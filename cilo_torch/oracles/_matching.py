@@ -37,13 +37,14 @@ def match_names(names: Sequence[str], others: Sequence[str]) -> list[int]:
     # Numbers may only be counting, from 0 on one side and from 1 on the other.
     if None not in (owners := _owners(_counted(ours), _counted(theirs))):
         return [owner for owner in owners if owner is not None]
-    for owners in guesses:
-        for place, owner in enumerate(owners):
-            if owner not in (None, place):
-                raise ValueError(
-                    f"by their order {names[place]} would go with {others[place]}, but by name "
-                    f"with {others[owner or 0]}; name both after the same items"
-                )
+    owners = min(guesses, key=lambda owners: owners.count(None))
+    if any(owner not in (None, place) for place, owner in enumerate(owners)):
+        alone = [name for name, owner in zip(names, owners, strict=True) if owner is None]
+        spare = [other for place, other in enumerate(others) if place not in owners]
+        raise ValueError(
+            f"the names of {', '.join(alone)[:200]} match none of {', '.join(spare)[:200]}, and "
+            "the order cannot decide, since the other names pair up against it"
+        )
     return list(range(len(names)))
 
 

@@ -25,6 +25,8 @@ Rows = tuple[Any, ...]
 # Evaluation keeps no graph, so it can take far more rows at once than training.
 _EVALUATION_ROWS = 8192
 
+_warn = rank_zero_only(logging.getLogger("cilo_torch").warning)
+
 
 class DecisionData(LightningDataModule):
     """Serves batches of (features, true costs, true decisions), then any `given` as a `Problem`.
@@ -68,6 +70,9 @@ class DecisionData(LightningDataModule):
         shapes = {name: tuple(split[0].shape[1:]) for name, split in self._splits.items()}
         if len(set(shapes.values())) > 1:
             raise ValueError(f"an instance's features must have one shape, got {shapes}")
+        names = {name: sorted(self.split(name)[2].given) for name in self._splits}
+        if len({frozenset(each) - {"available"} for each in names.values()}) > 1:
+            _warn("The splits differ in `given`, so some use the oracle's own values: %s", names)
 
     def with_limits(self) -> Self:
         """The same data, with an `oracle` that is ready for training if its set is unbounded."""
@@ -220,7 +225,7 @@ def _bound(name: str, oracle: Oracle, given: GivenValues, costs: Tensor, drop: b
     if problem.kept is not None and (dropped := len(costs) - len(problem.kept)):
         if not len(problem.kept):
             raise ValueError(f"every row of the {name} data is infeasible")
-        rank_zero_only(logging.getLogger("cilo_torch").warning)(
+        _warn(
             "Dropped %d of the %d rows of the %s data, which are infeasible",
             dropped,
             len(costs),
