@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-_RUN_FILES = ("best.ckpt", "last.ckpt", "results.json")
+_RUN_FILES = ("best.ckpt", "last.ckpt", "results.json", "backtest.json", "report.html")
 _TEMPORARY = re.compile(r"\.(?P<name>.+)\.(?P<process>\d{1,9})\.tmp")
 
 

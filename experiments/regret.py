@@ -7,6 +7,7 @@ import argparse
 import json
 import logging
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -15,11 +16,37 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 from scipy import stats
-from study_tasks import ELECTRICITY, PUBLISHED, STEPS, SYNTHETIC, build, path_name
+from study_tasks import ELECTRICITY, PUBLISHED, SYNTHETIC, build, path_name
 
-from cilo_torch.training import METHODS, search
+from cilo_torch.training import DEFAULT_METHODS, METHODS, Method, search
 
-COMPARED = ["mse", "spo+", "fenchel-young", "perturbation-gradient", "cilo", "s-cilo"]
+# Two more methods make the comparison even. One gives SPO+ the second round of training that the
+# later methods have. The other gives CILO a plain grid like its rivals', in place of its tuned one.
+EVEN: dict[str, Method] = {
+    "spo+longer": replace(METHODS["spo+"], name="spo+longer", warm_start=False),
+    "cilo-plain": replace(
+        METHODS["cilo"],
+        name="cilo-plain",
+        plan=[
+            {"fraction": value, "rate": rate} for value in (0.5, 0.7, 0.9) for rate in (0.03, 0.3)
+        ],
+    ),
+}
+COMPARED = [
+    "mse",
+    "spo+",
+    "spo+longer",
+    "fenchel-young",
+    "perturbation-gradient",
+    "cilo-plain",
+    "cilo",
+    "s-cilo",
+]
+PAIRS = [
+    ("cilo-plain", "spo+longer"),
+    ("cilo-plain", "perturbation-gradient"),
+    ("best", "spo+longer"),
+]
 
 # By task and method, the test regret in percent for each seed.
 Results = dict[str, dict[str, np.ndarray]]
@@ -27,8 +54,7 @@ Results = dict[str, dict[str, np.ndarray]]
 
 def run(options: argparse.Namespace, job: tuple[str, int]) -> dict[str, float]:
     name, seed = job
-    steps = options.steps if options.steps > 0 else STEPS.get(name, -1)
-    settings = steps, options.feature_unit, options.cost_unit
+    settings = options.steps, options.feature_unit, options.cost_unit
     path = options.output / "runs" / "_".join(map(str, (*job, *settings, *options.methods)))
     if path.exists():
         return json.loads(path.read_text())
@@ -47,11 +73,14 @@ def run(options: argparse.Namespace, job: tuple[str, int]) -> dict[str, float]:
         val,
         test=test,
         seed=seed,
-        methods=options.methods,
+        methods=[EVEN.get(method, method) for method in options.methods],
         progress=False,
-        trainer={"accelerator": "cpu", "max_steps": steps},
+        trainer={"accelerator": "cpu", "max_steps": options.steps},
     )
     regrets = {name: 100 * winner.scores["test_regret"] for name, winner in result.winners.items()}
+    # What a search with the default methods would have picked.
+    defaults = {name: result.winners[name] for name in DEFAULT_METHODS if name in result.winners}
+    regrets["best"] = regrets[min(defaults, key=lambda n: defaults[n].scores["val_mean_regret"])]
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_suffix(".tmp")  # A run that is cut short leaves no half result.
     temporary.write_text(json.dumps(regrets))
@@ -66,10 +95,10 @@ def interval(values: np.ndarray) -> tuple[float, float]:
 
 def comparison(results: Results) -> list[str]:
     methods = list(next(iter(results.values())))
-    rivals = [name for name in ("spo+", "perturbation-gradient") if {name, "cilo"} <= set(methods)]
-    lines = [["Task", *methods, *(f"cilo − {rival}" for rival in rivals)]]
+    pairs = [pair for pair in PAIRS if set(pair) <= set(methods)]
+    lines = [["Task", *methods, *map(" − ".join, pairs)]]
     for task, regrets in results.items():
-        gaps = ("{:+.2f} ± {:.2f}".format(*interval(regrets["cilo"] - regrets[r])) for r in rivals)
+        gaps = ("{:+.2f} ± {:.2f}".format(*interval(regrets[a] - regrets[b])) for a, b in pairs)
         lines.append([task, *(f"{regrets[name].mean():.2f}" for name in methods), *gaps])
     return [" | ".join(cells) for cells in lines]
 
@@ -91,12 +120,12 @@ def floored(regrets: np.ndarray) -> float:
 def draw(results: Results) -> Figure:
     figure = Figure(figsize=(7.5, 1.3 + 0.4 * len(results)), layout="constrained")
     axes = figure.subplots()
-    methods = [name for name in next(iter(results.values())) if name != "spo+"]
+    methods = [name for name in next(iter(results.values())) if name not in ("spo+", "cilo-plain")]
     for place, method in enumerate(methods):
         ratios = [
             floored(regrets[method]) / floored(regrets["spo+"]) for regrets in results.values()
         ]
-        heights = np.arange(len(results)) + 0.13 * (place - (len(methods) - 1) / 2)
+        heights = np.arange(len(results)) + 0.11 * (place - (len(methods) - 1) / 2)
         axes.plot(ratios, heights, "o" if "cilo" in method else "x", label=method)
     axes.axvline(1, color="0.5", linewidth=0.8)
     for boundary in range(1, len(results)):
@@ -105,7 +134,7 @@ def draw(results: Results) -> Figure:
     axes.xaxis.set_major_formatter("{x:g}")
     axes.set_yticks(range(len(results)), list(results))
     axes.invert_yaxis()
-    figure.legend(loc="outside upper center", ncols=len(methods), columnspacing=1)
+    figure.legend(loc="outside upper center", ncols=4, columnspacing=1)
     return figure
 
 
@@ -115,8 +144,8 @@ def parse() -> argparse.Namespace:
     add(
         "--tasks", nargs="+", choices=[*SYNTHETIC, *ELECTRICITY], metavar="TASK", help="%(choices)s"
     )
-    add("--methods", nargs="+", choices=METHODS, default=COMPARED)
-    add("--seeds", type=int, default=10)
+    add("--methods", nargs="+", choices=[*METHODS, *EVEN], default=COMPARED)
+    add("--seeds", type=int, default=5)
     add("--steps", type=int, default=-1, help="for each candidate, in place of the default")
     add("--prices", type=Path, help="OpenML data set 1168 as CSV, for the electricity tasks")
     add("--feature-unit", type=float, default=1.0, help="multiplies the features")
@@ -149,7 +178,7 @@ def main() -> None:
             # A method whose candidates all collapsed has no figure for that seed.
             results[task] = {
                 method: np.array([regrets.get(method, np.nan) for regrets in runs])
-                for method in dict.fromkeys(["mse", *options.methods])
+                for method in dict.fromkeys(["mse", *options.methods, "best"])
             }
             print(comparison({task: results[task]})[1], flush=True)
 

@@ -1,5 +1,8 @@
 """A training step (forward, backward, Adam) against PyEPO's, with each back end that is installed.
 
+Our grid oracle knows the graph, and PyEPO's back ends are general solvers. So each peer gets two
+ratios: against our grid oracle, and against our own general solver, `LinearProgram`.
+
 Both sides are given the true decisions. The `peers` extra brings OR-Tools. Install gurobipy and
 mpax for the others.
 """
@@ -14,11 +17,12 @@ from typing import Any
 
 import pyepo
 import torch
+from programs import grid_flow
 from speed_figure import Ratios, draw_ratios
 from timing import race
 from torch import Tensor, nn
 
-from cilo_torch import data, losses
+from cilo_torch import data, losses, oracles
 
 # Each back end's package, and its part of `pyepo.model`.
 BACK_ENDS = {"GLOP": ("ortools", "ort"), "Gurobi": ("gurobipy", "grb"), "MPAX": ("mpax", "mpax")}
@@ -65,14 +69,20 @@ def compare(side: int, rows: int, options: argparse.Namespace) -> dict[str, floa
     peers = {name: theirs(model) for name, model in peer_models(side, options.back_ends).items()}
     criteria = peers | {
         "ours": ours(own(oracle)),
+        "general LP": ours(own(oracles.LinearProgram(**grid_flow(side, 1).arguments))),
         "CILO": ours(losses.CILOLoss(oracle, fraction=0.5)),
         "torch MSE": lambda predicted: nn.functional.mse_loss(predicted, costs),
     }
     steps = {name: stepper(features, oracle.dim, loss) for name, loss in criteria.items()}
     times = race(steps, options.rounds)
-    cells = [f"{name} {1e3 * times[name]:.2f} ms" for name in ("torch MSE", "ours", "CILO")]
+    cells = [
+        f"{name} {1e3 * times[name]:.2f} ms" for name in ("torch MSE", "ours", "CILO", "general LP")
+    ]
     ratios = {name: times[name] / times["ours"] for name in peers}
-    cells += [f"{name} {1e3 * times[name]:.0f} ms ({ratios[name]:.0f}×)" for name in peers]
+    cells += [
+        f"{name} {1e3 * times[name]:.0f} ms ({ratios[name]:.0f}×, {times[name] / times['general LP']:.0f}×)"
+        for name in peers
+    ]
     print(f"| {side}×{side} | {rows} |", " | ".join(cells), "|", flush=True)
     return ratios
 

@@ -49,8 +49,6 @@ ELECTRICITY: dict[str, Callable[[], oracles.Oracle]] = {
     "load-shifting": partial(oracles.TopK, 48, 12, maximize=False),
     "battery": partial(oracles.from_file, Path(__file__).parent / "configs/battery.lp", "net_*"),
 }
-# A battery's solves are dear, so all its methods get fewer steps.
-STEPS = {"battery": 60}
 
 
 def build(name: str, seed: int, prices: Path | None) -> tuple[data.Task, nn.Module]:

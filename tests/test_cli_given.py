@@ -266,3 +266,15 @@ def test_a_name_that_a_users_solver_needs_is_asked_for():
     for oracle in (Fill(2), oracles.from_function(lambda costs, need, most=None: costs, 2)):
         with pytest.raises(ValueError, match="given lacks 'need'"):
             oracle(torch.ones(1, 2), given={"most": [1]})
+
+
+def test_decisions_that_stop_at_a_limit_are_counted_and_marked(random, caplog):
+    Path("buy.lp").write_text("Minimize\n 0 buy\nSubject To\n need: buy >= 2\nEnd\n")
+    x = random.uniform(size=ROWS)
+    write("t.csv", {"x": x, "price": 1 + x})
+    fit("--data.features x --data.costs price --model.oracle from_file --model.oracle.path buy.lp")
+    Path("new.csv").write_text("x,price\n0,1\n-5,1\n")
+    assert [row["stopped_at_limit"] for row in predict("new.csv")] == ["0", "1"]
+    assert "for row 2, buy can rise without limit" in caplog.text
+    main(["test", "--ckpt_path", "o/best.ckpt", "--data.path", "new.csv"])
+    assert "In 1 instances of the test data" in caplog.text

@@ -12,14 +12,17 @@ from lightning.pytorch.utilities import rank_zero_only
 from torch import Tensor, nn
 
 from cilo_torch import data
+from cilo_torch._commands.instances import BoundSplit
 from cilo_torch.losses import CILOLoss, DecisionLoss, Loss, ProximalLoss
-from cilo_torch.oracles import Oracle, Problem, match_costs, match_names
-from cilo_torch.predictors import Linear, Predictor, Scaled, SharedLinear
+from cilo_torch.oracles import Oracle, match_costs, match_names
+from cilo_torch.predictors import Forecaster, ItemNet, Linear, Predictor, Scaled, SharedLinear
 from cilo_torch.training import METHODS, Method
 
 _DEFAULT_FRACTION = 0.9
 _DEFAULT_SLACK = 0.7
 _EDGES_SHOWN = 6
+
+ITEM_NET = Namespace(class_path="cilo_torch.predictors.ItemNet")
 
 
 def add_arguments(parser: LightningArgumentParser) -> None:
@@ -29,8 +32,9 @@ def add_arguments(parser: LightningArgumentParser) -> None:
             # Ours come first, so that "Linear" is not taken for torch's.
             (Predictor, nn.Module),
             {"in_features", "out_features"},
-            "Linear, SharedLinear, MLP, or the import path of any nn.Module. Linear by default, "
-            "and SharedLinear with a bias for a table with group_by.",
+            "Linear, SharedLinear, MLP, ItemNet, or the import path of any nn.Module. By default "
+            "Linear, or ItemNet where a row is an item. With group_by, fit and padded groups take "
+            "SharedLinear with a bias.",
         ),
         (
             "oracle",
@@ -81,18 +85,23 @@ def build_predictor(
         return SharedLinear(width, items, bias=True) if has_items else Linear(width, dim), False
     kind = _class_of(config)
     is_shared = issubclass(kind, SharedLinear)
-    if is_shared and not has_items:
-        raise ValueError("SharedLinear needs features for each item: a table with --data.group_by")
-    flatten = has_items and "in_features" in inspect.signature(kind).parameters and not is_shared
+    is_by_item = is_shared or issubclass(kind, ItemNet)
+    if is_by_item and not has_items:
+        raise ValueError(
+            f"{kind.__name__} needs features for each item: a table with --data.group_by or "
+            "--data.time"
+        )
+    flatten = has_items and "in_features" in inspect.signature(kind).parameters and not is_by_item
     width = math.prod(features.shape[1:]) if flatten else features.shape[-1]
     return _build(config, in_features=width, out_features=items if is_shared else dim), flatten
 
 
 def build_scaled_predictor(
-    config: Namespace | None, features: Tensor, costs: Tensor, problem: Problem, *, any_size: bool
+    config: Namespace | None, split: BoundSplit, *, any_size: bool, is_series: bool
 ) -> Scaled:
+    features, costs, problem = split
     predictor, flatten = build_predictor(config, features, costs.shape[-1], any_size=any_size)
-    model = Scaled.from_data(
+    model = (Forecaster if is_series else Scaled).from_data(
         predictor, features, costs, flatten=flatten, dtype=costs.dtype, available=problem.available
     )
     model.check_output(features, costs)

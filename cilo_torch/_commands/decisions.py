@@ -1,7 +1,9 @@
 """The file that `cilo predict` writes."""
 
 import csv
+import logging
 import re
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -11,7 +13,7 @@ from torch import Tensor, nn
 
 from cilo_torch._files import replacing
 from cilo_torch.data import Table
-from cilo_torch.oracles import Problem, ShortestPath, variable_names
+from cilo_torch.oracles import LimitWarning, Problem, ShortestPath, variable_names
 
 _ROWS_AT_ONCE = 8192
 _FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?$)[=+\-@\t\r]")
@@ -34,21 +36,37 @@ def write_decisions(
     rows: list[int],
 ) -> None:
     """The decisions for these `rows` of the table, whose features and problem are passed too."""
-    decisions = _decide(predictor, features, problem, rows)
+    with torch.no_grad():
+        predicted = torch.cat([predictor(batch) for batch in features.split(_ROWS_AT_ONCE)])
+    # In float64 a decision at a bound such as 0.1 is written as that bound.
+    lifted = problem.lift(predicted.double(), "predicted costs")
+    unbounded, cause = problem.unbounded_rows(lifted)
+    if stopped := [rows[row] for row in unbounded]:
+        with warnings.catch_warnings(action="ignore", category=LimitWarning):
+            problem.require_bounded(lifted, "predicted costs")  # With no limits, it is an error.
+        logging.getLogger("cilo_torch").warning(
+            "The predicted costs of %d instances have no best decision: for %s, %s. Their "
+            "decisions stop at a limit that was set for training, and are marked in the column "
+            "stopped_at_limit. Check their features, or give the variables bounds",
+            *(len(stopped), " ".join([*table.key_names, *table.keys[stopped[0]]]), cause),
+        )
+    decisions = _decide(predicted, lifted, problem, rows)
     lines = (
-        _by_item(table, decisions) if table.item_keys else _by_instance(table, problem, decisions)
+        _by_item(table, decisions)
+        if table.item_keys
+        else _by_instance(table, problem, decisions, set(stopped))
     )
     with replacing(path) as temporary, temporary.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(lines)
 
 
 def _by_instance(
-    table: Table, problem: Problem, decisions: Iterator[_Decision]
+    table: Table, problem: Problem, decisions: Iterator[_Decision], stopped: set[int]
 ) -> Iterator[list[str]]:
     """A line for each instance: its key, its decisions, and their predicted objective."""
     names, places = zip(*variable_names(problem.oracle, table.item_names), strict=True)
-    route = ["route"] * _has_routes(problem)
-    yield [*map(_as_text, [*table.key_names, *names]), "predicted_objective", *route]
+    more = ["route"] * _has_routes(problem) + ["stopped_at_limit"] * bool(stopped)
+    yield [*map(_as_text, [*table.key_names, *names]), "predicted_objective", *more]
     for decision in decisions:
         values = [*decision.variables, 0.0]  # Place −1 is a zero.
         cells = [_exact(values[place]) for place in places]
@@ -58,6 +76,8 @@ def _by_instance(
         cells.append(_rounded(decision.objective))
         if decision.route is not None:
             cells.append(_as_text(" > ".join(map(str, decision.route))))
+        if stopped:
+            cells.append(str(int(decision.row in stopped)))
         yield [*map(_as_text, table.keys[decision.row]), *cells]
 
 
@@ -87,14 +107,9 @@ def _has_routes(problem: Problem) -> bool:
     return isinstance(oracle, ShortestPath) and (problem.varies or oracle.has_cycles)
 
 
-@torch.no_grad()
 def _decide(
-    predictor: nn.Module, features: Tensor, problem: Problem, rows: list[int]
+    predicted: Tensor, whole: Tensor, problem: Problem, rows: list[int]
 ) -> Iterator[_Decision]:
-    predicted = torch.cat([predictor(batch) for batch in features.split(_ROWS_AT_ONCE)])
-    # In float64 a decision at a bound such as 0.1 is written as that bound.
-    whole = problem.lift(predicted.double(), "predicted costs")
-    problem.require_bounded(whole, "predicted costs")
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         batch = slice(start, start + _ROWS_AT_ONCE)
         part, lifted = problem[batch], whole[batch]

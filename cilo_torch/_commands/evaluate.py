@@ -79,6 +79,7 @@ class Trained:
         model = rebuild(self.stored, self.model, instances)
         module = DecisionModule(model.predictor, MSELoss(model.oracle))
         data = DecisionData(model.oracle, **instances.bind(model.oracle).splits)  # type: ignore[arg-type]
+        data.warn_of_limits(model.predictor, split)
         bare = {"logger": False, "enable_progress_bar": _has_bar(options)}
         trainer = build_trainer(**bare | options)
         (trainer.validate if split == "val" else trainer.test)(module, data)

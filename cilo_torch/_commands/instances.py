@@ -57,12 +57,31 @@ class Instances:
     def only(self, part: str) -> Self:
         return replace(self, parts={part: self.parts[part]})
 
+    def given_for(self, oracle: Oracle) -> dict[str, Any]:
+        """Every instance's values, under the names and in the shapes that the oracle takes."""
+        given = dict(self.table.given)
+        for pattern in self.patterns:
+            given = self._paired(pattern, given, oracle)
+        for name, wanted in oracle.accepts.items():
+            # A table holds a matrix as its entries, row by row.
+            flat = (len(self.table.keys), math.prod(wanted.shape or ()))
+            if not (wanted.shape and isinstance(values := given.get(name), Tensor)):
+                continue
+            if values.shape == flat:
+                given[name] = values.reshape(-1, *wanted.shape)
+            elif (count := values[0].numel()) != flat[1]:
+                raise ValueError(
+                    f"the oracle's {name!r} takes {flat[1]} values for each instance, but "
+                    f"{self.origin} gives {count}; it needs a column for each"
+                    + f", or a row for each with --data.given_per_item {name}"
+                    * (self.table.features.ndim == 3)
+                )
+        return given
+
     def bind(self, oracle: Oracle) -> "Bound":
         """Each instance's problem. Errors name an instance by its place in the file."""
         rows = torch.cat([*self.parts.values()]).sort().values
-        given = {name: _chosen(values, rows) for name, values in self.table.given.items()}
-        for pattern in self.patterns:
-            given = self._paired(pattern, given, oracle)
+        given = {name: _chosen(values, rows) for name, values in self.given_for(oracle).items()}
         problem = self._problem(oracle, given, rows)
         if problem.kept is not None and (dropped := len(rows) - len(problem.kept)):
             if dropped == len(rows):
@@ -118,20 +137,6 @@ class Instances:
         def place(row: int) -> str:
             return self._place(int(rows[row])) if self.table.places else f"row {row}"
 
-        for name, wanted in oracle.accepts.items():
-            # A table holds a matrix as its entries, row by row.
-            flat = (len(rows), math.prod(wanted.shape or ()))
-            if not (wanted.shape and isinstance(values := given.get(name), Tensor)):
-                continue
-            if values.shape == flat:
-                given[name] = values.reshape(-1, *wanted.shape)
-            elif (count := values[0].numel()) != flat[1]:
-                raise ValueError(
-                    f"the oracle's {name!r} takes {flat[1]} values for each instance, but "
-                    f"{self.origin} gives {count}; it needs a column for each"
-                    + f", or a row for each with --data.given_per_item {name}"
-                    * (self.table.features.ndim == 3)
-                )
         try:
             like = torch.empty(len(rows), 0)
             return oracle.bind(given, like, drop_infeasible=self.drop_infeasible)

@@ -3,7 +3,7 @@
 import inspect
 import re
 import sys
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +20,8 @@ from cilo_torch._commands.stopping import Signals
 from cilo_torch._commands.trainer_settings import used_settings
 from cilo_torch._lightning import default_accelerator
 from cilo_torch.inference import Checkpoint
-from cilo_torch.training import DEFAULT_METHODS
 
-_COMMANDS = ("search", "fit", "validate", "test", "predict", "online")
+_COMMANDS = ("search", "backtest", "fit", "validate", "test", "predict", "online")
 
 
 class _Commands(Trainer):
@@ -31,13 +30,34 @@ class _Commands(Trainer):
     # LightningCLI reads each subcommand's flags and help from the trainer's method of that name.
     # `CiloCLI` runs them, with trainers of its own making.
 
-    def search(self, methods: list[str] = list(DEFAULT_METHODS)) -> None:  # noqa: B006
+    def search(self, methods: list[str] | None = None, seeds: int | None = None) -> None:
         """Train by MSE, SPO+, CILO and s-CILO, and keep the best on validation regret.
 
         Args:
             methods: The methods to compare. Least squares always runs. There are also
                 fenchel-young, perturbation-gradient, perturbed, blackbox, implicit-mle, identity
                 and regularized. Your own training.Method goes by its import path.
+            seeds: For a time series, how many networks each method averages. 3 by default.
+        """
+
+    def backtest(
+        self,
+        folds: int = 4,
+        test_size: int = 91,
+        val_size: int | None = None,
+        methods: list[str] | None = None,
+        seeds: int | None = None,
+        unit: str = "",
+    ) -> None:
+        """Replay the end of a time series with rolling refits, and report the gain over a baseline.
+
+        Args:
+            folds: The number of test blocks.
+            test_size: The number of periods in a block.
+            val_size: The number of periods to select on before each block. By default, test_size.
+            methods: The methods to compare, as in search. By default mse, spo+ and cilo.
+            seeds: How many networks each method averages. 3 by default.
+            unit: What the objective is counted in, such as EUR, for the report.
         """
 
     def fit(self, ckpt_path: str | None = None) -> None:  # type: ignore[override]
@@ -159,12 +179,19 @@ class CiloCLI(LightningCLI):
 
     def _run_subcommand(self, subcommand: str) -> None:
         settings, model = self.settings, self.settings.model
-        if subcommand in ("search", "fit"):
+        if subcommand == "backtest":  # Its own blocks take the place of the held-out test part.
+            self.source = replace(self.source, test_fraction=0.0)
+        if subcommand in ("search", "backtest", "fit"):
             options = self.trainer_options
             run = train.Run(model, self.source, options, self.config_text, self.signals)
             with naming_log_failures(run.folder / "tensorboard"):
                 if subcommand == "search":
-                    run.search(settings.methods)
+                    run.search(settings.methods, settings.seeds)
+                elif subcommand == "backtest":
+                    blocks = ("folds", "test_size", "val_size", "unit")
+                    run.backtest(
+                        settings.methods, settings.seeds, **{n: settings[n] for n in blocks}
+                    )
                 else:
                     run.fit(settings.ckpt_path)
             return

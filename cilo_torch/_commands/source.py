@@ -47,6 +47,14 @@ class Source:
         given_labels: The names in given whose cells are labels and not numbers.
         pad: Whether groups may differ in size, or a number of items to make room for.
         drop_infeasible: Leave out, rather than refuse, instances that allow no decision.
+        time: The column of times. It makes the table a time series, with features from its past.
+        period: With time, what one decision covers.
+        baseline: With time, the column of your own forecast of the costs.
+        delay: How many periods just before a period have costs that are not yet known.
+        fill_gaps: Fill in, rather than refuse, a time series' missing rows and values.
+        repeats: What counts where a time has several rows.
+        time_zone: Whose clock sets the periods, such as Europe/Berlin. By default, the file's.
+        time_format: The form of the times, as for Python's strptime, if it is unusual.
         categories: Feature columns to read as categories, though they look like numbers.
         impute: Give a missing feature, or an unknown category, the training part's mean.
         drop_incomplete: Leave out, rather than refuse, instances that lack a value or a row.
@@ -55,9 +63,10 @@ class Source:
         thousands: The mark that groups digits: a comma, a point, an apostrophe, or the word space.
         encoding: The file's text encoding.
         split: Shuffle a table's instances, or keep their order: train, then validation, then test.
+            A time series always keeps it.
         val_fraction: The share of a table's instances to select models on.
         test_fraction: The share of a table's instances to report on.
-        batch_size: The most instances in a training batch.
+        batch_size: The most instances in a training batch: 256 by default, or 64 periods.
         seed: Fixes the task's draw, the split and the batches. By default, seed_everything.
     """
 
@@ -82,19 +91,31 @@ class Source:
     split: Literal["random", "ordered"] = "random"
     val_fraction: float = 0.15
     test_fraction: float = 0.15
-    batch_size: int = 256
+    batch_size: int | None = None
     seed: int | None = None
     given: dict[str, list[str] | str] | list[str] | str | None = None
     given_per_item: list[str] | str | None = None
     given_labels: list[str] | str | None = None
     pad: bool | int | None = None
     drop_infeasible: bool = False
+    time: list[str] | str | None = None
+    period: Literal["day", "week"] = "day"
+    baseline: list[str] | str | None = None
+    delay: int = 0
+    fill_gaps: bool = False
+    repeats: Literal["mean", "first", "last"] | None = None
+    time_zone: str | None = None
+    time_format: str | None = None
 
     def __post_init__(self) -> None:
         if self.path is not None and self.task is not None:
             raise ValueError("give either --data.path or --data.task, not both")
-        if self.path is None and (self.features or self.costs or self.given):
+        if self.path is None and (self.features or self.costs or self.given or self.time):
             raise ValueError("the config names columns; give their file with --data.path")
+
+    @property
+    def rows_in_a_batch(self) -> int:
+        return (64 if self.time else 256) if self.batch_size is None else self.batch_size
 
     def for_training(self, started_on: dict[str, Any]) -> Dataset:
         """A model to start from fixes the order of the columns, and their categories."""
@@ -136,8 +157,8 @@ class Source:
             return self._draw_task().instances.only(split)
         table = self._read(trained_on, with_costs=True)
         if whole or _fingerprint(table) != trained_on.get("fingerprint"):
-            _log.warning("Scoring all %d instances of %s", len(table.keys), self.path)
-            return self._instances(table, {split: torch.arange(len(table.keys))}, trained_on)
+            _log.warning("Scoring all %d instances of %s", _with_costs(table), self.path)
+            return self._instances(table, {split: torch.arange(_with_costs(table))}, trained_on)
         held_out = Source(**trained_on["settings"])._split(table).get(split)
         if held_out is None:
             raise ValueError(f"the model was trained on {self.path} with no {split} part held out")
@@ -145,11 +166,22 @@ class Source:
         return self._instances(table, {split: held_out}, trained_on)
 
     def for_prediction(self, trained_on: dict[str, Any]) -> Instances:
-        """All of a table, with no costs, or a task's test part. Either is the part "test"."""
+        """What to decide, as the part "test": a table, or a task's test part.
+
+        Of a time series, it is only the periods whose costs are still to come, if there are any.
+        """
         if self.path is None:
             return self._draw_task().instances.only("test")
-        table = self._read(trained_on, with_costs=False)
-        return self._instances(table, {"test": torch.arange(len(table.keys))}, trained_on)
+        table = self._read(trained_on, with_costs=bool(self.time))
+        rows = torch.arange(len(table.keys))
+        if self.time and not len(rows := rows[_with_costs(table) :]):
+            _log.warning(
+                "Every %s in %s has its costs, so all are decided. To decide a new one, add its "
+                "rows with the costs empty",
+                *(self.period, self.path),
+            )
+            rows = torch.arange(len(table.keys))
+        return self._instances(table, {"test": rows}, trained_on)
 
     def _instances(
         self, table: Table, parts: dict[str, Tensor], trained_on: dict[str, Any]
@@ -180,11 +212,15 @@ class Source:
 
     def _read(self, trained_on: dict[str, Any], with_costs: bool) -> Table:
         assert self.path is not None
-        if not self.features or (with_costs and not self.costs):
+        if not (self.features or self.time) or (with_costs and not self.costs):
             needed = "--data.features and --data.costs" if with_costs else "--data.features"
+            needed = "--data.costs" if self.time else needed
             raise ValueError(f"name the columns of {self.path} with {needed}")
         stored = trained_on.get("settings", {})
-        features = _pinned(self.features, stored.get("features"))
+        for name in ("period", "delay") if stored.get("time") else ():
+            if not self.time or getattr(self, name) != stored[name]:
+                raise ValueError(f"the model needs a time series with {name} {stored[name]}")
+        features = _pinned(self.features, stored.get("features")) or []
         categories = self.categories
         if stored.get("features"):  # By place, since the columns may be given under new names.
             names, known = stored["features"], trained_on.get("categories", {})
@@ -200,7 +236,7 @@ class Source:
             costs,
             self.group_by,
             item=self.item,
-            items=trained_on.get("item_names") if self.group_by else None,
+            items=trained_on.get("item_names") if self.group_by or self.time else None,
             pad=self.pad,
             given=_pinned_given(self.given, stored.get("given")),
             given_per_item=self.given_per_item,
@@ -214,6 +250,14 @@ class Source:
             thousands=self.thousands,
             encoding=self.encoding,
             dtype=torch.float64 if is_wide else None,
+            time=self.time,
+            period=self.period,
+            baseline=self.baseline,
+            delay=self.delay,
+            fill_gaps=self.fill_gaps,
+            repeats=self.repeats,
+            time_zone=self.time_zone,
+            time_format=self.time_format,
         )
         known = trained_on.get("item_names")
         if table.present is not None and self.item and known:
@@ -231,7 +275,7 @@ class Source:
         return replace(table, costs=table.costs.float())
 
     def _split(self, table: Table) -> dict[str, Tensor]:
-        count = len(table.keys)
+        count = _with_costs(table)
         val, test = round(count * self.val_fraction), round(count * self.test_fraction)
         if val < 1 or test < 0 or val + test >= count:
             raise ValueError(
@@ -240,7 +284,7 @@ class Source:
                 f"{test} to test; the first two need at least one each"
             )
         order = torch.arange(count)
-        if self.split == "random":
+        if self.split == "random" and not self.time:
             order = torch.randperm(count, generator=torch.Generator().manual_seed(self.seed or 0))
         parts = zip(
             ("train", "val", "test"), order.split([count - val - test, val, test]), strict=True
@@ -263,6 +307,11 @@ def _pinned(given: Any, trained: list[str] | None) -> Any:
     if len(names) != len(trained):
         raise ValueError(f"the model takes the columns {trained}, which {names} cannot stand for")
     return given
+
+
+def _with_costs(table: Table) -> int:
+    """How many instances there are before those at the end of a time series that lack costs."""
+    return int(table.costs.isfinite().all(1).sum())
 
 
 def _by_name(given: Any) -> dict[str, Any]:

@@ -1,8 +1,10 @@
-"""`cilo search` and `cilo fit`."""
+"""`cilo search`, `cilo backtest` and `cilo fit`."""
 
 import logging
 import math
 import shlex
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +27,15 @@ from cilo_torch._lightning import log_settings, run_logger
 from cilo_torch._modules import frozen_parts, in_training
 from cilo_torch.inference import Checkpoint
 from cilo_torch.predictors import Scaled
-from cilo_torch.training import DecisionData, DecisionModule, module_for, run_search
+from cilo_torch.training import (
+    DEFAULT_METHODS,
+    DecisionData,
+    DecisionModule,
+    backtest,
+    module_for,
+    run_search,
+    search_series,
+)
 
 _EPOCHS = 50
 
@@ -48,7 +58,7 @@ class Run:
         self.dataset = source.for_training(self.start.description if self.start else {})
         self.instances = self.dataset.instances
         table, self.any_size = self.instances.table, self.dataset.description.get("any_size", False)
-        self.oracle = components.build_oracle(
+        self.oracle = self.stated_oracle = components.build_oracle(
             model.oracle,
             table.costs.shape[1],
             table.item_names,
@@ -59,44 +69,102 @@ class Run:
         self.data = DecisionData(
             self.oracle,
             *map(splits.get, ("train", "val", "test")),
-            batch_size=source.batch_size,
+            batch_size=source.rows_in_a_batch,
             seed=source.seed or 0,
         ).with_limits()
         self.oracle = self.data.oracle
         self.features, self.costs, self.problem = self.data.split("train")
         self.folder = Path(self.options.pop("default_root_dir", Path("runs") / self.dataset.name))
-        sizes = ", ".join(f"{len(split[0])} {name}" for name, split in splits.items())
+        self.sizes = {name: len(split[0]) for name, split in splits.items()}
+
+    def search(self, methods: list[str] | None, seeds: int | None) -> None:
+        self._introduce()
+        table = self.instances.table
+        if table.period:
+            sizes: Any = {"val_size": self.sizes["val"], "test_size": self.sizes.get("test", 0)}
+            arguments = self._series_arguments("search", methods, seeds)
+            _print_once(search_series(**arguments, **sizes), arguments["progress"])
+        elif seeds is not None:
+            raise ValueError("--seeds is for a time series, with --data.time")
+        else:
+            is_by_item = table.features.ndim == 3 and table.present is None
+            predictor = self._new_predictor(is_by_item and not self._has_older_search())
+            chosen = [*map(components.find_method, DEFAULT_METHODS if methods is None else methods)]
+            print(run_search(predictor, self.data, chosen, **self._search_arguments("search")))
+        self._say_where("best.ckpt and results.json")
+
+    def backtest(self, methods: list[str] | None, seeds: int | None, **blocks: Any) -> None:
+        period = self.instances.table.period
+        if period is None:
+            raise ValueError("a backtest needs a table with its column of times, as --data.time")
+        say(f"{self.dataset.name}: {sum(self.sizes.values())} {period}s; {self.oracle}")
+        # So that `cilo validate` scores the periods that the saved model was chosen on.
+        validated = blocks["val_size"] or blocks["test_size"]
+        self.dataset.description["settings"]["val_fraction"] = validated / sum(self.sizes.values())
+        arguments = self._series_arguments("backtest", methods, seeds)
+        _print_once(backtest(**arguments, **blocks), arguments["progress"])
+        self._say_where("report.html, backtest.json and best.ckpt")
+
+    def _introduce(self) -> None:
+        sizes = ", ".join(f"{size} {name}" for name, size in self.sizes.items())
         say(f"{self.dataset.name}: {sizes} instances; {self.oracle}")
 
-    def search(self, methods: list[str]) -> None:
+    def _search_arguments(self, command: str) -> dict[str, Any]:
         for name in ("loss", "learning_rate", "start_from"):
             if self.model[name] is not None:
                 logging.getLogger("cilo_torch").warning(
-                    "search ignores model.%s, which is for fit", name
+                    "%s ignores model.%s, which is for fit", command, name
                 )
-        chosen = [*map(components.find_method, methods)]
-        predictor = self._new_predictor()
-        logs = self._log_folder("search")
+        logs = self._log_folder(command)
         self.signals.advice = "; repeat the command to continue after the finished candidates"
         # Out of the options, these two switches can change while an unfinished search continues.
         logger = self.options.get("logger", True)
         if isinstance(logger, bool):
             self.options.pop("logger", None)
-        progress = self.options.pop("enable_progress_bar", True)
-        result = run_search(
-            predictor,
-            self.data,
-            chosen,
-            directory=self.folder,
-            logs=logs if logger else None,
-            progress=progress,
-            trainer=self.options,
-            description=self.dataset.description,
-        )
-        print(result)
-        self._say_where("best.ckpt and results.json")
+        return {
+            "progress": self.options.pop("enable_progress_bar", True),
+            "directory": self.folder,
+            "logs": logs if logger else None,
+            "trainer": self.options,
+            "description": self.dataset.description,
+        }
+
+    def _series_arguments(
+        self, command: str, methods: list[str] | None, seeds: int | None
+    ) -> dict[str, Any]:
+        table, config = self.instances.table, self.model.predictor
+        shared = self._search_arguments(command)
+
+        def network() -> nn.Module:
+            return components.build_predictor(config, table.features, self.oracle.dim)[0]
+
+        return {
+            "table": replace(table, given=self.instances.given_for(self.stated_oracle)),
+            "oracle": self.stated_oracle,
+            "predictor": config and network,
+            "seed": self.data.seed,
+            "batch_size": self.data.batch_size,
+            "drop_infeasible": self.instances.drop_infeasible,
+            **({} if methods is None else {"methods": [*map(components.find_method, methods)]}),
+            **({} if seeds is None else {"seeds": seeds}),
+            **shared,
+            "trainer": shared["trainer"] | ({} if shared["logs"] else {"logger": False}),
+        }
+
+    def _has_older_search(self) -> bool:
+        """An unfinished search in the first format began when SharedLinear was the default."""
+        for path in self.folder.glob("unfinished-*.ckpt"):
+            with suppress(ValueError):
+                if Checkpoint(path).contents["cilo_torch"]["format_version"] == 1:
+                    return True
+        return False
 
     def fit(self, ckpt_path: str | None) -> None:
+        self._introduce()
+        if self.instances.table.baseline is not None:
+            logging.getLogger("cilo_torch").warning(
+                "fit ignores data.baseline, which is for search and backtest"
+            )
         predictor = self._starting_predictor()
         module = self._module(predictor)
         module.data_description = self.dataset.description
@@ -166,9 +234,12 @@ class Run:
             module.learning_rate = positive_number("learning_rate", self.model.learning_rate)
         return module
 
-    def _new_predictor(self) -> Scaled:
+    def _new_predictor(self, defaults_to_item_net: bool) -> Scaled:
         return components.build_scaled_predictor(
-            self.model.predictor, self.features, self.costs, self.problem, any_size=self.any_size
+            self.model.predictor or (components.ITEM_NET if defaults_to_item_net else None),
+            (self.features, self.costs, self.problem),
+            any_size=self.any_size,
+            is_series=self.instances.table.period is not None,
         )
 
     def _starting_predictor(self) -> nn.Module:
@@ -177,7 +248,7 @@ class Run:
             if isinstance(predictor, Scaled):
                 predictor.check_output(self.features, self.costs)
             return predictor
-        predictor = self._new_predictor()
+        predictor = self._new_predictor(self.instances.table.period is not None)
         if predictor.has_closed_form:
             predictor.fit_least_squares(self.features, self.costs, self.problem.available)
         return predictor
@@ -227,3 +298,8 @@ class Run:
     def _say_where(self, files: str) -> None:
         print(f"Wrote {files} to {self.folder}")
         print(f"See the curves with: tensorboard --logdir {self.folder / 'tensorboard'}")
+
+
+def _print_once(result: object, was_printed: bool) -> None:
+    if not was_printed:
+        print(result)

@@ -31,6 +31,7 @@ _BATCH_LIMITS = {f"limit_{stage}_batches" for stage in ("val", "test", "predict"
 # The other commands run a Trainer, which takes every setting but these.
 _UNUSED = {
     "search": set(),
+    "backtest": set(),
     "fit": _BATCH_LIMITS - {"limit_val_batches"},
     "validate": _TRAINING | _BATCH_LIMITS - {"limit_val_batches"},
     "test": _TRAINING | _BATCH_LIMITS - {"limit_test_batches"},

@@ -79,7 +79,22 @@ def checked(sheet: Sheet, column: int, numbers: Column, largest: float, if_label
         _log.warning(
             "Reading %r in column %r as a number%s", padded, sheet.header[column], if_labels
         )
+    _warn_of_thousands(sheet, column)
     return numbers
+
+
+def _warn_of_thousands(sheet: Sheet, column: int) -> None:
+    """Beside 950 and no other fraction, 1.391 is more likely to be 1391."""
+    mark, cells = sheet.notation.decimal, sheet.first_cells(column)
+    marked = [cell for cell in cells if mark in cell]
+    if sheet.notation.group_marks or not any(re.fullmatch(r"-?\d{3}", cell) for cell in cells):
+        return
+    if marked and all(re.fullmatch(r"-?[1-9]\d?[.,]\d{3}", cell) for cell in marked):
+        _log.warning(
+            "Reading %r in column %r as a fraction; if its %r groups thousands, set `thousands` "
+            "and `decimal`",
+            *(marked[0], sheet.header[column], mark),
+        )
 
 
 def indicators(

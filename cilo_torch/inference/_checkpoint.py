@@ -13,10 +13,11 @@ from cilo_torch._files import save_whole
 from cilo_torch._modules import copy_of
 from cilo_torch.inference import _archive
 from cilo_torch.inference._model import DecisionModel
+from cilo_torch.inference._wrappers import unwrapped, wrapped
 from cilo_torch.oracles import Oracle
-from cilo_torch.predictors import Scaled
 
-# Version 2 adds an oracle's limits for training, and the data's `thousands` and `given`.
+# Version 2 has `wrappers` in place of `scaling`. It adds an oracle's limits for training, and more
+# settings for reading data.
 FORMAT_VERSION = 2
 _KEY = "cilo_torch"
 
@@ -57,13 +58,11 @@ def pack(
     predictor: nn.Module, oracle: Oracle, description: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
     """What `save` writes. Add it to a checkpoint dict of your own, and `load` opens that too."""
-    inner, scaling = predictor, None
-    if isinstance(predictor, Scaled):
-        inner, scaling = predictor.predictor, {"flatten": predictor.flatten}
+    wrappers, network = unwrapped(predictor)
     stored = {
         "format_version": FORMAT_VERSION,
-        "predictor": predictors.describe(inner),
-        "scaling": scaling,
+        "predictor": predictors.describe(network),
+        "wrappers": wrappers,
         "weights": predictor.state_dict(),
         "oracle": oracles.describe(oracle),
         "data": dict(description or {}),
@@ -76,7 +75,7 @@ class Checkpoint:
 
     Attributes:
         path: The file.
-        predictor: What `predictors.describe` gave for its predictor, without the scaling.
+        predictor: What `predictors.describe` gave for its predictor, without scaling or averaging.
         oracle: What `oracles.describe` gave for its oracle.
         description: What it says about the data that it was trained on. It may be empty.
         contents: The whole file, with any entries that Lightning or you added.
@@ -93,6 +92,8 @@ class Checkpoint:
                 f"up to {FORMAT_VERSION}; upgrade it"
             )
         self.path, self.contents = path, contents
+        scaled = [{"kind": "Scaled", **scaling}] if (scaling := stored.get("scaling")) else []
+        self._wrappers = stored.get("wrappers", scaled)
         self.predictor: dict[str, Any] = stored["predictor"]
         self.oracle: dict[str, Any] = stored["oracle"]
         self.description: dict[str, Any] = stored["data"]
@@ -111,11 +112,9 @@ class Checkpoint:
                 f"but the given oracle has dim={oracle.dim}, maximize={oracle.maximize}"
             )
 
-        weights, scaling = (self.contents[_KEY][name] for name in ("weights", "scaling"))
+        weights = self.contents[_KEY]["weights"]
         predictor = self._empty_predictor(len(weights)) if predictor is None else copy_of(predictor)
-        if scaling is not None and not isinstance(predictor, Scaled):
-            scales = (weights[name] for name in ("shift", "feature_scale", "cost_scale"))
-            predictor = Scaled(predictor, *scales, **scaling)
+        predictor = wrapped(predictor, self._wrappers, weights)
         try:
             # Assigning keeps the stored precision.
             predictor.load_state_dict(weights, assign=True)

@@ -6,7 +6,7 @@ from cilo_torch.losses._decision import DecisionLoss
 from cilo_torch.losses._descent import ProximalStep
 from cilo_torch.losses._fenchel_young import FenchelYoungLoss
 from cilo_torch.losses._linearization import LinearizationError
-from cilo_torch.losses._mse import MSELoss
+from cilo_torch.losses._mse import MAELoss, MSELoss
 from cilo_torch.losses._perturbation_gradient import PerturbationGradientLoss
 from cilo_torch.losses._prox import CollapseError, ProjectionWarning
 from cilo_torch.losses._smoothed import LogCILOLoss, ProximalLoss, SmoothedCILOLoss
@@ -20,6 +20,7 @@ __all__ = [
     "LinearizationError",
     "LogCILOLoss",
     "Loss",
+    "MAELoss",
     "MSELoss",
     "PerturbationGradientLoss",
     "ProjectionWarning",

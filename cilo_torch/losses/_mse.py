@@ -1,4 +1,4 @@
-"""The predict-then-optimise baseline."""
+"""The predict-then-optimise baselines."""
 
 from torch import Tensor
 
@@ -12,7 +12,21 @@ class MSELoss(RowLoss):
     cost_power = 2
 
     def row_losses(self, problem: Problem, predicted: Tensor, true: Tensor) -> Tensor:
-        squares = (predicted - true).square().sum(-1)
-        if problem.available is None:
-            return squares / self.oracle.dim
-        return squares / problem.available.sum(1).clamp(min=1).to(squares).reshape(squares.shape)
+        return _mean_over_items(problem, (predicted - true).square())
+
+
+class MAELoss(RowLoss):
+    """The mean of |ĉ − c| over a row's available costs. It takes no account of the decisions.
+
+    It aims at the median cost, so a rare spike moves it far less than it moves `MSELoss`.
+    """
+
+    def row_losses(self, problem: Problem, predicted: Tensor, true: Tensor) -> Tensor:
+        return _mean_over_items(problem, (predicted - true).abs())
+
+
+def _mean_over_items(problem: Problem, errors: Tensor) -> Tensor:
+    totals = errors.sum(-1)
+    if problem.available is None:
+        return totals / problem.oracle.dim
+    return totals / problem.available.sum(1).clamp(min=1).to(totals).reshape(totals.shape)

@@ -24,7 +24,8 @@ def match_costs(
 
     Where variables have names, as in a file, each column goes to the variable whose name it
     resembles. A doubtful match is an error. Variables that a modelling tool added for a constant or
-    a range need no column. Any other oracle keeps its order, and the words are then empty.
+    a range need no column. Any other oracle keeps its order. For a built-in class the words are
+    then empty.
 
     Args:
         oracle: The problem. It is left unchanged.
@@ -45,8 +46,14 @@ def match_costs(
                 "`predicted` says which variables' costs the table holds"
             )
         raise ValueError(message)
-    if names is None or oracle._naming is None or isinstance(columns, int):
+    if oracle._naming is None or isinstance(columns, int):
         return oracle, ""
+    if names is None:
+        listed = ", ".join(columns[:_PAIRS_SHOWN]) + ", ..." * (count > _PAIRS_SHOWN)
+        return (
+            oracle,
+            f"The problem's costs have no names, so they are taken in this order: {listed}",
+        )
     trained = earlier and stored_names(earlier)
     if trained and sorted(trained) == sorted(names):
         places = {name: place for place, name in enumerate(names)}

@@ -208,6 +208,13 @@ class Problem:
         if self.oracle._is_open:
             untracked(partial(self._check_bounded, name, lenient), costs)
 
+    def unbounded_rows(self, costs: Tensor) -> tuple[list[int], str]:
+        """The rows of lifted costs that have no best decision, and the cause in the first."""
+        if not (self.oracle._is_open and costs.numel()):
+            return [], ""
+        costs = self.variable_costs(costs.detach()).reshape(-1, self.oracle._variable_count)
+        return self.oracle._runaways(costs, self._keywords_for(costs))
+
     def variables(self, costs: Tensor) -> Tensor:
         """The problem's own variables w at the optimum for lifted costs, (..., variables)."""
         return untracked(self._solve_variables, costs)
@@ -322,10 +329,7 @@ class Problem:
         return self.solve_variables(costs).reshape(shape).to(lifted.dtype)
 
     def _check_bounded(self, name: str, lenient: bool, lifted: Tensor) -> None:
-        if lifted.numel() == 0:
-            return
-        costs = self.variable_costs(lifted).reshape(-1, self.oracle._variable_count)
-        rows, cause = self.oracle._runaways(costs, self._keywords_for(costs))
+        rows, cause = self.unbounded_rows(lifted)
         if not rows:
             return
         others = f" (and {len(rows) - 1} more)" * (len(rows) > 1)

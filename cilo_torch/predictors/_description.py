@@ -4,10 +4,11 @@ from typing import Any
 
 from torch import nn
 
+from cilo_torch.predictors._item_net import ItemNet
 from cilo_torch.predictors._models import MLP, Linear, SharedLinear
 
 # A description can name these classes and no others.
-_KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Linear, SharedLinear, MLP)}
+_KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Linear, SharedLinear, MLP, ItemNet)}
 
 
 def describe(predictor: nn.Module) -> dict[str, Any]:

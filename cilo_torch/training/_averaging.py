@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from cilo_torch._modules import copy_of
 
-_STANDARD_ERRORS = 1.5
+_STANDARD_ERRORS, _MOST_EXCESS = 1.5, 0.5
 
 
 class Scored(NamedTuple):
@@ -31,7 +31,8 @@ def rivals(models: list[Scored]) -> list[int]:
 def comes_close(model: Scored, best: Scored) -> bool:
     excess = model.regrets - best.regrets
     error = excess.std(correction=min(len(excess) - 1, 1)) / math.sqrt(len(excess))
-    return bool(excess.mean() <= _STANDARD_ERRORS * error)
+    # One enormous regret makes the error as large as the excess, which would excuse any model.
+    return bool(excess.mean() <= min(_STANDARD_ERRORS * error, _MOST_EXCESS * best.regrets.mean()))
 
 
 def average(

@@ -104,6 +104,24 @@ class DecisionData(LightningDataModule):
                 scores.update(predictor.to(features.device)(features), *targets, **given)
         return {f"{split}_{name}": value.item() for name, value in scores.compute().items()}
 
+    @torch.no_grad()
+    def warn_of_limits(self, predictor: nn.Module, split: str) -> None:
+        """Say how many of a predictor's decisions stop at the limits of an unbounded set."""
+        if not self.split(split)[2].open_variables:
+            return
+        count = 0
+        with evaluating(predictor):
+            for features, _, given in map(unpacked, self._evaluation_batches(split)):
+                problem = self.oracle.bind(given.get("given"))
+                costs = problem.lift(predictor.to(features.device)(features), "predicted costs")
+                count += len(problem.unbounded_rows(costs)[0])
+        if count:
+            _warn(
+                "In %d instances of the %s data, the predicted costs have no best decision, so the "
+                "decision stops at a limit and has a large regret. Give the variables bounds",
+                *(count, split),
+            )
+
     def train_dataloader(self) -> "Batches":
         batches = self._shared_out(
             Batches(self._on_device("train"), self.batch_size, self._epoch_seed)
@@ -201,7 +219,7 @@ def _solved(name: str, split: Split, oracle: Oracle, drop_infeasible: bool) -> R
             f"{name} must hold features (rows, ...) and costs (rows, {oracle.dim}) with the same "
             f"rows, at least one; got {tuple(features.shape)} and {tuple(costs.shape)}"
         )
-    problem = _bound(name, oracle, split[2] if len(split) == 3 else None, costs, drop_infeasible)
+    problem = bound(name, oracle, split[2] if len(split) == 3 else None, costs, drop_infeasible)
     if problem.kept is not None and len(problem.kept) < len(costs):
         features, costs = features[problem.kept], costs[problem.kept]
     require_finite(f"{name} features", features)
@@ -213,7 +231,7 @@ def _solved(name: str, split: Split, oracle: Oracle, drop_infeasible: bool) -> R
     return (*rows, problem) if problem.varies else rows
 
 
-def _bound(name: str, oracle: Oracle, given: GivenValues, costs: Tensor, drop: bool) -> Problem:
+def bound(name: str, oracle: Oracle, given: GivenValues, costs: Tensor, drop: bool) -> Problem:
     try:
         problem = oracle.bind(given, costs, drop_infeasible=drop)
     except InfeasibleError as error:

@@ -95,18 +95,19 @@ def is_built_in(method: Method) -> bool:
     return METHODS.get(method.name) is method
 
 
-def in_running_order(methods: Sequence[str | Method]) -> list[Method]:
+def in_running_order(
+    methods: Sequence[str | Method], known: Mapping[str, Method] = METHODS
+) -> list[Method]:
     """Least squares, the other warm starts, then the rest. In each group, ours come first."""
     expected = f"methods must be a list of some of {list(METHODS)}, or of your own Methods"
     if isinstance(methods, str | Method):
         raise ValueError(f"{expected}, got {getattr(methods, 'name', methods)!r} outside a list")
-    asked: list[Any] = [METHODS.get(m, m) if isinstance(m, str) else m for m in ["mse", *methods]]
+    asked: list[Any] = [known.get(m, m) if isinstance(m, str) else m for m in ["mse", *methods]]
     for unknown in (each for each in asked if not isinstance(each, Method)):
         raise ValueError(f"{expected}, got {unknown!r}")
-    ours = {method.name for method in asked if is_built_in(method)}
-    chosen = [method for name, method in METHODS.items() if name in ours]
+    chosen = [method for method in known.values() if any(method is each for each in asked)]
     for method in asked:
-        if not is_built_in(method):
+        if known.get(method.name) is not method:
             # Some file systems ignore case.
             if any(method.name.casefold() == other.name.casefold() for other in chosen):
                 raise ValueError(f"two methods are named {method.name!r}; rename one of your own")

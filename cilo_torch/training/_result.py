@@ -54,10 +54,16 @@ class SearchResult:
     winners: dict[str, Candidate]
     candidates: list[Candidate]
     _data_description: dict[str, Any] = field(default_factory=dict, repr=False)
+    _chosen: str | None = field(default=None, repr=False)
 
     @property
     def best_method(self) -> str:
-        """The method with the lowest validation regret. A tie goes to the simpler one."""
+        """The method with the lowest validation regret. A tie goes to the simpler one.
+
+        For a time series it is "best", the blend that `search_series` chose.
+        """
+        if self._chosen is not None:
+            return self._chosen
         return min(self.winners, key=lambda name: self.winners[name].scores["val_mean_regret"])
 
     @property
@@ -95,7 +101,8 @@ class SearchResult:
             mark = "*" if method == self.best_method else " "
             cells = "".join(format(winner.scores[f"{split}_{key}"], style) for split in splits)
             lines.append(f"{mark} {method:<{width}}{cells}  {_origin(winner)}")
-        return "\n".join([*lines, "* lowest validation regret", *self._legend(relative)])
+        starred = "* chosen on validation regret" if self._chosen else "* lowest validation regret"
+        return "\n".join([*lines, starred, *self._legend(relative)])
 
     def _legend(self, relative: bool) -> list[str]:
         """What the regrets are measured against."""

@@ -147,6 +147,8 @@ def run_search(
                     journal.save(searcher.result, searcher.trained, number)
                 bar.update()
             searcher.finish(method)
+    for split in [name for name in data._splits if name != "train"]:
+        data.warn_of_limits(searcher.result.best, split)
     if log_folder is not None:
         _tensorboard.log_line_search(log_folder / "summary", searcher.result)
     _tensorboard.log_winners(options.loggers, searcher.result)

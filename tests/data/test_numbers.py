@@ -102,3 +102,10 @@ def test_ordinary_features_are_float32(tmp_path, caplog):
     np.savez(tmp_path / "a.npz", **columns)
     assert read_table(tmp_path / "a.npz", list(columns), dtype=None).features.dtype == torch.float32
     assert not caplog.text
+
+
+@pytest.mark.parametrize(("cells", "warns"), [("950 1.391 87", True), ("950 1.391 2.5", False)])
+def test_a_point_that_may_group_thousands_is_mentioned(cells, warns, tmp_path, caplog):
+    (tmp_path / "t.csv").write_text("x;c\n" + "".join(f"0;{cell}\n" for cell in cells.split()))
+    assert read_table(tmp_path / "t.csv", "x", "c").costs[1].item() == pytest.approx(1.391)
+    assert ("set `thousands`" in caplog.text) == warns

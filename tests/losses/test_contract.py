@@ -17,6 +17,7 @@ def through(layer, **arguments):
 
 LOSSES = {
     "mse": losses.MSELoss,
+    "mae": losses.MAELoss,
     "spo+": losses.SPOPlusLoss,
     "cilo": partial(losses.CILOLoss, fraction=0.5, tol=0),
     "cilo-plain": partial(losses.CILOLoss, slack=0.1, normalize=False, tol=0),

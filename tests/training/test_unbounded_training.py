@@ -54,7 +54,7 @@ def test_true_costs_with_no_best_decision_are_named():
         search(torch.nn.Linear(3, 3), LinearProgram(-NUTRIENTS, -NEEDS), train, val)
 
 
-def test_the_command_keeps_its_limits_and_warns_at_them(tmp_path):
+def test_the_command_keeps_its_limits_and_warns_at_them(caplog, tmp_path):
     features = np.random.default_rng(0).random((60, 1))
     table = np.hstack([features, 1 + features * [3, -0.5, 1]])
     np.savetxt(tmp_path / "t.csv", table, delimiter=",", header="x,bread,milk,beans", comments="")
@@ -65,11 +65,13 @@ def test_the_command_keeps_its_limits_and_warns_at_them(tmp_path):
         f"--model.oracle from_file --model.oracle.path {tmp_path}/diet.lp --trainer.max_epochs 1 "
         f"--trainer.default_root_dir {tmp_path}".split()
     )
-    with pytest.warns(LimitWarning, match=r"row 1 of the predicted costs .* milk can rise"):
-        cli.main(
-            f"predict --ckpt_path {tmp_path}/best.ckpt --data.path {tmp_path}/new.csv "
-            f"--output {tmp_path}/out.csv".split()
-        )
+    cli.main(
+        f"predict --ckpt_path {tmp_path}/best.ckpt --data.path {tmp_path}/new.csv "
+        f"--output {tmp_path}/out.csv".split()
+    )
+    assert "for row 2, milk can rise" in caplog.text
+    with pytest.warns(LimitWarning, match=r"row 1 of the costs .* milk can rise"):
+        load(tmp_path / "best.ckpt").decide(torch.tensor([[0.5], [9.0]]))
     written = np.genfromtxt(tmp_path / "out.csv", delimiter=",", names=True)
     costs = load(tmp_path / "best.ckpt").predictor(torch.tensor([[0.5]])).detach().numpy()
     expected = linprog(costs[0], -NUTRIENTS, -NEEDS).x

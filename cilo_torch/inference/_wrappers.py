@@ -1,0 +1,42 @@
+"""The layers of scaling and averaging around a checkpoint's network."""
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from cilo_torch._modules import copy_of
+from cilo_torch.predictors import Average, Forecaster, Scaled, describe
+
+Wrappers = list[dict[str, Any]]
+
+_KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Forecaster, Scaled, Average)}
+
+
+def unwrapped(predictor: nn.Module) -> tuple[Wrappers, nn.Module]:
+    """What lies around the network, from the outside in, and the network."""
+    if isinstance(predictor, Scaled):
+        kind = "Forecaster" if isinstance(predictor, Forecaster) else "Scaled"
+        inner, network = unwrapped(predictor.predictor)
+        return [{"kind": kind, "flatten": predictor.flatten}, *inner], network
+    if type(predictor) is Average:
+        (inner, network), *others = map(unwrapped, predictor.members)
+        if all((each, describe(other)) == (inner, describe(network)) for each, other in others):
+            return [{"kind": "Average", "members": 1 + len(others)}, *inner], network
+    return [], predictor
+
+
+def wrapped(
+    network: nn.Module, wrappers: Wrappers, weights: dict[str, Tensor], prefix: str = ""
+) -> nn.Module:
+    """A predictor that takes these `weights`. The user may have wrapped the network already."""
+    if not wrappers or isinstance(network, _KINDS[wrappers[0]["kind"]]):
+        return network
+    first, *inner = wrappers
+    if first["kind"] != "Average":
+        scaling = (weights[prefix + name] for name in ("shift", "feature_scale", "cost_scale"))
+        network = wrapped(network, inner, weights, f"{prefix}predictor.")
+        return _KINDS[first["kind"]](network, *scaling, first["flatten"])
+    prefixes = [
+        f"{prefix}members.{number}." for number in range(min(first["members"], len(weights)))
+    ]
+    return Average(wrapped(copy_of(network), inner, weights, each) for each in prefixes)

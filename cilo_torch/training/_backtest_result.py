@@ -1,0 +1,206 @@
+"""What a backtest found, as objects, words and files."""
+
+import json
+import math
+import textwrap
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+
+from cilo_torch import inference
+from cilo_torch._files import replacing, set_aside_earlier_run
+from cilo_torch.data import Table
+from cilo_torch.oracles import Problem
+from cilo_torch.training._bootstrap import Gain, total_gain
+from cilo_torch.training._result import SearchResult
+
+_FORMAT_VERSION = 1
+_ROUNDING = 1e-10
+
+
+@dataclass(frozen=True)
+class Fold:
+    """One test block, and what was chosen before it.
+
+    Attributes:
+        first: The date of its first period.
+        last: The date of its last period.
+        choice: What the winner was, in words.
+        baseline_weight: The share of your own forecast in the winner.
+        val_mean_regrets: Each forecast's mean regret on the validation periods before the block.
+    """
+
+    first: str
+    last: str
+    choice: str
+    baseline_weight: float
+    val_mean_regrets: dict[str, float]
+
+
+@dataclass(frozen=True, repr=False)
+class BacktestResult:
+    """The outcome of `backtest`. Printing it gives the verdict and a table.
+
+    Attributes:
+        table: The whole time series.
+        problem: The problem of each tested period.
+        costs: The true costs of those periods, as (folds × test_size, dim) in time order.
+        dates: Their dates.
+        predictions: The predicted costs, in the same shape, of "baseline", each method, and "best".
+            The last is the winner that was chosen before each block. If the table has no baseline,
+            each item's recent mean stands in for it.
+        folds: The test blocks.
+        final: The last search, which had all the periods.
+        unit: What the objective is counted in.
+    """
+
+    table: Table
+    problem: Problem
+    costs: Tensor
+    dates: list[str]
+    predictions: dict[str, Tensor]
+    folds: list[Fold]
+    final: SearchResult
+    unit: str = ""
+
+    @property
+    def best(self) -> nn.Module:
+        """The predictor to use from now on."""
+        return self.final.best
+
+    @property
+    def blocks(self) -> list[slice]:
+        """Each fold's periods."""
+        size = len(self.dates) // len(self.folds)
+        return [slice(start, start + size) for start in range(0, len(self.dates), size)]
+
+    @cached_property
+    def objectives(self) -> dict[str, Tensor]:
+        """Each forecast's true objective in each period, and under "perfect" the best possible."""
+        found = {}
+        for name, predicted in self.predictions.items():
+            found[name], best = self.problem.objectives(
+                *self.problem.lift_pair(predicted, self.costs)
+            )
+        return {
+            name: self.problem.sign * each for name, each in (found | {"perfect": best}).items()
+        }
+
+    def regret(self, name: str, periods: slice = slice(None)) -> float:
+        """The shortfall against perfect foresight, as a share of perfect foresight's objective."""
+        best = self.objectives["perfect"][periods]
+        shortfall = self.problem.sign * (self.objectives[name][periods] - best)
+        return (shortfall.clamp(min=0).sum() / best.abs().sum()).item()
+
+    def gains(self, name: str = "best", against: str = "baseline") -> Tensor:
+        """How much better one forecast's decisions were than another's, in each period."""
+        own, other = self.objectives[name], self.objectives[against]
+        is_rounding = (other - own).abs() <= _ROUNDING * own.abs()
+        return (self.problem.sign * (other - own)).masked_fill(is_rounding, 0.0)
+
+    def gain(self, name: str = "best", against: str = "baseline") -> Gain:
+        """The `total` of those gains, with the `low` and `high` ends of its 95% interval."""
+        return total_gain(self.gains(name, against).numpy(), self.cycle)
+
+    @property
+    def cycle(self) -> int:
+        """The fewest periods that the bootstrap keeps together."""
+        return 7 if self.table.period == "day" else 2
+
+    @property
+    def earns(self) -> bool:
+        """Whether the objective is better called earnings, as a battery's negative cost is."""
+        return self.problem.oracle.maximize or bool(self.objectives["perfect"].sum() < 0)
+
+    @property
+    def verdict(self) -> str:
+        """What the winner gained against the baseline, and whether that could be chance."""
+        gain, unit = self.gain(), f" {self.unit}".rstrip()
+        rival = "the recent mean" if self.table.baseline is None else "your own forecast"
+        span = f"Over the {len(self.dates)} {self.table.period}s"
+        span += f" from {self.dates[0]} to {self.dates[-1]}"
+        if not self.gains().any():
+            return f"{span}, the winner's decisions did exactly as well as those from {rival}."
+        size = f"{amount(abs(gain.total))}{unit}"
+        if self.earns:
+            outcome = f"earned {size} {'more' if gain.total >= 0 else 'less'} than"
+        else:
+            outcome = f"saved {size} against" if gain.total >= 0 else f"cost {size} more than"
+        sentence = f"{span}, the winner {outcome} {rival}"
+        if math.isnan(gain.low):
+            return f"{sentence}. That is too short a test to tell whether this is chance."
+        interval = f"95% interval of the gain: {amount(gain.low)} to {amount(gain.high)}{unit}"
+        chance = "could be chance" if gain.could_be_chance else "is unlikely to be chance"
+        return f"{sentence} ({interval}). This difference {chance}."
+
+    def save(self, folder: str | Path) -> None:
+        """Write report.html, backtest.json and best.ckpt. Earlier ones move to a subfolder."""
+        from cilo_torch.training._report import report  # It is written against this class.
+
+        folder, final = Path(folder), self.final
+        files = {"report.html": report(self), "backtest.json": json.dumps(self._record(), indent=2)}
+        set_aside_earlier_run(folder)
+        inference.save(folder / "best.ckpt", self.best, final.oracle, final._data_description)
+        for name, text in files.items():
+            with replacing(folder / name) as temporary:
+                temporary.write_text(text + "\n", encoding="utf-8")
+
+    def __str__(self) -> str:
+        width = max(map(len, self.objectives))
+        lines = [f"{'':<{width}}  {'regret':>8}  {'gain over the baseline':>24}  95% interval"]
+        for name in self.objectives:
+            gain = self.gain(name)
+            has_interval = name != "baseline" and not math.isnan(gain.low)
+            interval = f"{amount(gain.low)} to {amount(gain.high)}" * has_interval
+            regret = percent(self.regret(name))
+            lines.append(
+                f"{name:<{width}}  {regret:>8}  {amount(gain.total):>24}  {interval}".rstrip()
+            )
+        legend = (
+            "Regret is the shortfall against perfect foresight, as a percentage of its objective. "
+            "The winner, best, was chosen before each block, on earlier periods alone."
+        )
+        return "\n".join([*textwrap.wrap(self.verdict, 88), *lines, *textwrap.wrap(legend, 88)])
+
+    def _record(self) -> dict[str, Any]:
+        def finite(value: float) -> float | None:
+            return value if math.isfinite(value) else None
+
+        return {
+            "format_version": _FORMAT_VERSION,
+            "verdict": self.verdict,
+            "baseline": self.table.baseline_names,
+            "unit": self.unit,
+            "methods": {
+                name: {
+                    "regret": finite(self.regret(name)),
+                    "objective": objectives.sum().item(),
+                    "gain": {
+                        key: finite(value) for key, value in self.gain(name)._asdict().items()
+                    },
+                }
+                for name, objectives in self.objectives.items()
+            },
+            "folds": [
+                asdict(fold)
+                | {"regrets": {name: finite(self.regret(name, block)) for name in self.predictions}}
+                for fold, block in zip(self.folds, self.blocks, strict=True)
+            ],
+            "final_choice": self.final.winners["best"].name,
+            "dates": self.dates,
+            "objectives": {name: each.tolist() for name, each in self.objectives.items()},
+        }
+
+
+def amount(value: float) -> str:
+    """With at least three significant digits, and no more than a reader needs."""
+    if abs(value) >= 100:
+        return f"{value:,.0f}"
+    return f"{value + 0.0:.3g}"
+
+
+def percent(share: float) -> str:
+    return f"{share:.2%}" if math.isfinite(share) else "none"

@@ -1,0 +1,65 @@
+"""Choosing the final forecast of a time series, on validation regret."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import torch
+from torch import nn
+
+from cilo_torch.predictors import Average, Forecaster
+from cilo_torch.training._averaging import Scored, comes_close, rivals
+
+RECENT_MEAN, ALL_METHODS = "the recent mean", "the average of the methods"
+_WEIGHTS = [step / 10 for step in range(11)]
+
+Validate = Callable[[nn.Module], Scored]
+
+
+class Blend(NamedTuple):
+    """A model, with the share of the user's own forecast that is mixed into it."""
+
+    predictor: Forecaster
+    model: str
+    baseline_weight: float
+
+    def __str__(self) -> str:
+        if self.baseline_weight == 1:
+            return "the baseline alone"
+        mixed = f", mixed with {self.baseline_weight:.0%} of the baseline"
+        return self.model + mixed * (self.baseline_weight > 0)
+
+
+def uncorrected(model: Forecaster, baseline_weight: float = 0.0) -> Forecaster:
+    """The recent mean, or with a weight of 1 the user's forecast wherever there is one."""
+    plain = model.around(model.predictor, baseline_weight)
+    plain.cost_scale.zero_()
+    return plain
+
+
+def blend(models: Mapping[str, Forecaster], validate: Validate, has_baseline: bool) -> Blend:
+    """The result is never worse on validation than the baseline, or else than the recent mean."""
+    name, model = _choose_model(models, validate)
+    if not has_baseline:
+        return Blend(model, name, 0.0)
+    mixes = [validate(model.around(model.predictor, weight)) for weight in _WEIGHTS]
+    # The lowest of a few months' regrets is partly luck, so aim at the middle of those near it.
+    middle = torch.tensor(rivals(mixes)).double().mean().item()
+    safe = [n for n, mix in enumerate(mixes) if mix.regrets.mean() <= mixes[-1].regrets.mean()]
+    place = min(reversed(safe), key=lambda n: abs(n - middle))
+    return Blend(mixes[place].predictor, name, _WEIGHTS[place])  # type: ignore[arg-type]
+
+
+def _choose_model(models: Mapping[str, Forecaster], validate: Validate) -> tuple[str, Forecaster]:
+    """The methods' average makes the fewest errors of its own, so it wins unless clearly beaten."""
+    first, choices = next(iter(models.values())), dict(models)
+    if len(models) > 1:
+        members = (member for each in models.values() for member in each.predictor.members)  # type: ignore[union-attr]
+        choices[ALL_METHODS] = first.around(Average(members))
+    choices[RECENT_MEAN] = uncorrected(first)
+    scored = {name: validate(model) for name, model in choices.items()}
+    regrets = {name: each.regrets.mean() for name, each in scored.items()}
+    best = min(regrets, key=regrets.__getitem__)
+    is_safe = ALL_METHODS in regrets and regrets[ALL_METHODS] <= regrets[RECENT_MEAN]
+    if is_safe and comes_close(scored[ALL_METHODS], scored[best]):
+        best = ALL_METHODS
+    return best, choices[best]
