@@ -69,7 +69,7 @@ def compare(side: int, rows: int, options: argparse.Namespace) -> dict[str, floa
     peers = {name: theirs(model) for name, model in peer_models(side, options.back_ends).items()}
     criteria = peers | {
         "ours": ours(own(oracle)),
-        "general LP": ours(own(oracles.LinearProgram(**grid_flow(side, 1).arguments))),
+        "general LP": ours(own(oracles.LinearProgram(**grid_flow(side, rows).arguments))),
         "CILO": ours(losses.CILOLoss(oracle, fraction=0.5)),
         "torch MSE": lambda predicted: nn.functional.mse_loss(predicted, costs),
     }
@@ -79,10 +79,9 @@ def compare(side: int, rows: int, options: argparse.Namespace) -> dict[str, floa
         f"{name} {1e3 * times[name]:.2f} ms" for name in ("torch MSE", "ours", "CILO", "general LP")
     ]
     ratios = {name: times[name] / times["ours"] for name in peers}
-    cells += [
-        f"{name} {1e3 * times[name]:.0f} ms ({ratios[name]:.0f}×, {times[name] / times['general LP']:.0f}×)"
-        for name in peers
-    ]
+    for name in peers:
+        general = times[name] / times["general LP"]
+        cells.append(f"{name} {1e3 * times[name]:.0f} ms ({ratios[name]:.0f}×, {general:.1f}×)")
     print(f"| {side}×{side} | {rows} |", " | ".join(cells), "|", flush=True)
     return ratios
 
