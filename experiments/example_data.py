@@ -1,4 +1,4 @@
-"""Write the generated tables that configs/trips.yaml and configs/dispatch.yaml train on."""
+"""Write the generated tables that the trips, dispatch and market configs train on."""
 
 import argparse
 import csv
@@ -42,17 +42,39 @@ def dispatch(rows: int, random: np.random.Generator) -> Columns:
     return columns
 
 
+def market(days: int, random: np.random.Generator) -> Columns:
+    """Hourly prices follow the load that wind leaves unmet. The forecast underrates the wind."""
+    hours = np.arange(24 * days)
+    load = 50 + 12 * np.sin((hours % 24 - 9) * np.pi / 12) + 5 * np.sin(hours * np.pi / 6)
+    load -= 6 * (hours // 24 % 7 > 4)
+    wind = 80 * np.convolve(random.normal(size=len(hours) + 11), np.ones(12) / 12, "valid") ** 2
+    columns = {
+        "price": load
+        - wind
+        + random.normal(0, 2, len(hours))
+        + 80 * (random.random(len(hours)) < 0.002),
+        "load_forecast": load,
+        "wind_forecast": wind,
+        "published_forecast": load - wind / 3 + random.normal(0, 2, len(hours)),
+    }
+    times = np.datetime64("2020-01-06T00:00") + hours.astype("timedelta64[h]")
+    return {"time": times} | {name: values.round(2) for name, values in columns.items()}
+
+
+def write(path: str | Path, columns: Columns) -> None:
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([list(columns), *zip(*columns.values(), strict=True)])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=1500)
+    parser.add_argument("--rows", type=int, default=1500, help="or days, for the market")
     parser.add_argument("--output", type=Path, default=Path(), help="the folder to write to")
     options = parser.parse_args()
     options.output.mkdir(parents=True, exist_ok=True)
-    for draw in (trips, dispatch):
-        columns = draw(options.rows, np.random.default_rng(0))
+    for draw in (trips, dispatch, market):
         path = options.output / f"{draw.__name__}.csv"
-        with path.open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows([list(columns), *zip(*columns.values(), strict=True)])
+        write(path, draw(options.rows, np.random.default_rng(0)))
         print(f"Wrote {path}")
 
 

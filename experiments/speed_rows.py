@@ -29,16 +29,16 @@ COMMANDS = {
 }
 
 
-def measure(command: str, folder: str) -> tuple[float, float]:
+def measure(command: list[str], folder: str) -> tuple[float, float]:
     """Seconds, and peak gigabytes on Linux."""
     start = time.perf_counter()
-    arguments = [str(Path(sys.executable).with_name("cilo")), *command.split()]
+    arguments = [str(Path(sys.executable).with_name("cilo")), *command]
     process = subprocess.Popen(
         arguments, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise SystemExit(f"cilo {command} failed")
+        raise SystemExit(f"cilo {' '.join(command)} failed")
     return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
 
 
@@ -51,7 +51,7 @@ def main() -> None:
     for rows in options.rows:
         with TemporaryDirectory() as folder:
             subprocess.run([sys.executable, "-c", WRITE, str(rows)], cwd=folder, check=True)
-            costs = [measure(COMMANDS[name], folder) for name in options.commands]
+            costs = [measure(COMMANDS[name].split(), folder) for name in options.commands]
         cells = (f"{seconds:.0f} s, {gigabytes:.2f} GB" for seconds, gigabytes in costs)
         print(f"| {rows:,} |", " | ".join(cells), "|", flush=True)
 

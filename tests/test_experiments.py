@@ -12,6 +12,7 @@ from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from matplotlib.image import imread
 
@@ -158,6 +159,33 @@ def test_the_example_configs_train_on_the_generated_data(run):
         made = sum(float(plan[f"{plant}_peak"]) for plant in ("coal", "gas", "imports", "wind"))
         assert made == pytest.approx(float(day["demand_peak"]))
         assert float(plan["wind_peak"]) <= float(day["wind_mw_peak"])
+
+
+def test_the_market_study(run):
+    pytest.importorskip("lightgbm")
+    import_module("example_data").write(
+        "m.csv", import_module("example_data").market(60, np.random.default_rng(0))
+    )
+    script = import_module("markets")
+    small = {"Test": script.Market("m.csv", script.HOURLY, folds=1, test_size=7)}
+    rows = cells(run("markets.py . --markets Test --steps 1 --output out", MARKETS=small, ROUNDS=2))
+    days = json.loads(Path("out/Test_mixed.json").read_text())
+    regret = 100 * (1 - sum(days["baseline"]) / sum(days["perfect"]))
+    assert ["The published forecast", f"{regret:.2f}"] in rows
+    assert is_drawn("out/markets.png")
+
+
+def test_growth_of_a_backtest(run, monkeypatch):
+    def launch(line, cwd, **_):
+        with chdir(cwd):
+            main([*line[1:], "--trainer.max_steps", "1", "--methods", "[]", "--seeds", "1"])
+        return subprocess.Popen(["true"])
+
+    monkeypatch.setattr(
+        import_module("speed_rows"), "subprocess", SimpleNamespace(Popen=launch, DEVNULL=None)
+    )
+    printed = run("speed_backtest.py --days 60 --folds 1 --test_size 7")
+    assert re.search(r"^\| 60 \| \d+ s \| [\d.]+ GB \|$", printed, re.MULTILINE)
 
 
 def test_whole_fits(run):

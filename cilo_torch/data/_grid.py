@@ -96,6 +96,10 @@ class Grid:
         """The periods that become instances, and how many others were left out for a gap."""
         sheet, layout, roles = self.sheet, self.layout, self.roles
         stop = self._stop(series)
+        if self.first:
+            _log.warning(
+                "Starting at %s, the first whole %s", layout.date(self.first), series.period
+            )
         number = np.arange(len(self.has_rows))[:, None, None]
         in_use, is_past = (self.first <= number) & (number < stop), number < self.first_pending
         holes = {column: np.isnan(self.grids[column][0]) & in_use for column in self.grids}

@@ -24,6 +24,7 @@ _STAMP = re.compile(
     re.IGNORECASE,
 )
 _SINCE_1970 = re.compile(r"(1\d{9}|\d{9})(000){0,3}(\.0+)?")
+_SPREADSHEET_DAYS, _SPREADSHEET_EPOCH = re.compile(r"[2-6]\d{4}(\.\d+)?"), datetime(1899, 12, 30)
 _DATE_FORMS = [
     *("%Y %m %d", "%Y%m%d", "%Y %b %d"),
     *(
@@ -120,6 +121,8 @@ def _parts(cell: str, time_format: str | None) -> tuple[str, int, int | None]:
         cell = datetime.strptime(cell, time_format).isoformat()
     elif number := _SINCE_1970.fullmatch(cell):
         cell = datetime.fromtimestamp(int(number[1]), UTC).isoformat()
+    elif _SPREADSHEET_DAYS.fullmatch(cell):
+        cell = (_SPREADSHEET_EPOCH + timedelta(minutes=round(float(cell) * 1440))).isoformat()
     if not (stamp := _STAMP.fullmatch(cell)):
         raise ValueError(cell)
     hour, minute, second = (int(stamp[part] or 0) for part in ("hour", "minute", "second"))

@@ -37,7 +37,9 @@ def are_words(cells: Iterable[str]) -> bool:
 def as_labels(sheet: Sheet, column: int, cells: NDArray[np.object_]) -> NDArray[np.object_]:
     """Cells as names that are equal wherever they look it, in one file or in two."""
     if sheet.holds_text(column):
-        return np.array([normalize("NFC", cell) for cell in cells], object)
+        return np.array(
+            [normalize("NFC", cell).replace("\N{NO-BREAK SPACE}", " ") for cell in cells], object
+        )
     return np.array([re.sub(r"\.0+$", "", cell) for cell in cells], object)
 
 

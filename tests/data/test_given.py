@@ -168,3 +168,8 @@ def test_edges_keep_their_labels_and_order(tmp_path):
     path.write_text("tail,head,id\na,b,1\nb,a,1\n")
     with pytest.raises(ValueError, match="line 3, column 'id': '1' already names the edge on line"):
         read_named_edges(path, "id")
+
+
+def test_a_space_that_does_not_break_makes_no_new_node(tmp_path):
+    (tmp_path / "e.csv").write_text("tail,head\nA,New\xa0York\nNew York,B\n", encoding="utf-8")
+    assert read_edges(tmp_path / "e.csv") == [("A", "New York"), ("New York", "B")]

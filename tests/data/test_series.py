@@ -110,6 +110,7 @@ def test_other_ways_to_write_a_time():
         assert_same(
             read(series(), lambda t, f=factor: f * int(t.replace(tzinfo=UTC).timestamp())), clean
         )
+    assert_same(read(series(), lambda time: 44197 + (time - START) / timedelta(1)), clean)
     odd = "%H h on day %j of %Y"
     assert_same(read(series(), lambda time: time.strftime(odd), time_format=odd), clean)
     with pytest.raises(ValueError, match=r"line 2, column 'time': .* set `time_format`"):
@@ -185,6 +186,7 @@ def test_repeated_times_count_as_asked(repeats, cost):
 def test_a_file_may_begin_and_end_within_a_day_and_lack_its_last_costs(caplog):
     rows, clean = series(), read(series())
     assert read(rows[1:-1]).keys == clean.keys[1:-1]
+    assert "Starting at 2021-01-02" in caplog.text
     for row in rows[-8:]:
         row[1] = ""
     table = read(rows)
