@@ -48,20 +48,20 @@ MARKETS = {
     "Nord Pool": Market("prices_NP.csv", HOURLY),
     "Ireland": Market("semo_electricity_prices.csv", IRISH, "battery.lp", 3, 118),
 }
-RUNS = ("mixed", "alone", "linear", "lightgbm")
+RUNS = ("network", "linear", "lightgbm")
 # Each row of the table: its label, its run, and its forecast in that run.
 ROWS = [
-    ("Each hour's mean over the last 7 days", "alone", "baseline"),
-    ("The published forecast", "mixed", "baseline"),
+    ("Each hour's mean over the last 7 days", "network", "recent mean"),
+    ("The published forecast", "network", "baseline"),
     ("LightGBM", "lightgbm", "best"),
     ("Linear, absolute error", "linear", "mse"),
     ("Linear, SPO+", "linear", "spo+"),
     ("Linear, SPO+ and then CILO", "linear", "cilo"),
-    ("ItemNet, absolute error", "alone", "mse"),
-    ("ItemNet, SPO+", "alone", "spo+"),
-    ("ItemNet, SPO+ and then CILO", "alone", "cilo"),
-    ("The winner, with no baseline", "alone", "best"),
-    ("The winner, with the published forecast as baseline", "mixed", "best"),
+    ("ItemNet, absolute error", "network", "mse"),
+    ("ItemNet, SPO+", "network", "spo+"),
+    ("ItemNet, SPO+ and then CILO", "network", "cilo"),
+    ("The winner, with no baseline", "network", "unmixed"),
+    ("The winner, with the published forecast as baseline", "network", "best"),
 ]
 
 
@@ -72,7 +72,8 @@ def boosted(table: data.Table, oracle: oracles.Oracle, start: int, size: int) ->
     """
     recent = table.features[..., table.derived_names.index("recent mean cost")]
     places = torch.arange(oracle.dim).expand_as(recent).unsqueeze(-1)
-    features = torch.cat([table.features, places], -1)
+    is_ours = ["baseline" not in name for name in table.derived_names]
+    features = torch.cat([table.features[..., is_ours], places], -1)
     train, val, test = slice(start - size), slice(start - size, start), slice(start, start + size)
 
     def predict(model: Any, rounds: int, rows: slice) -> Tensor:
@@ -95,6 +96,18 @@ def boosted(table: data.Table, oracle: oracles.Oracle, start: int, size: int) ->
     return predict(model, rounds, test)
 
 
+def with_unmixed(result: training.BacktestResult) -> dict[str, Tensor]:
+    """Adds the winner before its mix. No model sees the baseline, so this is that without one."""
+    methods = [result.predictions[name] for name in training.DEFAULT_SERIES_METHODS]
+    recent = result.table.features[-len(result.dates) :, :, 0]
+    models = {"the average of the methods": torch.stack(methods).mean(0), "the recent mean": recent}
+    models |= result.predictions
+    parts = (
+        models[fold.model][block] for fold, block in zip(result.folds, result.blocks, strict=True)
+    )
+    return result.predictions | {"unmixed": torch.cat([*parts]), "recent mean": recent}
+
+
 def run(options: argparse.Namespace, job: tuple[str, str]) -> dict[str, list[float]]:
     """Each forecast's true objective on each day of the test."""
     name, kind = job
@@ -103,22 +116,24 @@ def run(options: argparse.Namespace, job: tuple[str, str]) -> dict[str, list[flo
         return json.loads(path.read_text())
     logging.getLogger("cilo_torch").setLevel(logging.ERROR)
     torch.set_num_threads(1)
-    reading = market.reading | ({} if kind == "mixed" else {"baseline": None})
-    table = data.read_table(options.data / market.file, **reading)
+    table = data.read_table(options.data / market.file, **market.reading)
     oracle = oracles.from_file(CONFIGS / market.battery, "net_*")
+    size, tested = market.test_size, market.folds * market.test_size
     if kind == "lightgbm":
-        size, end = market.test_size, len(table.costs)
-        starts = range(end - market.folds * size, end, size)
-        predicted = torch.cat([boosted(table, oracle, start, size) for start in starts])
-        problem = oracle.bind()
-        paid, lowest = problem.objectives(*problem.lift_pair(predicted, table.costs[starts[0] :]))
-        objectives = {"best": paid, "perfect": lowest}
+        starts = range(len(table.costs) - tested, len(table.costs), size)
+        predictions = {"best": torch.cat([boosted(table, oracle, start, size) for start in starts])}
     else:
         linear = partial(predictors.SharedLinear, table.features.shape[-1], oracle.dim, bias=True)
-        objectives = training.backtest(
-            table, oracle, linear if kind == "linear" else None, market.folds, market.test_size,
-            progress=False, trainer={"accelerator": "cpu", "max_steps": options.steps},
-        ).objectives  # fmt: skip
+        result = training.backtest(
+            table, oracle, linear if kind == "linear" else None, market.folds, size,
+            seeds=1 if kind == "linear" else 4, progress=False,
+            trainer={"accelerator": "cpu", "max_steps": options.steps},
+        )  # fmt: skip
+        predictions = with_unmixed(result)
+    problem, objectives = oracle.bind(), {}
+    for forecast, predicted in predictions.items():
+        pair = problem.lift_pair(predicted, table.costs[-tested:])
+        objectives[forecast], objectives["perfect"] = problem.objectives(*pair)
     record = {forecast: each.tolist() for forecast, each in objectives.items()}
     temporary = path.with_suffix(".tmp")  # A run that is cut short leaves no half result.
     temporary.write_text(json.dumps(record))
@@ -131,7 +146,7 @@ Results = dict[tuple[str, str], dict[str, np.ndarray]]
 
 def comparison(results: Results, markets: list[str]) -> str:
     def size(market: str) -> float:
-        return np.abs(results[market, "alone"]["perfect"]).sum() / 100
+        return np.abs(results[market, "network"]["perfect"]).sum() / 100
 
     lines = [["Forecast", *markets], ["---"] * (1 + len(markets))]
     for label, kind, forecast in ROWS:
@@ -141,8 +156,8 @@ def comparison(results: Results, markets: list[str]) -> str:
             [label, *(f"{r / size(m):.2f}" for r, m in zip(regrets, markets, strict=True))]
         )
     for label, ours, theirs in (
-        ("Winner with no baseline − LightGBM", ("alone", "best"), ("lightgbm", "best")),
-        ("Winner with baseline − published", ("mixed", "best"), ("mixed", "baseline")),
+        ("Winner with no baseline − LightGBM", ("network", "unmixed"), ("lightgbm", "best")),
+        ("Winner with baseline − published", ("network", "best"), ("network", "baseline")),
     ):
         cells = []
         for market in markets:
@@ -159,9 +174,9 @@ def draw(results: Results, markets: list[str]) -> Figure:
     axes, places = figure.subplots(), np.arange(len(markets))
     bars = [
         ("LightGBM", "lightgbm", "best", "#8b95a3"),
-        ("Published forecast", "mixed", "baseline", "#c2570a"),
-        ("cilo backtest", "alone", "best", "#7fa9de"),
-        ("cilo backtest, with that forecast", "mixed", "best", "#1558b0"),
+        ("Published forecast", "network", "baseline", "#c2570a"),
+        ("cilo backtest", "network", "unmixed", "#7fa9de"),
+        ("cilo backtest, with that forecast", "network", "best", "#1558b0"),
     ]
     for number, (label, kind, forecast, colour) in enumerate(bars):
         runs = [results[market, kind] for market in markets]

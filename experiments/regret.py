@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 from scipy import stats
-from study_tasks import ELECTRICITY, PUBLISHED, SYNTHETIC, build, path_name
+from study_tasks import ELECTRICITY, PUBLISHED, SYNTHETIC, USUAL, build, path_name
 
 from cilo_torch.training import DEFAULT_METHODS, METHODS, Method, search
 
@@ -155,7 +155,7 @@ def parse() -> argparse.Namespace:
     add("--quick", action="store_true", help="two tasks, two seeds and 20 steps")
     add("--published", action="store_true", help="MSE and SPO+ against the paper, on 50 seeds")
     known, _ = parser.parse_known_args()
-    parser.set_defaults(tasks=[*SYNTHETIC, *(ELECTRICITY if known.prices else [])])
+    parser.set_defaults(tasks=[*USUAL, *(ELECTRICITY if known.prices else [])])
     if known.published:
         tasks = [path_name(*cell) for cell in PUBLISHED]
         parser.set_defaults(tasks=tasks, methods=["mse", "spo+"], seeds=50)
@@ -169,12 +169,16 @@ def parse() -> argparse.Namespace:
 
 def main() -> None:
     options, results = parse(), {}
-    seeds = range(options.seeds)
+    # On the real prices a seed changes only the training, so more of them would add little.
+    seeds = {
+        t: range(min(options.seeds, 3) if t in ELECTRICITY else options.seeds)
+        for t in options.tasks
+    }
     with ProcessPoolExecutor(options.processes, get_context("spawn")) as pool:
-        jobs = [(task, seed) for task in options.tasks for seed in seeds]
+        jobs = [(task, seed) for task in options.tasks for seed in seeds[task]]
         finished = pool.map(partial(run, options), jobs)
         for task in options.tasks:
-            runs = [next(finished) for _ in seeds]
+            runs = [next(finished) for _ in seeds[task]]
             # A method whose candidates all collapsed has no figure for that seed.
             results[task] = {
                 method: np.array([regrets.get(method, np.nan) for regrets in runs])

@@ -45,6 +45,12 @@ SYNTHETIC: dict[str, Callable[..., data.Task]] = {
     "trips": data.trips,
     "trips-noisy": partial(data.trips, noise=0.5),
 }
+# The tasks that run by default: one or two of each kind, among them those that CILO loses.
+USUAL = [
+    *("hinge", "hinge-slope-4", "planted", "degree-1-noisy", "degree-2", "degree-4-noisy"),
+    *("degree-6", "degree-8", "degree-8-noisy", "degree-8-noisy-100-rows", "degree-8-mlp"),
+    *("5-features", "hinge-bounds", "trips"),
+]
 ELECTRICITY: dict[str, Callable[[], oracles.Oracle]] = {
     "load-shifting": partial(oracles.TopK, 48, 12, maximize=False),
     "battery": partial(oracles.from_file, Path(__file__).parent / "configs/battery.lp", "net_*"),

@@ -23,10 +23,11 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
-def run_commands(page):
+def run_commands(page, backtest_flags=""):
     lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
     for line in (line for line in lines if line.startswith("cilo ")):
-        main(shlex.split(line, comments=True)[1:])
+        more = backtest_flags.split() if line.startswith("cilo backtest") else []
+        main([*shlex.split(line, comments=True)[1:], *more])
 
 
 @pytest.fixture(autouse=True)
@@ -83,11 +84,20 @@ def test_extensions_work_by_import_path(monkeypatch, capsys):
     assert [row.index("1") for row in decisions] == [0, 1, 2] * 10
 
 
-def test_readme_commands(prices):
-    shutil.copytree(ROOT / "experiments/configs", "experiments/configs")
-    for name in ("prices.csv", "tomorrow.csv"):
-        Path(name).symlink_to(prices)
-    run_commands(ROOT / "README.md")
+def test_the_irish_config(prices):
+    config = str(ROOT / "experiments/configs/energy.yaml")
+    main(
+        [
+            "search",
+            "--config",
+            config,
+            "--data.path",
+            str(prices),
+            "--trainer.default_root_dir",
+            "o",
+        ]
+    )
+    main(["predict", "--ckpt_path", "o/best.ckpt"])
     assert Path("decisions.csv").read_text().startswith("Year,Month,Day,decision[0]")
 
 
@@ -103,6 +113,16 @@ def test_commands_with_given():
         table = "dispatch.csv" if page == "given.md" else "trips.csv"
         flags = f"--data.path {table} --trainer.max_epochs 1"
         main(f"fit --config experiments/configs/shown.yaml {flags}".split())
+
+
+def test_the_backtest_command(capsys):
+    shutil.copytree(ROOT / "experiments/configs", "experiments/configs")
+    generate = [sys.executable, ROOT / "experiments/example_data.py", "--rows", "80"]
+    subprocess.run(generate, check=True)
+    run_commands(ROOT / "docs/backtest.md", "--folds 1 --test_size 14 --seeds 1")
+    assert "EUR" in Path("out/report.html").read_text("utf-8")
+    run_commands(ROOT / "README.md", "--folds 1 --test_size 14 --seeds 1")
+    assert Path("decisions.csv").read_text().startswith("day,net_0,")
 
 
 def test_command_line_page():

@@ -169,7 +169,7 @@ def test_the_market_study(run):
     script = import_module("markets")
     small = {"Test": script.Market("m.csv", script.HOURLY, folds=1, test_size=7)}
     rows = cells(run("markets.py . --markets Test --steps 1 --output out", MARKETS=small, ROUNDS=2))
-    days = json.loads(Path("out/Test_mixed.json").read_text())
+    days = json.loads(Path("out/Test_network.json").read_text())
     regret = 100 * (1 - sum(days["baseline"]) / sum(days["perfect"]))
     assert ["The published forecast", f"{regret:.2f}"] in rows
     assert is_drawn("out/markets.png")

@@ -37,7 +37,7 @@ class _Commands(Trainer):
             methods: The methods to compare. Least squares always runs. There are also
                 fenchel-young, perturbation-gradient, perturbed, blackbox, implicit-mle, identity
                 and regularized. Your own training.Method goes by its import path.
-            seeds: For a time series, how many networks each method averages. 3 by default.
+            seeds: For a time series, how many networks each method averages. 4 by default.
         """
 
     def backtest(
@@ -56,7 +56,7 @@ class _Commands(Trainer):
             test_size: The number of periods in a block.
             val_size: The number of periods to select on before each block. By default, test_size.
             methods: The methods to compare, as in search. By default mse, spo+ and cilo.
-            seeds: How many networks each method averages. 3 by default.
+            seeds: How many networks each method averages. 4 by default.
             unit: What the objective is counted in, such as EUR, for the report.
         """
 

@@ -175,6 +175,11 @@ class Source:
         table = self._read(trained_on, with_costs=bool(self.time))
         rows = torch.arange(len(table.keys))
         if self.time and not len(rows := rows[_with_costs(table) :]):
+            for date in table.undecided[:1]:
+                raise ValueError(
+                    f"{date} cannot be decided, since {self.path} lacks too much of its own "
+                    f"features or given values, or the costs of a {self.period} before it"
+                )
             _log.warning(
                 "Every %s in %s has its costs, so all are decided. To decide a new one, add its "
                 "rows with the costs empty",

@@ -8,6 +8,9 @@ import numpy as np
 from cilo_torch.data._periods import Flags, Layout
 from cilo_torch.data._sheets import Column, Sheet
 
+# For each column, the cells that need a value and lack it.
+Holes = Mapping[int, Flags]
+
 _log = logging.getLogger("cilo_torch")
 
 
@@ -28,27 +31,39 @@ def _carried(values: Column, axis: int) -> Column:
     return np.moveaxis(np.take_along_axis(values, latest, -1), -1, axis)
 
 
-def incomplete_periods(
-    sheet: Sheet, layout: Layout, holes: Mapping[int, Flags], *, fill: bool, drop: bool
-) -> Flags:
-    """The periods to leave out. `holes` has each column's cells that need a value and lack it."""
+def refuse(sheet: Sheet, layout: Layout, holes: Holes, *, can_fill: bool) -> None:
+    """Name the first of the holes, if there is one."""
     every = np.logical_or.reduce(list(holes.values()))
-    has_hole = every.any((1, 2))
-    if not has_hole.any() or (drop and not fill):
-        return has_hole
+    if not every.any():
+        return
     period, series, slot = np.argwhere(every)[0].tolist()
     moment, count = layout.moment(period, slot), int(every.any(1).sum())
-    if fill:
-        _log.warning(
-            "Filled in %d times with gaps in %s, the first at %s", count, sheet.path, moment
-        )
-        return np.zeros_like(has_hole)
-    advice = (
-        "set `fill_gaps` to fill it in from the past, or `drop_incomplete` to leave its period out"
-    )
+    advice = "set `drop_incomplete` to leave its period out"
+    advice += ", or `fill_gaps` to fill it in" if can_fill else "; given values are never filled in"
     advice += f". In all, {count} times have a gap" * (count > 1)
     if (row := int(layout.members[period, series, slot])) < 0:
         whose = " for one of the items" * bool((layout.members[period, :, slot] >= 0).any())
         raise ValueError(f"{sheet.path} has no row{whose} at {moment}; {advice}")
     column = next(column for column, cells in holes.items() if cells[period, series, slot])
     raise sheet.missing_value(row, column, f"this is a gap at {moment}, so {advice}")
+
+
+def in_periods(holes: Holes) -> Flags:
+    return np.logical_or.reduce([cells.any((1, 2)) for cells in holes.values()])
+
+
+def is_mostly(holes: Flags) -> Flags:
+    """The periods in which a series is more hole than value, so that filling would make it up."""
+    return np.asarray((holes.mean(2) > 0.5).any(1))
+
+
+def report_filled(sheet: Sheet, layout: Layout, holes: Holes) -> int:
+    """Say what was filled in, and return the number of values."""
+    for column, cells in holes.items():
+        if len(places := np.argwhere(cells)):
+            first, last = (layout.moment(period, slot) for period, _, slot in places[[0, -1]])
+            _log.warning(
+                "Filled in %d values of %r, between %s and %s",
+                *(len(places), sheet.header[column], first, last),
+            )
+    return sum(int(cells.sum()) for cells in holes.values())

@@ -47,6 +47,15 @@ class Roles(NamedTuple):
     baseline: list[Any]
 
 
+class Usable(NamedTuple):
+    """The fields after `periods` are those of a `Table`."""
+
+    periods: NDArray[np.int64]
+    dropped: int
+    filled: int
+    undecided: list[str]
+
+
 class Grid:
     """Each column as (periods, series, slots), with the hours that the clock skipped put in."""
 
@@ -68,7 +77,7 @@ class Grid:
         self.members = np.nan_to_num(_gaps.across_clock_changes(rows, ~has_row), nan=-1).astype(int)
         self.has_rows = (has_row | self.skipped).all(1)
         is_unknown = np.logical_or.reduce([np.isnan(self.grids[c][0]) for c in roles.costs])
-        self.is_costless = ~has_cost.any(1)
+        self.is_costless: Any = ~has_cost.any(1)
         if not len(whole := np.flatnonzero(~is_unknown.any((1, 2)))):
             raise ValueError(f"{sheet.path} has no period with all of its costs")
         # A file may begin and end within a period, and its last costs may be still to come.
@@ -84,7 +93,7 @@ class Grid:
         """A period has all of the forecast or none of it."""
         grid = np.concatenate([self.filled[column][0] for column in self.roles.baseline], 1)
         own = np.concatenate([self.grids[column][0] for column in self.roles.baseline], 1)
-        is_absent = np.isnan(own).all((1, 2)) | np.isnan(grid).any((1, 2))
+        is_absent = _gaps.is_mostly(np.isnan(own)) | np.isnan(grid).any((1, 2))
         return np.where(is_absent[:, None, None], np.nan, grid).reshape(len(grid), -1)
 
     def each_item(self, grid: Column) -> Column:
@@ -92,8 +101,8 @@ class Grid:
 
     def usable_periods(
         self, series: Series, givens: list[GivenColumns], values: dict[str, Any], drop: bool
-    ) -> tuple[NDArray[np.int64], int]:
-        """The periods that become instances, and how many others were left out for a gap."""
+    ) -> Usable:
+        """The periods that become instances. A gap is an error unless it is filled or dropped."""
         sheet, layout, roles = self.sheet, self.layout, self.roles
         stop = self._stop(series)
         if self.first:
@@ -110,20 +119,25 @@ class Grid:
                 raise ValueError(f"the baseline {sheet.header[column]!r} of {sheet.path} is empty")
             has_begun = np.logical_or.accumulate(~holes[column].any((1, 2)) & in_use[:, 0, 0])
             holes[column] &= has_begun[:, None, None] & is_past
-        is_left_out = _gaps.incomplete_periods(
-            sheet, layout, holes, fill=series.fill_gaps, drop=drop
+        if not (series.fill_gaps or drop):
+            _gaps.refuse(sheet, layout, holes, can_fill=True)
+        is_left_out = (layout.members < 0).all((1, 2)) | (
+            _gaps.in_periods(holes) & (not series.fill_gaps)
         )
-        # Nothing that is decided on or scored against is made up whole.
-        is_left_out |= self.is_costless & is_past[:, 0, 0]
+        for cells in holes.values():
+            is_left_out |= _gaps.is_mostly(cells)
         if roles.baseline:
             has_forecast = ~np.isnan(self.baseline()[:, 0])
             is_left_out |= np.logical_or.accumulate(has_forecast) & ~has_forecast & is_past[:, 0, 0]
         for each in givens:
             lacks = gaps(values[each.name])[self.members] & in_use[..., None]
             own = dict(zip(each.columns, np.moveaxis(lacks, -1, 0), strict=True))
-            is_left_out |= _gaps.incomplete_periods(sheet, layout, own, fill=False, drop=drop)
+            own = {column: cells & ~is_left_out[:, None, None] for column, cells in own.items()}
+            if not drop:
+                _gaps.refuse(sheet, layout, own, can_fill=False)
+            is_left_out |= _gaps.in_periods(own)
 
-        start = self.first + _history.periods_needed(series.period, series.delay)
+        start = self.first + _history.periods_needed(series.period, series.delay, layout.starts)
         is_made = np.logical_or.reduce(
             [
                 np.isnan(parts[0])
@@ -141,14 +155,19 @@ class Grid:
         periods = np.arange(start, stop)
         if is_left_out[periods].all():
             raise ValueError(f"{sheet.path} has no complete {series.period}")
-        return periods[~is_left_out[periods]], int(is_left_out[periods].sum())
+        kept, has_row = periods[~is_left_out[periods]], (layout.members >= 0).any((1, 2))
+        is_kept = np.isin(number, kept)
+        filled = _gaps.report_filled(sheet, layout, {c: h & is_kept for c, h in holes.items()})
+        undecided = np.flatnonzero(has_row & self.is_costless & ~(is_past | is_kept)[:, 0, 0])
+        return Usable(
+            kept, len(periods) - len(kept), filled, [*map(layout.date, undecided.tolist())]
+        )
 
     def _stop(self, series: Series) -> int:
         """The end of the periods that can be decided."""
         sheet, stop = self.sheet, len(self.has_rows)
-        if not self.has_rows[-1] and stop > self.first_pending:
-            if self.is_costless[-1]:
-                return stop  # Its missing rows are gaps, since it is there to be decided.
+        # The missing rows of a period with no costs are gaps, since it is there to be decided.
+        if not (self.has_rows[-1] or self.is_costless[-1]) and stop > self.first_pending:
             stop -= 1
             _log.warning("Left out %s, since %s ends within it", self.layout.date(stop), sheet.path)
         if stop > (most := self.first_pending + series.delay + 1):

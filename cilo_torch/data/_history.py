@@ -10,10 +10,6 @@ from cilo_torch.data._periods import WEEKDAYS
 from cilo_torch.data._sheets import Column
 from cilo_torch.data._times import DAY, Seconds
 
-# For each kind of period: how many make the recent past, how many the longer past, and after how
-# many the pattern repeats.
-_WINDOWS = {"day": (7, 28, 7), "week": (4, 8, 4)}
-
 
 @dataclass(frozen=True)
 class Calendar:
@@ -25,8 +21,16 @@ class Calendar:
     periods: NDArray[np.int64]
 
 
-def periods_needed(period: str, delay: int) -> int:
-    return _WINDOWS[period][1] + delay
+def periods_needed(period: str, delay: int, starts: Seconds) -> int:
+    return _windows(period, starts)[1] + delay
+
+
+def _windows(period: str, starts: Seconds) -> tuple[int, int, int]:
+    """How many periods make the recent past, the longer past, and one cycle of the pattern."""
+    if period == "week":
+        return 4, 8, 4
+    weekdays = len(np.unique(starts // DAY % 7))
+    return weekdays, 4 * weekdays, weekdays
 
 
 def most_features(columns: int) -> int:
@@ -44,7 +48,7 @@ def features(
 
     The first three are those that `predictors.Forecaster` adds its correction to and mixes with.
     """
-    (recent, longer, cycle), periods = _WINDOWS[calendar.period], calendar.periods
+    (recent, longer, cycle), periods = _windows(calendar.period, calendar.starts), calendar.periods
     unit, latest = calendar.period, calendar.delay + 1
 
     def mean(values: Column, lags: Sequence[int]) -> Column:

@@ -105,9 +105,13 @@ def lay_out(
     rows = np.flatnonzero(is_usual)
     first, last = number[rows].min(), number[rows].max()
     sheet.limit(int(last - first + 1), count * len(slots))
-    cells = ((number - first) * count + series) * len(slots) + np.searchsorted(slots, within)
+    calendar = np.arange(first, last + 1)
+    if period == "day":  # A weekday that the series never has, as on a stock exchange, is no gap.
+        calendar = calendar[np.isin(calendar % 7, number[rows] % 7)]
+    places = np.searchsorted(calendar, number)
+    cells = (places * count + series) * len(slots) + np.searchsorted(slots, within)
     rows = _without_repeats(sheet, times, rows, cells[rows], step, repeats)
-    starts = np.arange(first, last + 1) * length + _FIRST_MONDAY
+    starts = calendar * length + _FIRST_MONDAY
     return Layout(times, starts, slots, step, count, rows, cells[rows])
 
 

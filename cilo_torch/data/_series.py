@@ -85,7 +85,9 @@ def read_series(
         width = sum(map(len, columns.values()))
         sheet.limit(int(np.prod(layout.shape)) * len(roles.costs), _history.most_features(width))
         grid = Grid(sheet, layout, roles, columns)
-        periods, dropped = grid.usable_periods(series, givens, values, drop_incomplete)
+        periods, dropped, filled, undecided = grid.usable_periods(
+            series, givens, values, drop_incomplete
+        )
 
         item_names = _item_names(labels, slot_names(layout.slots, series.period))
         if items is not None and list(items) != item_names:
@@ -130,6 +132,8 @@ def read_series(
         cost_names=[sheet.header[column] for column in roles.costs],
         item_names=item_names,
         dropped=dropped,
+        filled=filled,
+        undecided=undecided,
         categories=found,
         given=for_each_item(of_names, [str(place) for place in range(len(item_names))]),
         given_names={each.name: each.names(sheet) for each in givens},

@@ -32,6 +32,9 @@ class Table:
         period: For a time series, "day" or "week". Each instance is then one period, in time order.
             The costs of its last periods are NaN if they are not known yet.
         delay: For a time series, how many periods' costs are still unknown just before a period.
+        filled: For a time series, how many values of its instances were filled in.
+        undecided: The dates at its end that have no costs and yet are no instances, since their
+            features cannot be built.
         derived_names: For a time series, what each of an item's features is.
         baseline: Your own forecast, as (instances, items), with NaN in the periods that it lacks.
         baseline_names: Its columns.
@@ -54,6 +57,8 @@ class Table:
     item_key_names: list[str] = field(default_factory=list)
     period: str | None = None
     delay: int = 0
+    filled: int = 0
+    undecided: list[str] = field(default_factory=list)
     derived_names: list[str] = field(default_factory=list)
     baseline: Tensor | None = None
     baseline_names: list[str] = field(default_factory=list)

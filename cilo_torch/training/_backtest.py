@@ -27,7 +27,7 @@ def backtest(
     *,
     val_size: int | None = None,
     unit: str = "",
-    seeds: int = 3,
+    seeds: int = 4,
     batch_size: int = 64,
     progress: bool = True,
     trainer: Mapping[str, Any] | None = None,
@@ -124,4 +124,6 @@ def _require_baseline(table: Table, rows: torch.Tensor, tested: int) -> None:
 def _fold(found: SearchResult, first: str, last: str) -> Fold:
     best = found.winners["best"]
     regrets = {name: winner.scores["val_mean_regret"] for name, winner in found.winners.items()}
-    return Fold(first, last, best.name, best.settings["baseline_weight"], regrets)
+    return Fold(
+        first, last, best.name, best.settings["model"], best.settings["baseline_weight"], regrets
+    )

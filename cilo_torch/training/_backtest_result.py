@@ -29,6 +29,7 @@ class Fold:
         first: The date of its first period.
         last: The date of its last period.
         choice: What the winner was, in words.
+        model: The method behind it, or "the average of the methods" or "the recent mean".
         baseline_weight: The share of your own forecast in the winner.
         val_mean_regrets: Each forecast's mean regret on the validation periods before the block.
     """
@@ -36,6 +37,7 @@ class Fold:
     first: str
     last: str
     choice: str
+    model: str
     baseline_weight: float
     val_mean_regrets: dict[str, float]
 
@@ -174,6 +176,7 @@ class BacktestResult:
             "verdict": self.verdict,
             "baseline": self.table.baseline_names,
             "unit": self.unit,
+            "gaps": {"filled_values": self.table.filled, "dropped_periods": self.table.dropped},
             "methods": {
                 name: {
                     "regret": finite(self.regret(name)),

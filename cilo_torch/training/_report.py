@@ -99,6 +99,11 @@ def _summary(result: BacktestResult) -> str:
         text += f"The baseline is your own forecast, {columns}, which the winner may mix in."
     if not result.unit:
         text += f" Amounts are {', '.join(table.cost_names)[:200]} times the amount decided."
+    if table.filled or table.dropped:
+        text += (
+            f" The history has gaps: {table.filled:,} values were filled in, and {table.dropped:,} "
+            f"{table.period}s were left out."
+        )
     return f"<h1>{escape(result.verdict)}</h1>{_paragraph(text)}"
 
 

@@ -39,6 +39,9 @@ from cilo_torch.training._steady_module import SteadyModule
 Network = nn.Module | Callable[[], nn.Module] | None
 
 _STEPS = 600
+# No one decay suits every history, and a few months of validation cannot pick one. So the seeds
+# take these in turn, which also makes their errors less alike.
+_WEIGHT_DECAYS = (0.2, 1.0, 0.05, 0.1)
 _steady = partial(Method, module=SteadyModule)
 # A backtest trains each of these many times, so each has one setting. The rates are absolute.
 SERIES_METHODS = METHODS | {
@@ -115,7 +118,7 @@ class SeriesSearch:
         directory: str | Path | None,
         name: str,
         *,
-        seeds: int = 3,
+        seeds: int = 4,
         batch_size: int = 64,
         progress: bool = True,
         trainer: Mapping[str, Any] | None = None,
@@ -276,7 +279,10 @@ class SeriesSearch:
         logs = self.logs / key if self.logs is not None and options.allows_logs else None
         model = copy_of(start).double() if options.precision == "64-true" else start
         searcher = Searcher(model, data, _STEPS, logs, options)
+        decay = _WEIGHT_DECAYS[self.seeds.index(seed) % len(_WEIGHT_DECAYS)]
         for method in self.methods:
+            if method.module is SteadyModule:
+                method = replace(method, module=partial(SteadyModule, weight_decay=decay))
             for place in range(len(searcher.plan(method))):
                 torch.manual_seed(seed)
                 searcher.try_candidate(method, place)

@@ -9,23 +9,28 @@ from cilo_torch._modules import copy_of
 from cilo_torch.losses import Loss
 from cilo_torch.training._module import DecisionModule
 
-_WEIGHT_DECAY, _MOST_GRADIENT, _NEWEST_SHARE = 1.0, 1.0, 0.02
+_MOST_GRADIENT, _NEWEST_SHARE = 1.0, 0.02
 
 
 class SteadyModule(DecisionModule):
     """AdamW at a constant rate with clipped gradients. A moving average of weights is used.
 
-    The clipping keeps a spike from undoing the training, and the strong decay and the average keep
+    The clipping keeps a spike from undoing the training, and the decay and the average keep
     a network from learning a few years of noise.
     """
 
-    def __init__(self, predictor: nn.Module, loss: Loss, _: object, rate: float) -> None:
+    def __init__(
+        self, predictor: nn.Module, loss: Loss, _: object, rate: float, weight_decay: float = 0.0
+    ) -> None:
         super().__init__(predictor, loss, learning_rate=rate, decay=False)
         self.averaged = copy_of(predictor)
+        self.weight_decay = weight_decay
 
     def configure_optimizers(self) -> Any:
         optimizer = super().configure_optimizers()
-        optimizer.param_groups[0].update(weight_decay=_WEIGHT_DECAY, decoupled_weight_decay=True)
+        optimizer.param_groups[0].update(
+            weight_decay=self.weight_decay, decoupled_weight_decay=True
+        )
         return optimizer
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:

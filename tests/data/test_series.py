@@ -170,7 +170,8 @@ def test_gaps_are_named_and_then_filled_or_dropped_on_request(caplog):
         ("2021-02-05",),
     }
     filled = read(rows, fill_gaps=True)
-    assert "Filled in 6 times" in caplog.text
+    assert "Filled in 2 values of 'load', between 2021-01-30 06:00 and 2021-01-31" in caplog.text
+    assert (filled.filled, filled.dropped) == (3, 1)
     assert set(clean.keys) - set(filled.keys) == {("2021-02-05",)}
     assert filled.costs[1, 1] == clean.costs[1, 0]
     assert feature(filled, "load")[2, 2] == feature(clean, "load")[2, 1]
@@ -250,3 +251,32 @@ def test_a_time_off_the_grid_is_named():
         ValueError, match="line 11: most days have no row at the time of 2021-01-03 06:07"
     ):
         read(rows)
+
+
+def test_weekdays_that_the_series_never_has_are_no_gaps():
+    rows = [row for row in series(days=39) if row[0].weekday() < 5]
+    for row in rows[-4:]:
+        row[1] = ""
+    table = read(rows)
+    assert table.keys[-2:] == [("2021-02-05",), ("2021-02-08",)]
+    assert_close(feature(table, "recent mean cost")[-1], table.costs[-6:-1].mean(0))
+
+
+@pytest.mark.parametrize("column", [1, 2, 3])
+def test_a_day_that_is_mostly_gaps_is_not_made_up(column):
+    rows = series()
+    for row in rows[-7:-4]:
+        row[column] = ""
+    table = read(rows, baseline="forecast", fill_gaps=True)
+    assert (table.keys[-2:], table.dropped) == ([("2021-02-07",), ("2021-02-09",)], 1)
+
+
+@pytest.mark.parametrize(("delay", "undecided"), [(0, ["2021-02-09"]), (1, [])])
+def test_a_day_with_no_rows_is_never_decided(delay, undecided):
+    rows = [[*row[:3], 2] for row in series()]
+    del rows[-8:-4]
+    for row in rows[-4:]:
+        row[1] = ""
+    table = read(rows, fill_gaps=True, given={"k": "forecast"}, delay=delay)
+    assert ("2021-02-08",) not in table.keys
+    assert table.undecided == undecided

@@ -115,6 +115,8 @@ def test_future_costs_move_no_earlier_prediction_scaling_or_choice(delay):
 def test_the_winner_is_never_worse_than_the_baseline_on_validation(noise, baseline):
     write(noise)
     result = run(baseline, methods=["spo+"])
+    if baseline:  # The networks do not see it.
+        assert run(None, methods=["spo+"]).predictions["spo+"].equal(result.predictions["spo+"])
     for fold in result.folds:
         assert fold.val_mean_regrets["best"] <= fold.val_mean_regrets["baseline"]
         assert (
@@ -185,10 +187,17 @@ def test_the_commands_lead_to_tomorrows_decisions(command, capsys):
     expected = load("o/best.ckpt").decide(table.features[-1])
 
     write(change=lambda prices: prices[-ITEMS:].fill(np.nan), path="new.csv")
-    main(["predict", "--ckpt_path", "o/best.ckpt", "--data.path", "new.csv"])
+    predict = ["predict", "--ckpt_path", "o/best.ckpt", "--data.path", "new.csv"]
+    main(predict)
     header, (day, *decisions, _) = csv.reader(Path("decisions.csv").read_text().splitlines())
     assert (header[:2], day) == (["day", "decision[00:00]"], "2021-04-20")
     assert [*map(float, decisions)] == expected.tolist()
+
+    lines = Path("new.csv").read_text().splitlines()
+    Path("new.csv").write_text("\n".join(lines[: -2 * ITEMS] + lines[-ITEMS:]))
+    with pytest.raises(SystemExit):
+        main([*predict, "--data.fill_gaps", "true"])
+    assert "2021-04-20 cannot be decided" in capsys.readouterr().err
 
 
 def test_too_little_history_or_baseline_is_named():
