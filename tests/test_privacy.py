@@ -110,7 +110,7 @@ class Oracle:
         ("cilo_torch/losses/_a.py", "from cilo_torch.oracles import _base", False),
         ("cilo_torch/losses/_a.py", "import cilo_torch.oracles._base", False),
         ("cilo_torch/losses/_a.py", "from ..oracles._base import Oracle", False),
-        ("cilo_torch/losses/_a.py", "from cilo_torch._commands import train", False),
+        ("cilo_torch/losses/_a.py", "from cilo_torch._commands import fit", False),
         ("cilo_torch/losses/_a.py", "from cilo_torch import oracles; oracles._base", False),
         ("cilo_torch/losses/_a.py", "other._naming = None", False),
         ("cilo_torch/losses/_a.py", "getattr(other, '_is_open', None)", False),

@@ -270,6 +270,6 @@ def test_a_fit_leaves_a_frozen_layer_in_eval_mode():
 
 
 def test_a_minimum_length_lifts_the_default_maximum(monkeypatch):
-    monkeypatch.setattr("cilo_torch._commands.train._EPOCHS", 1)
+    monkeypatch.setattr("cilo_torch._commands.fit._EPOCHS", 1)
     cilo(f"fit {TASK} --trainer.min_steps 7 {INTO} out")
     assert torch.load("out/last.ckpt")["global_step"] == 8

@@ -12,9 +12,11 @@ from jsonargparse.typing import Path_fr
 from lightning import Trainer
 from lightning.pytorch.cli import ArgsType, LightningArgumentParser, LightningCLI
 
-from cilo_torch._commands import components, evaluate, train
+from cilo_torch._commands import components, evaluate
+from cilo_torch._commands.fit import Fit
 from cilo_torch._commands.log_failures import naming_log_failures
 from cilo_torch._commands.online import Online
+from cilo_torch._commands.search import Search
 from cilo_torch._commands.source import Source
 from cilo_torch._commands.stopping import Signals
 from cilo_torch._commands.trainer_settings import used_settings
@@ -183,17 +185,16 @@ class CiloCLI(LightningCLI):
             self.source = replace(self.source, test_fraction=0.0)
         if subcommand in ("search", "backtest", "fit"):
             options = self.trainer_options
-            run = train.Run(model, self.source, options, self.config_text, self.signals)
+            shared = model, self.source, options, self.config_text, self.signals
+            run: Fit | Search = Fit(*shared) if subcommand == "fit" else Search(*shared)
             with naming_log_failures(run.folder / "tensorboard"):
-                if subcommand == "search":
-                    run.search(settings.methods, settings.seeds)
-                elif subcommand == "backtest":
-                    blocks = ("folds", "test_size", "val_size", "unit")
-                    run.backtest(
-                        settings.methods, settings.seeds, **{n: settings[n] for n in blocks}
-                    )
-                else:
+                if isinstance(run, Fit):
                     run.fit(settings.ckpt_path)
+                elif subcommand == "search":
+                    run.search(settings.methods, settings.seeds)
+                else:
+                    blocks = {n: settings[n] for n in ("folds", "test_size", "val_size", "unit")}
+                    run.backtest(settings.methods, settings.seeds, **blocks)
             return
         if subcommand == "online":
             contest = Online(**{field.name: settings[field.name] for field in fields(Online)})

@@ -1,14 +1,10 @@
-"""`cilo search`, `cilo backtest` and `cilo fit`."""
+"""`cilo fit`."""
 
 import logging
 import math
 import shlex
-from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from jsonargparse import Namespace
 from lightning import Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.loggers import TensorBoardLogger
@@ -19,146 +15,22 @@ from cilo_torch._checks import positive_number
 from cilo_torch._commands import components
 from cilo_torch._commands.evaluate import build_trainer, rebuild
 from cilo_torch._commands.progress import progress_display
+from cilo_torch._commands.run import Run
 from cilo_torch._commands.run_files import Resumed, RunFiles, require_resumable, was_validated
-from cilo_torch._commands.source import Source
-from cilo_torch._commands.stopping import Signals, StoppableData, StopTogether
-from cilo_torch._files import replacing, unused_path
+from cilo_torch._commands.stopping import StoppableData, StopTogether
 from cilo_torch._lightning import log_settings, run_logger
 from cilo_torch._modules import frozen_parts, in_training
 from cilo_torch.inference import Checkpoint
 from cilo_torch.predictors import Scaled
 from cilo_torch.training import (
-    DEFAULT_METHODS,
-    DecisionData,
     DecisionModule,
-    backtest,
     module_for,
-    run_search,
-    search_series,
 )
 
 _EPOCHS = 50
 
-# Under DDP every process runs the command.
-say = rank_zero_only(print)
 
-
-class Run:
-    def __init__(
-        self,
-        model: Namespace,
-        source: Source,
-        options: dict[str, Any],
-        config_text: str,
-        signals: Signals,
-    ) -> None:
-        self.signals = signals
-        self.model, self.options, self.config_text = model, dict(options), config_text
-        self.start = None if model.start_from is None else Checkpoint(model.start_from)
-        self.dataset = source.for_training(self.start.description if self.start else {})
-        self.instances = self.dataset.instances
-        table, self.any_size = self.instances.table, self.dataset.description.get("any_size", False)
-        self.oracle = self.stated_oracle = components.build_oracle(
-            model.oracle,
-            table.costs.shape[1],
-            table.item_names,
-            self.instances.given,
-            self.dataset.oracle,
-        )
-        splits = self.instances.bind(self.oracle).splits
-        self.data = DecisionData(
-            self.oracle,
-            *map(splits.get, ("train", "val", "test")),
-            batch_size=source.rows_in_a_batch,
-            seed=source.seed or 0,
-        ).with_limits()
-        self.oracle = self.data.oracle
-        self.features, self.costs, self.problem = self.data.split("train")
-        self.folder = Path(self.options.pop("default_root_dir", Path("runs") / self.dataset.name))
-        self.sizes = {name: len(split[0]) for name, split in splits.items()}
-
-    def search(self, methods: list[str] | None, seeds: int | None) -> None:
-        self._introduce()
-        table = self.instances.table
-        if table.period:
-            sizes: Any = {"val_size": self.sizes["val"], "test_size": self.sizes.get("test", 0)}
-            arguments = self._series_arguments("search", methods, seeds)
-            _print_once(search_series(**arguments, **sizes), arguments["progress"])
-        elif seeds is not None:
-            raise ValueError("--seeds is for a time series, with --data.time")
-        else:
-            is_by_item = table.features.ndim == 3 and table.present is None
-            predictor = self._new_predictor(is_by_item and not self._has_older_search())
-            chosen = [*map(components.find_method, DEFAULT_METHODS if methods is None else methods)]
-            print(run_search(predictor, self.data, chosen, **self._search_arguments("search")))
-        self._say_where("best.ckpt and results.json")
-
-    def backtest(self, methods: list[str] | None, seeds: int | None, **blocks: Any) -> None:
-        period = self.instances.table.period
-        if period is None:
-            raise ValueError("a backtest needs a table with its column of times, as --data.time")
-        say(f"{self.dataset.name}: {sum(self.sizes.values())} {period}s; {self.oracle}")
-        # So that `cilo validate` scores the periods that the saved model was chosen on.
-        validated = blocks["val_size"] or blocks["test_size"]
-        self.dataset.description["settings"]["val_fraction"] = validated / sum(self.sizes.values())
-        arguments = self._series_arguments("backtest", methods, seeds)
-        _print_once(backtest(**arguments, **blocks), arguments["progress"])
-        self._say_where("report.html, backtest.json and best.ckpt")
-
-    def _introduce(self) -> None:
-        sizes = ", ".join(f"{size} {name}" for name, size in self.sizes.items())
-        say(f"{self.dataset.name}: {sizes} instances; {self.oracle}")
-
-    def _search_arguments(self, command: str) -> dict[str, Any]:
-        for name in ("loss", "learning_rate", "start_from"):
-            if self.model[name] is not None:
-                logging.getLogger("cilo_torch").warning(
-                    "%s ignores model.%s, which is for fit", command, name
-                )
-        logs = self._log_folder(command)
-        self.signals.advice = "; repeat the command to continue after the finished candidates"
-        # Out of the options, these two switches can change while an unfinished search continues.
-        logger = self.options.get("logger", True)
-        if isinstance(logger, bool):
-            self.options.pop("logger", None)
-        return {
-            "progress": self.options.pop("enable_progress_bar", True),
-            "directory": self.folder,
-            "logs": logs if logger else None,
-            "trainer": self.options,
-            "description": self.dataset.description,
-        }
-
-    def _series_arguments(
-        self, command: str, methods: list[str] | None, seeds: int | None
-    ) -> dict[str, Any]:
-        table, config = self.instances.table, self.model.predictor
-        shared = self._search_arguments(command)
-
-        def network() -> nn.Module:
-            return components.build_predictor(config, table.features, self.oracle.dim)[0]
-
-        return {
-            "table": replace(table, given=self.instances.given_for(self.stated_oracle)),
-            "oracle": self.stated_oracle,
-            "predictor": config and network,
-            "seed": self.data.seed,
-            "batch_size": self.data.batch_size,
-            "drop_infeasible": self.instances.drop_infeasible,
-            **({} if methods is None else {"methods": [*map(components.find_method, methods)]}),
-            **({} if seeds is None else {"seeds": seeds}),
-            **shared,
-            "trainer": shared["trainer"] | ({} if shared["logs"] else {"logger": False}),
-        }
-
-    def _has_older_search(self) -> bool:
-        """An unfinished search in the first format began when SharedLinear was the default."""
-        for path in self.folder.glob("unfinished-*.ckpt"):
-            with suppress(ValueError):
-                if Checkpoint(path).contents["cilo_torch"]["format_version"] == 1:
-                    return True
-        return False
-
+class Fit(Run):
     def fit(self, ckpt_path: str | None) -> None:
         self._introduce()
         if self.instances.table.baseline is not None:
@@ -234,14 +106,6 @@ class Run:
             module.learning_rate = positive_number("learning_rate", self.model.learning_rate)
         return module
 
-    def _new_predictor(self, defaults_to_item_net: bool) -> Scaled:
-        return components.build_scaled_predictor(
-            self.model.predictor or (components.ITEM_NET if defaults_to_item_net else None),
-            (self.features, self.costs, self.problem),
-            any_size=self.any_size,
-            is_series=self.instances.table.period is not None,
-        )
-
     def _starting_predictor(self) -> nn.Module:
         if self.start is not None:
             predictor = rebuild(self.start, self.model, self.instances, self.oracle).predictor
@@ -287,19 +151,3 @@ class Run:
         steps = max(math.ceil(batches / self.options.get("accumulate_grad_batches", 1)), 1)
         for_steps = math.ceil(self.options.get("min_steps", 0) / steps)
         return max(_EPOCHS, self.options.get("min_epochs", 0), for_steps)
-
-    def _log_folder(self, name: str) -> Path:
-        folder = unused_path(self.folder / "tensorboard", name)
-        if rank_zero_only.rank == 0:  # type: ignore[attr-defined]
-            with replacing(folder / "config.yaml") as temporary:
-                temporary.write_text(self.config_text, encoding="utf-8")
-        return folder
-
-    def _say_where(self, files: str) -> None:
-        print(f"Wrote {files} to {self.folder}")
-        print(f"See the curves with: tensorboard --logdir {self.folder / 'tensorboard'}")
-
-
-def _print_once(result: object, was_printed: bool) -> None:
-    if not was_printed:
-        print(result)
