@@ -22,6 +22,11 @@ class Blend(NamedTuple):
     model: str
     baseline_weight: float
 
+    def applied_to(self, models: Mapping[str, Forecaster]) -> Forecaster:
+        """The same choice and mix, made from other models of the same methods."""
+        model = _choices(models)[self.model]
+        return model.around(model.predictor, self.baseline_weight)
+
     def __str__(self) -> str:
         if self.baseline_weight == 1:
             return "the baseline alone"
@@ -49,13 +54,17 @@ def blend(models: Mapping[str, Forecaster], validate: Validate, has_baseline: bo
     return Blend(mixes[place].predictor, name, _WEIGHTS[place])  # type: ignore[arg-type]
 
 
-def _choose_model(models: Mapping[str, Forecaster], validate: Validate) -> tuple[str, Forecaster]:
-    """The methods' average makes the fewest errors of its own, so it wins unless clearly beaten."""
+def _choices(models: Mapping[str, Forecaster]) -> dict[str, Forecaster]:
     first, choices = next(iter(models.values())), dict(models)
     if len(models) > 1:
         members = (member for each in models.values() for member in each.predictor.members)  # type: ignore[union-attr]
         choices[ALL_METHODS] = first.around(Average(members))
-    choices[RECENT_MEAN] = uncorrected(first)
+    return choices | {RECENT_MEAN: uncorrected(first)}
+
+
+def _choose_model(models: Mapping[str, Forecaster], validate: Validate) -> tuple[str, Forecaster]:
+    """The methods' average makes the fewest errors of its own, so it wins unless clearly beaten."""
+    choices = _choices(models)
     scored = {name: validate(model) for name, model in choices.items()}
     regrets = {name: each.regrets.mean() for name, each in scored.items()}
     best = min(regrets, key=regrets.__getitem__)

@@ -29,6 +29,7 @@ class TrainerOptions:
         allows_logs: Whether the search may write its TensorBoard logs.
         precision: Lightning's name for the precision, such as "32-true".
         test_batches: How many batches of test data to score, or None for all.
+        is_plain_cpu: Whether fits run on the CPU, with no callback or other object of the user's.
     """
 
     def __init__(
@@ -108,6 +109,11 @@ class TrainerOptions:
                 "a search runs in one process; set `devices` and `num_nodes` to 1, or use fit"
             )
         self.precision = trainer.precision
+        plain = str | int | float | Path | None
+        self.is_plain_cpu = trainer.strategy.root_device.type == "cpu" and all(
+            isinstance(value, plain) and name != "profiler" and (name != "logger" or not value)
+            for name, value in self._given.items()
+        )
         if "limit_predict_batches" in self._given:
             _log.warning("`limit_predict_batches` limits nothing, since a search does not predict")
         for name, steps in self._step_bounds("min", data).items():

@@ -1,6 +1,5 @@
 """Training every method on a time series, from several seeds."""
 
-import copy
 import hashlib
 import logging
 import sys
@@ -9,10 +8,10 @@ from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from cilo_torch import losses
@@ -25,6 +24,7 @@ from cilo_torch.inference import Checkpoint, pack
 from cilo_torch.oracles import Oracle
 from cilo_torch.predictors import Average, Forecaster, ItemNet
 from cilo_torch.training._blending import blend, uncorrected
+from cilo_torch.training._cores import side_by_side, usable_processes
 from cilo_torch.training._data import DecisionData, bound
 from cilo_torch.training._fitting import validate
 from cilo_torch.training._identity import bytes_of, identity
@@ -101,6 +101,25 @@ def search_series(
     return result
 
 
+class _Fit(NamedTuple):
+    """One seed's run of every method, on the periods with these numbers."""
+
+    key: str
+    seed: int
+    train: Tensor
+    val: Tensor
+
+
+def _averages(runs: list[dict[str, Forecaster]]) -> dict[str, Forecaster]:
+    """For each method, the mean of its models. They all have one scaling."""
+    names = dict.fromkeys(name for run in runs for name in run)
+    members = {name: [run[name] for run in runs if name in run] for name in names}
+    return {
+        name: models[0].around(Average(model.predictor for model in models))
+        for name, models in members.items()
+    }
+
+
 class SeriesSearch:
     """The periods whose costs are known, and a search that can end at any of them.
 
@@ -140,12 +159,14 @@ class SeriesSearch:
         self.features, self.costs = table.features[self.rows], table.costs[self.rows]
         self.table, self.oracle, self.predictor, self.name = table, oracle, predictor, name
         self.methods = in_running_order(methods, SERIES_METHODS)
+        self.are_ours = all(SERIES_METHODS.get(each.name) is each for each in self.methods)
         if any(method is SERIES_METHODS["spo+"] for method in self.methods):
             # SPO+ learns more from the simple forecast than from a network that has settled.
             self.methods[0] = replace(self.methods[0], warm_start=False)
         for taken in {"best", "baseline", "perfect"} & {method.name for method in self.methods}:
             raise ValueError(f"the name {taken!r} is taken in the results; rename your method")
         self.seeds = range(seed, seed + whole_number("seeds", seeds))
+        self.later_seeds = range(self.seeds.stop, self.seeds.stop + seeds)
         self.batch_size, self.trainer = batch_size, dict(trainer or {})
         self.progress = progress
         self.description = dict(description or {})
@@ -174,12 +195,8 @@ class SeriesSearch:
                 self._finished = Checkpoint(self._path).contents["series"]
                 _log.warning("Continuing in %s, after %d fits", self.folder, len(self._finished))
         # With disable=None, tqdm draws only on a terminal or in a notebook.
-        hidden, total = (
-            None
-            if self.progress and self.trainer.get("enable_progress_bar") is not False
-            else True,
-            fits * len(self.seeds),
-        )
+        is_shown = self.progress and self.trainer.get("enable_progress_bar") is not False
+        hidden, total = None if is_shown else True, 2 * fits * len(self.seeds)
         self._bar = tqdm(total=total, desc=self.name, unit="fit", disable=hidden, leave=False)
         with quiet_lightning(), torch.random.fork_rng(), self._bar:
             yield
@@ -189,48 +206,43 @@ class SeriesSearch:
     def search(self, stop: int, val_size: int, test_size: int) -> SearchResult:
         """Train and choose on what is known when period `stop` is decided, and test from there."""
         known = stop - self.table.delay * (test_size > 0)
-        parts = (
-            slice(known - val_size),
-            slice(known - val_size, known),
-            slice(stop, stop + test_size),
-        )
-        splits = [
-            (self.features[p], self.costs[p], self.problem[p]) for p in parts[: 2 + (test_size > 0)]
-        ]
-        data = DecisionData(self.oracle, *splits, batch_size=self.batch_size).with_limits()
-        runs = [self._run(data, seed, f"until-{known}/seed-{seed}") for seed in self.seeds]
+        periods, train = torch.arange(len(self.costs)), known - val_size
+        parts = periods[:train], periods[train:known], periods[stop : stop + test_size]
+        data = self._data(*parts[: 2 + (test_size > 0)]).with_limits()
+        fits = [_Fit(f"until-{known}/seed-{seed}", seed, *parts[:2]) for seed in self.seeds]
+        # The latest periods say most about the next ones. So as many networks again learn from
+        # them too, and each holds out an earlier block in their place.
+        for place, seed in enumerate(self.later_seeds):
+            size = min(val_size, train // 2)
+            first = (train - size) * (2 * place + 1) // (2 * len(self.seeds))
+            rest = torch.cat([periods[:first], periods[first + size : known]])
+            fits.append(_Fit(f"until-{known}/seed-{seed}", seed, rest, periods[first:][:size]))
+        runs = self._run(data, fits)
 
-        names = [method.name for method in self.methods]
-        trained = {name: [run[name] for run, _ in runs if name in run] for name in names}
-        models = {
-            name: members[0].around(Average(member.predictor for member in members))
-            for name, members in trained.items()
-            if members
-        }
+        judged = _averages([models for models, _ in runs[: len(self.seeds)]])
+        final = _averages([models for models, _ in runs])
         has_baseline = self.table.baseline is not None
-        best = blend(models, lambda model: validate(model, data.oracle, data), has_baseline)
-        origins = dict.fromkeys(models, f"the average of {len(self.seeds)} seeds")
-        origins["baseline"] = "your own forecast" if has_baseline else "the recent mean"
-        predictors = {
-            "baseline": uncorrected(best.predictor, 1.0),
-            **models,
-            "best": best.predictor,
-        }
-        chosen = {"model": best.model, "baseline_weight": best.baseline_weight}
-        winners = {
-            name: Candidate(
-                name,
-                origins.get(name, str(best)),
-                chosen if name == "best" else {},
-                {key: v for split in data._splits for key, v in data.score(model, split).items()},
-            )
-            for name, model in predictors.items()
-        }
-        data.warn_of_limits(best.predictor, [*data._splits][-1])
-        candidates = [candidate for _, each in runs for candidate in each]
-        return SearchResult(
-            data.oracle, {**predictors}, winners, candidates, self.description, "best"
+        best = blend(judged, lambda model: validate(model, data.oracle, data), has_baseline)
+        judged, final = (
+            {
+                "baseline": uncorrected(best.predictor, 1.0),
+                **{name: models[name] for name in judged},
+                "best": best.applied_to({name: models[name] for name in judged}),
+            }
+            for models in (judged, final)
         )
+        origins = dict.fromkeys(judged, f"the average of {len(fits)} networks")
+        origins["baseline"] = "your own forecast" if has_baseline else "the recent mean"
+        origins["best"] = str(best)
+        chosen = {"model": best.model, "baseline_weight": best.baseline_weight}
+        winners = {}
+        for name, origin in origins.items():
+            scores = data.score(judged[name], "train") | data.score(judged[name], "val")
+            scores |= data.score(final[name], "test") if test_size else {}
+            winners[name] = Candidate(name, origin, chosen if name == "best" else {}, scores)
+        data.warn_of_limits(final["best"], [*data._splits][-1])
+        candidates = [candidate for _, each in runs for candidate in each]
+        return SearchResult(data.oracle, {**final}, winners, candidates, self.description, "best")
 
     def say(self, line: str) -> None:
         self._bar.write(line)
@@ -252,39 +264,56 @@ class SeriesSearch:
         model.check_output(features, costs)
         return model
 
+    def _data(self, *parts: Tensor, oracle: Oracle | None = None, seed: int = 0) -> DecisionData:
+        splits = [(self.features[p], self.costs[p], self.problem[p]) for p in parts]
+        return DecisionData(oracle or self.oracle, *splits, batch_size=self.batch_size, seed=seed)
+
     def _run(
-        self, data: DecisionData, seed: int, key: str
-    ) -> tuple[dict[str, Forecaster], list[Candidate]]:
-        """Each method's model from one seed, and the candidates behind them."""
-        start = self._start(data, seed)
-        if key not in self._finished:
-            result = self._train(start, data, seed, key)
-            self._finished[key] = {
+        self, data: DecisionData, fits: list[_Fit]
+    ) -> list[tuple[dict[str, Forecaster], list[Candidate]]]:
+        """For each fit, each method's model and the candidates behind them."""
+        starts = {fit.key: self._start(data, fit.seed) for fit in fits}
+        left = [fit for fit in fits if fit.key not in self._finished]
+        options = TrainerOptions(self.trainer, data, self.folder)
+        processes = usable_processes(starts[fits[0].key], data, options) if self.are_ours else 1
+
+        def train(fit: _Fit) -> dict[str, Any]:
+            own = self._data(fit.train, fit.val, oracle=data.oracle, seed=fit.seed)
+            result = self._train(starts[fit.key], own, fit, options)
+            return {
                 "weights": {name: each.state_dict() for name, each in result.predictors.items()},
                 "candidates": [asdict(candidate) for candidate in result.candidates],
             }
-            if self._path is not None:
-                contents = pack(result.best, data.oracle, self.description)
-                save_whole(self._path, contents | {"series": self._finished})
-        self._bar.update()
-        models = {name: copy_of(start).eval() for name in self._finished[key]["weights"]}
-        for name, model in models.items():
-            model.load_state_dict(self._finished[key]["weights"][name])
-        return models, [Candidate(**record) for record in self._finished[key]["candidates"]]
 
-    def _train(self, start: Forecaster, data: DecisionData, seed: int, key: str) -> SearchResult:
-        data = copy.copy(data)
-        data.seed, data._splits = seed, {name: data._splits[name] for name in ("train", "val")}
-        options = TrainerOptions(self.trainer, data, self.folder)
-        logs = self.logs / key if self.logs is not None and options.allows_logs else None
+        def rebuilt(key: str) -> tuple[dict[str, Forecaster], list[Candidate]]:
+            models = {name: copy_of(starts[key]).eval() for name in self._finished[key]["weights"]}
+            for name, model in models.items():
+                model.load_state_dict(self._finished[key]["weights"][name])
+            return models, [Candidate(**record) for record in self._finished[key]["candidates"]]
+
+        self._bar.update(len(fits) - len(left))
+        with side_by_side(train, left, processes) as records:
+            for fit, record in zip(left, records, strict=True):
+                self._finished[fit.key] = record
+                if self._path is not None:
+                    latest = [*rebuilt(fit.key)[0].values()][-1]
+                    contents = pack(latest, data.oracle, self.description)
+                    save_whole(self._path, contents | {"series": self._finished})
+                self._bar.update()
+        return [rebuilt(fit.key) for fit in fits]
+
+    def _train(
+        self, start: Forecaster, data: DecisionData, fit: _Fit, options: TrainerOptions
+    ) -> SearchResult:
+        logs = self.logs / fit.key if self.logs is not None and options.allows_logs else None
         model = copy_of(start).double() if options.precision == "64-true" else start
         searcher = Searcher(model, data, _STEPS, logs, options)
-        decay = _WEIGHT_DECAYS[self.seeds.index(seed) % len(_WEIGHT_DECAYS)]
+        decay = _WEIGHT_DECAYS[(fit.seed - self.seeds[0]) % len(_WEIGHT_DECAYS)]
         for method in self.methods:
             if method.module is SteadyModule:
                 method = replace(method, module=partial(SteadyModule, weight_decay=decay))
             for place in range(len(searcher.plan(method))):
-                torch.manual_seed(seed)
+                torch.manual_seed(fit.seed)
                 searcher.try_candidate(method, place)
             searcher.finish(method)
         return searcher.result

@@ -143,10 +143,11 @@ def test_an_interrupted_backtest_continues_to_the_same_result(caplog):
     Path("stop").touch()
     with pytest.raises(InterruptedError):
         attempt("o")
+    Path("stop").unlink()
     (unfinished,) = Path("o").glob("unfinished-*.ckpt")
     assert load(unfinished).decide(whole.table.features).shape == whole.table.costs.shape
     continued = attempt("o")
-    assert (StopAtTheThirdFit.fits, unfinished.exists()) == (1, False)
+    assert (StopAtTheThirdFit.fits, unfinished.exists()) == (6 - 2, False)
     assert_close(continued.predictions, whole.predictions, atol=0, rtol=0)
 
 
