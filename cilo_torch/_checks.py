@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from contextvars import ContextVar
 from numbers import Integral
 from typing import TypeVar
 
@@ -13,6 +14,8 @@ from torch import Tensor
 MOST_NUMBERS = 500_000_000
 
 Base = TypeVar("Base")
+
+_waiting: ContextVar[list[tuple[str, Tensor]] | None] = ContextVar("waiting", default=None)
 
 
 class NotFiniteError(ValueError):
@@ -78,13 +81,36 @@ def finite_array(
     return array
 
 
+class checked_together:
+    """Inside it, `require_finite` only notes an accelerator's tensors, for one read at its end."""
+
+    def __enter__(self) -> None:
+        self._token = _waiting.set([])
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        waiting = _waiting.get()
+        _waiting.reset(self._token)
+        if waiting and error_type is None:
+            sums = torch.stack([values.sum() for _, values in waiting])
+            if not math.isfinite(sum(sums.tolist())):
+                for name, values in waiting:
+                    _refuse_any_fault(name, values)
+
+
 def require_finite(name: str, values: Tensor) -> None:
     if values.is_cpu and values.dtype in (torch.float32, torch.float64):
         # torch would wake its threads, which then spin on the cores that a kernel is about to use.
-        if np.isfinite(values.numpy(force=True)).all():
-            return
-    elif math.isfinite(values.sum().item()):  # Only overflow makes this a false alarm.
-        return
+        if not np.isfinite(values.numpy(force=True)).all():
+            _refuse_any_fault(name, values)
+    elif (
+        waiting := _waiting.get()
+    ) is not None and not torch._C._are_functorch_transforms_active():
+        waiting.append((name, values))
+    elif not math.isfinite(values.sum().item()):  # Only overflow makes this a false alarm.
+        _refuse_any_fault(name, values)
+
+
+def _refuse_any_fault(name: str, values: Tensor) -> None:
     faults = torch.atleast_2d(~values.isfinite()).nonzero()
     if len(faults):
         *row, column = faults[0].tolist()

@@ -12,9 +12,13 @@ from lightning.fabric.utilities.warnings import PossibleUserWarning
 from lightning.pytorch.loggers import TensorBoardLogger
 
 
+class Unchosen(str):
+    """A default accelerator, which timing may overrule. In all else it is its name."""
+
+
 def default_accelerator() -> str:
     # Not "auto", which would pick Apple's MPS: regret and CILO need float64.
-    return "cuda" if torch.cuda.is_available() else "cpu"
+    return Unchosen("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def run_logger(folder: Path) -> TensorBoardLogger:

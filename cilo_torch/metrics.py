@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torchmetrics import Metric
 
+from cilo_torch._checks import checked_together
 from cilo_torch.oracles import GivenValues, Oracle
 
 __all__ = ["DecisionCost", "Regret", "Scores"]
@@ -37,8 +38,10 @@ class _DecisionMetric(Metric):
     ) -> None:
         """Add rows of costs, (..., dim). Passing `oracle(true)` saves one solve."""
         problem = self.oracle.bind(given, predicted)
-        predicted, true = problem.lift_pair(predicted, true)
-        paid, lowest = problem.with_best(true, true_decisions).objectives(predicted, true, self.tol)
+        with checked_together():
+            predicted, true = problem.lift_pair(predicted, true)
+            problem = problem.with_best(true, true_decisions)
+        paid, lowest = problem.objectives(predicted, true, self.tol)
         self.latest_regrets = regret = (paid - lowest).clamp(min=0)
         rows = torch.stack([regret, lowest.abs(), problem.sign * paid, torch.ones_like(paid)], -1)
         self.totals += rows.reshape(-1, 4).sum(0).to(self.totals.device)

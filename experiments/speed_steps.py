@@ -19,7 +19,7 @@ import pyepo
 import torch
 from programs import grid_flow
 from speed_figure import Ratios, draw_ratios
-from timing import race
+from timing import race, stepper
 from torch import Tensor, nn
 
 from cilo_torch import data, losses, oracles
@@ -34,20 +34,6 @@ def peer_models(side: int, names: list[str]) -> dict[str, Any]:
         for name, (package, part) in BACK_ENDS.items()
         if name in names and find_spec(package)
     }
-
-
-def stepper(features: Tensor, dim: int, loss: Callable[[Tensor], Tensor]) -> Callable[[], None]:
-    torch.manual_seed(0)
-    model = nn.Linear(features.shape[1], dim)
-    # So small a rate keeps every side's predictions equally hard, however many steps it takes.
-    optimizer = torch.optim.Adam(model.parameters(), lr=1e-6)
-
-    def step() -> None:
-        optimizer.zero_grad()
-        loss(model(features)).backward()
-        optimizer.step()
-
-    return step
 
 
 def compare(side: int, rows: int, options: argparse.Namespace) -> dict[str, float]:

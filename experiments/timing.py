@@ -4,6 +4,9 @@ import time
 from collections.abc import Callable, Mapping
 from statistics import median
 
+import torch
+from torch import Tensor, nn
+
 
 def race(
     runners: Mapping[str, Callable[[], object]], rounds: int = 7, seconds: float = 0.2
@@ -20,3 +23,17 @@ def race(
                 calls += 1
             samples[name].append(elapsed / calls)
     return {name: median(times) for name, times in samples.items()}
+
+
+def stepper(features: Tensor, dim: int, loss: Callable[[Tensor], Tensor]) -> Callable[[], None]:
+    torch.manual_seed(0)
+    model = nn.Linear(features.shape[1], dim)
+    # So small a rate keeps every side's predictions equally hard, however many steps it takes.
+    optimizer = torch.optim.Adam(model.parameters(), lr=1e-6)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        loss(model(features)).backward()
+        optimizer.step()
+
+    return step

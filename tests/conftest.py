@@ -21,7 +21,7 @@ def short_searches(monkeypatch):
     from cilo_torch.training import (
         METHODS,
         _search,
-        _series_search,
+        _series_fits,
     )  # Not every test needs Lightning.
 
     for name, method in METHODS.items():
@@ -29,4 +29,4 @@ def short_searches(monkeypatch):
         monkeypatch.setitem(METHODS, name, replace(method, plan=plan))
     for name in ("_LINEAR_STEPS", "_NONLINEAR_STEPS"):
         monkeypatch.setattr(_search, name, 10)
-    monkeypatch.setattr(_series_search, "_STEPS", 3)
+    monkeypatch.setattr(_series_fits, "_STEPS", 3)

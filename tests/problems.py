@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from cilo_torch import oracles
-from cilo_torch.oracles._built_in import BuiltIn
 
 BOUNDS = [(-1.0, 1.0), (0.0, 2.5), (-3.0, -0.5), (1.0, 1.0)]
 # Out of order, with parallel arcs, a dead end, and arcs into the source and out of the target.
@@ -37,11 +36,13 @@ class Problem:
         return torch.randn(rows, self.oracle.dim, dtype=torch.float64)
 
 
-def use_tensor_code(monkeypatch, kind=BuiltIn):
-    """Make every built-in oracle solve on the CPU as it would on an accelerator."""
-    monkeypatch.setattr(kind, "_solve_cpu", kind._solve_tensor)
-    for subclass in kind.__subclasses__():
-        use_tensor_code(monkeypatch, subclass)
+BY_TENSORS = ["box", "simplex", "top-k"]
+
+
+def use_tensor_code(monkeypatch):
+    """Make the oracles that have tensor code for accelerators use it on the CPU."""
+    for kind in (oracles.Box, oracles.Simplex, oracles.TopK):
+        monkeypatch.setattr(kind, "_solve_cpu", kind._solve_on_device)
 
 
 def paths(edges, node, target):

@@ -1,15 +1,15 @@
-"""Steps on an accelerator match the CPU's, and move no batch to the host."""
+"""Steps on an accelerator match the CPU's, and wait for it only a few times."""
 
 from functools import partial
 
 import pytest
 import torch
-from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
+from torch import nn
 from torch.testing import assert_close
 
 from cilo_torch import data, layers, losses, metrics, oracles
 from cilo_torch.training import load, search
+from experiments.operations import AsIfOnAGpu, count_step
 
 ROWS = 500
 ORACLES = {
@@ -24,7 +24,7 @@ ORACLES = {
 }
 EXACT = {
     "spo+": losses.SPOPlusLoss,
-    "cilo": partial(losses.CILOLoss, fraction=0.5),
+    "cilo": partial(losses.CILOLoss, fraction=0.5, tol=0),
     "s-cilo": partial(losses.SmoothedCILOLoss, slack=0.1, tol=1e-7),
     "perturbation-gradient": losses.PerturbationGradientLoss,
     "blackbox": lambda oracle: losses.DecisionLoss(layers.Blackbox(oracle)),
@@ -34,19 +34,6 @@ RANDOM = {
     "perturbed": lambda oracle: losses.DecisionLoss(layers.Perturbed(oracle)),
     "implicit-mle": lambda oracle: losses.DecisionLoss(layers.ImplicitMLE(oracle)),
 }
-
-
-class AsIfOnAGpu(TorchFunctionMode):
-    """Tensors deny being on the CPU. It records the longest one that is taken to the host."""
-
-    longest = 0
-
-    def __torch_function__(self, function, types, args=(), kwargs=None):
-        if function == Tensor.is_cpu.__get__:
-            return False
-        if function in (Tensor.cpu, Tensor.numpy, Tensor.tolist, Tensor.__array__):
-            self.longest = max([self.longest, *args[0].shape])
-        return function(*args, **kwargs or {})
 
 
 def step(loss, device):
@@ -62,14 +49,16 @@ def step(loss, device):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 @pytest.mark.parametrize("problem", ORACLES)
-def test_steps(problem, device):
+def test_steps(problem, device, monkeypatch):
+    monkeypatch.delenv("TRITON_INTERPRET", raising=False)  # The interpreter is too slow for these.
     if problem == "lp":
         pytest.importorskip("highspy")
     oracle = ORACLES[problem]()
     for name, kind in (EXACT | RANDOM).items():
         with AsIfOnAGpu() as watched:
             result = step(kind(oracle), device)
-        assert watched.longest < ROWS, name
+        if problem in ("box", "simplex", "top-k"):
+            assert watched.counts.longest_read < ROWS, name
         assert {part.device.type for part in result} == {device}
         assert result[1].isfinite().all()
         if name in EXACT:
@@ -84,7 +73,43 @@ def test_the_watch_sees_a_solver_on_the_host():
     loss = losses.SPOPlusLoss(oracles.from_function(lambda costs: 1.0 * (costs < 0), 3))
     with AsIfOnAGpu() as watched:
         step(loss, "cpu")
-    assert watched.longest == ROWS
+    assert watched.counts.longest_read == ROWS
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="it counts the interpreter's launches")
+@pytest.mark.parametrize(("loss", "operations", "reads"), [("SPO+", 60, 1), ("CILO", 150, 3)])
+def test_a_step_takes_few_operations_and_reads(loss, operations, reads):
+    pytest.importorskip("triton")
+    counts = count_step(loss, 5, 32)
+    assert 0 < counts.launches < counts.operations <= operations
+    assert 0 < counts.reads <= reads
+
+
+@pytest.mark.parametrize("tol", [0, 0.01])
+@pytest.mark.parametrize(
+    "target", [{"slack": 0}, {"slack": 1e-4}, {"fraction": 0.5}, {"fraction": 0.999}]
+)
+def test_the_search_in_rounds_finds_the_same_loss(target, tol):
+    oracle = oracles.TopK(9, maximize=False)
+    given = {"k": torch.randint(9, (60,))}
+    for scale in (1e-9, 1.0, 1e9):
+        predicted, true = scale * torch.randn(60, 9).double(), torch.randn(60, 9).double()
+        exact = losses.CILOLoss(oracle, **target, normalize=False, tol=0)(
+            predicted, true, given=given
+        )
+        with AsIfOnAGpu():
+            loss = losses.CILOLoss(oracle, **target, normalize=False, tol=tol)
+            found = loss(predicted, true, given=given)
+        assert exact * (1 - 1e-9) <= found <= exact / (1 - tol - 1e-9)
+
+
+@pytest.mark.parametrize("place", range(3))
+def test_one_read_still_names_the_input_that_is_not_finite(place):
+    inputs = torch.ones(3, 4, 2)
+    inputs[place, 2, 1] = torch.nan
+    name = ("predicted costs", "true costs", "true decisions")[place]
+    with AsIfOnAGpu(), pytest.raises(ValueError, match=f"{name} must be finite, but row 2"):
+        losses.SPOPlusLoss(oracles.Simplex(2))(*inputs)
 
 
 @pytest.mark.cuda

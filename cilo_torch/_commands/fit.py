@@ -24,6 +24,7 @@ from cilo_torch.inference import Checkpoint
 from cilo_torch.predictors import Scaled
 from cilo_torch.training import (
     DecisionModule,
+    choose_accelerator,
     module_for,
 )
 
@@ -43,6 +44,10 @@ class Fit(Run):
         files = RunFiles(
             self.folder, None if ckpt_path is None else self._resumed(ckpt_path, module)
         )
+
+        stored = None if ckpt_path is None else Checkpoint(ckpt_path).contents.get("accelerator")
+        chosen = choose_accelerator(predictor, [module.loss], self.data, self.options, stored)
+        self.options["accelerator"] = chosen or self.options["accelerator"]
 
         inner = predictor.predictor if isinstance(predictor, Scaled) else predictor
         names = {"predictor": type(inner).__name__, "loss": type(module.loss).__name__}

@@ -32,14 +32,20 @@ class _Commands(Trainer):
     # LightningCLI reads each subcommand's flags and help from the trainer's method of that name.
     # `CiloCLI` runs them, with trainers of its own making.
 
-    def search(self, methods: list[str] | None = None, seeds: int | None = None) -> None:
+    def search(
+        self,
+        methods: list[str] | None = None,
+        seeds: int | None = None,
+        time_limit: float | None = None,
+    ) -> None:
         """Train by MSE, SPO+, CILO and s-CILO, and keep the best on validation regret.
 
         Args:
             methods: The methods to compare. Least squares always runs. There are also
                 fenchel-young, perturbation-gradient, perturbed, blackbox, implicit-mle, identity
                 and regularized. Your own training.Method goes by its import path.
-            seeds: For a time series, how many networks each method averages. 4 by default.
+            seeds: For a time series, how many networks each method is chosen on. 4 by default.
+            time_limit: The seconds to aim for, once the data is read. The methods share them.
         """
 
     def backtest(
@@ -58,7 +64,7 @@ class _Commands(Trainer):
             test_size: The number of periods in a block.
             val_size: The number of periods to select on before each block. By default, test_size.
             methods: The methods to compare, as in search. By default mse, spo+ and cilo.
-            seeds: How many networks each method averages. 4 by default.
+            seeds: How many networks each method is chosen on. 4 by default.
             unit: What the objective is counted in, such as EUR, for the report.
         """
 
@@ -191,7 +197,7 @@ class CiloCLI(LightningCLI):
                 if isinstance(run, Fit):
                     run.fit(settings.ckpt_path)
                 elif subcommand == "search":
-                    run.search(settings.methods, settings.seeds)
+                    run.search(settings.methods, settings.seeds, settings.time_limit)
                 else:
                     blocks = {n: settings[n] for n in ("folds", "test_size", "val_size", "unit")}
                     run.backtest(settings.methods, settings.seeds, **blocks)

@@ -19,20 +19,25 @@ from cilo_torch.training import (
 
 
 class Search(Run):
-    def search(self, methods: list[str] | None, seeds: int | None) -> None:
+    def search(
+        self, methods: list[str] | None, seeds: int | None, time_limit: float | None
+    ) -> None:
         self._introduce()
         table = self.instances.table
         if table.period:
             sizes: Any = {"val_size": self.sizes["val"], "test_size": self.sizes.get("test", 0)}
             arguments = self._series_arguments("search", methods, seeds)
-            _print_once(search_series(**arguments, **sizes), arguments["progress"])
+            _print_once(
+                search_series(**arguments, **sizes, time_limit=time_limit), arguments["progress"]
+            )
         elif seeds is not None:
             raise ValueError("--seeds is for a time series, with --data.time")
         else:
             is_by_item = table.features.ndim == 3 and table.present is None
             predictor = self._new_predictor(is_by_item and not self._has_older_search())
             chosen = [*map(components.find_method, DEFAULT_METHODS if methods is None else methods)]
-            print(run_search(predictor, self.data, chosen, **self._search_arguments("search")))
+            arguments = self._search_arguments("search")
+            print(run_search(predictor, self.data, chosen, **arguments, time_limit=time_limit))
         self._say_where("best.ckpt and results.json")
 
     def backtest(self, methods: list[str] | None, seeds: int | None, **blocks: Any) -> None:

@@ -5,7 +5,7 @@ from typing import Literal, get_args
 from torch import Tensor, nn
 
 from cilo_torch._autograd import eager
-from cilo_torch._checks import one_of, require_oracle
+from cilo_torch._checks import checked_together, one_of, require_oracle
 from cilo_torch.losses._batch import Batch
 from cilo_torch.oracles import GivenValues, Oracle, Problem
 
@@ -54,8 +54,10 @@ class RowLoss(Loss):
     ) -> Tensor:
         """The loss on costs of shape (..., dim). Passing `oracle(true)` can save one solve."""
         problem = self.oracle.bind(given, predicted)
-        predicted, true = problem.lift_pair(predicted, true)
-        losses = self.row_losses(problem.with_best(true, true_decisions), predicted, true)
+        with checked_together():
+            predicted, true = problem.lift_pair(predicted, true)
+            problem = problem.with_best(true, true_decisions)
+        losses = self.row_losses(problem, predicted, true)
         if losses.shape != true.shape[:-1]:
             raise ValueError(
                 f"{type(self).__name__}.row_losses must return one loss for each row, of shape "

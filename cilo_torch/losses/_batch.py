@@ -1,5 +1,7 @@
 """Means over a batch whose rows may be spread over several processes."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, distributed
 
@@ -15,7 +17,7 @@ class Batch:
     def __init__(self, own_rows: int, device: torch.device, spread: bool) -> None:
         together = spread and distributed.is_available() and distributed.is_initialized()
         self.processes = distributed.get_world_size() if together else 1
-        self.rows = own_rows
+        self.rows, self._device = own_rows, device
         if self.processes > 1:
             self.rows = int(self.total(torch.tensor(own_rows, device=device)))
 
@@ -32,6 +34,21 @@ class Batch:
     def inner(self, first: Tensor, second: Tensor) -> float:
         """⟨a, b⟩: the mean over rows of aᵢ·bᵢ."""
         return self.total(torch.dot(first.reshape(-1), second.reshape(-1))).item() / self.rows
+
+    def mean_dot(self, first: Tensor, second: Tensor) -> Tensor:
+        """`inner`, left on the device."""
+        return self.total(torch.dot(first.reshape(-1), second.reshape(-1))) / self.rows
+
+    def inners(self, *pairs: tuple[Tensor, Tensor]) -> list[float]:
+        """Several of `inner`, for one wait on the device and one exchange between processes."""
+        sums = torch.stack([torch.dot(a.reshape(-1), b.reshape(-1)) for a, b in pairs])
+        return [each / self.rows for each in self.total(sums).tolist()]
+
+    def means(self, sums: Sequence[float]) -> list[float]:
+        """From this process's sums over its rows."""
+        if self.processes > 1:
+            sums = self.total(torch.tensor(sums, dtype=torch.float64, device=self._device)).tolist()
+        return [each / self.rows for each in sums]
 
     def norm(self, rows: Tensor) -> float:
         return self.inner(rows, rows) ** 0.5

@@ -4,17 +4,14 @@ A policy is one decision for each row. Everything here is lifted, and in float64
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from cilo_torch.losses._batch import Batch
-from cilo_torch.oracles import Problem
-
-_ROUNDING = 1e-14
-_BRACKET = 1.05
+from cilo_torch.losses._dual import ROUNDING, DualSearch, Line, Solution
+from cilo_torch.oracles import RepeatedSolves
 
 
 @dataclass(frozen=True)
@@ -37,49 +34,37 @@ class Target:
             raise ValueError(f"fraction must be at least 0 and below 1, got {self.fraction}")
 
 
-class Solution(NamedTuple):
-    policy: Tensor
-    multiplier: float
-    oracle_calls: int
-    error: float
-
-
-class _Line(NamedTuple):
-    """A policy's Lagrangian in the multiplier y: loss + y × excess."""
-
-    policy: Tensor
-    loss: float
-    excess: float
-
-
 class Budget:
     """The set {w : ⟨c, w⟩ ≤ β} for one batch."""
 
     def __init__(
         self,
-        problem: Problem,
+        solves: RepeatedSolves,
         batch: Batch,
         true: Tensor,
         best: Tensor,
         target: Target,
-        chosen: Tensor | None,
+        epsilon: float,
+        paid: Sequence[float] = (),
     ) -> None:
-        """`best` is w(c), and `chosen` the present policy, which a `fraction` refers to."""
-        self.problem, self.true, self.best = problem, true.double(), best.double()
-        self.batch, inner = batch, batch.inner
-        self.beta_min = inner(self.true, self.best)
+        """`best` is w(c), and `epsilon` the precision that the costs came in.
+
+        `paid` holds the mean true costs of `best` and of the present policy, if they are known.
+        A `fraction` needs them.
+        """
+        self.solves, self.problem, self.batch = solves, solves.problem, batch
+        self.true, self.best = true, best
+        self.beta_min = paid[0] if paid else batch.inner(true, best)
         if target.beta is not None:
-            self.beta = problem.sign * float(target.beta)
+            self.beta = self.problem.sign * float(target.beta)
             if self.beta < self.beta_min:
-                self._refuse_unless_rounding(torch.finfo(true.dtype).eps)
+                self._refuse_unless_rounding(epsilon)
                 self.beta = self.beta_min
         elif target.slack is not None:
             self.beta = self.beta_min + float(target.slack)
         else:
             assert target.fraction is not None
-            assert chosen is not None
-            regret = max(inner(self.true, chosen) - self.beta_min, 0.0)
-            self.beta = self.beta_min + float(target.fraction) * regret
+            self.beta = self.beta_min + float(target.fraction) * max(paid[1] - paid[0], 0.0)
 
     def _refuse_unless_rounding(self, epsilon: float) -> None:
         size = self.batch.inner(self.true.abs(), self.best.abs())
@@ -93,43 +78,30 @@ class Budget:
         )
 
     def minimize(
-        self, costs: Tensor, chosen: Tensor, tol: float, allowed: float = 0.0, guess: float = 0.0
+        self,
+        costs: Tensor,
+        chosen: Tensor,
+        tol: float,
+        allowed: float = 0.0,
+        guess: float = 0.0,
+        means: Sequence[float] = (),
     ) -> Solution:
-        """The policy in the set that minimises ⟨costs, w⟩, given the unconstrained one.
+        """The policy in the set that minimises ⟨costs, w⟩, given `chosen`, the unconstrained one.
 
-        The dual is concave and piecewise linear in one multiplier, and each policy gives a line
-        above it. Each oracle call cuts where the lines of two policies cross, one that misses β
-        and one that meets it. The search stops within `allowed`, plus `tol` times the price of
-        the constraint. A `guess` at the multiplier places the first two cuts around it.
+        The search stops within `allowed`, plus `tol` times the price of the constraint. It starts
+        near a `guess` at the multiplier. `means` are ⟨c, chosen⟩, ⟨costs, chosen⟩ and
+        ⟨costs, best⟩, if they are known.
         """
-        inner = self.batch.inner
-        floor = inner(costs, chosen)
-
-        def line(policy: Tensor) -> _Line:
-            return _Line(policy, inner(costs, policy) - floor, inner(self.true, policy) - self.beta)
-
-        misses = _Line(chosen, 0.0, inner(self.true, chosen) - self.beta)
-        if misses.excess <= _ROUNDING * abs(self.beta):
-            return Solution(chosen, 0.0, 0, 0.0)
-        meets = line(self.best)
-        lower = 0.0
-        visited: set[float] = set()
-        while True:
-            crossing = (meets.loss - misses.loss) / (misses.excess - meets.excess)
-            upper = misses.loss + crossing * misses.excess
-            rounding = _ROUNDING * (abs(floor) + abs(crossing * self.beta))
-            # A crossing comes twice only when rounding or an inexact solver stalls the search.
-            if upper - lower <= tol * upper + allowed + rounding or crossing in visited:
-                break
-            multiplier = guess if guess > 0 and len(visited) < 2 else crossing
-            visited.add(multiplier)
-            cut = line(self.problem.minimize(torch.add(costs, self.true, alpha=multiplier)))
-            lower = max(lower, cut.loss + multiplier * cut.excess)
-            if cut.excess > 0:
-                misses, guess = cut, guess * _BRACKET
-            else:
-                meets, guess = cut, guess / _BRACKET
-        # Only this mix has a true cost of exactly β.
-        share = meets.excess / (meets.excess - misses.excess)
-        policy = torch.lerp(meets.policy, misses.policy, share)
-        return Solution(policy, crossing, len(visited), max(upper - lower - rounding, 0.0))
+        paid, floor, of_best = means or self.batch.inners(
+            (self.true, chosen), (costs, chosen), (costs, self.best)
+        )
+        if paid - self.beta <= ROUNDING * abs(self.beta):
+            return Solution(chosen, 0.0, 0.0, 0, 0.0)
+        misses = Line(0.0, 0.0, paid - self.beta)
+        meets = Line(math.inf, of_best - floor, self.beta_min - self.beta)
+        search = DualSearch(
+            self.batch, costs, self.true, self.beta, floor, misses, meets, tol, allowed
+        )
+        if self.problem.solves_on_cpu(costs):
+            return search.one_cut_at_a_time(self.solves, chosen, self.best, guess)
+        return search.in_rounds(self.problem, chosen, self.best, guess)

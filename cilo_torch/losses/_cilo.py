@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from cilo_torch._autograd import eager, untracked
+from cilo_torch._checks import checked_together
 from cilo_torch.losses._base import Loss
 from cilo_torch.losses._batch import Batch
 from cilo_torch.losses._budget import Budget, Target
@@ -62,15 +63,17 @@ class CILOLoss(Loss):
     ) -> Tensor:
         """The loss on costs of shape (..., dim). Passing `oracle(true)` saves one solve."""
         problem = self.oracle.bind(given, predicted)
-        predicted, true = problem.lift_pair(predicted, true)
-        problem = problem.with_best(true, true_decisions)
+        with checked_together():
+            predicted, true = problem.lift_pair(predicted, true)
+            problem = problem.with_best(true, true_decisions)
         best = problem.best(true)
         batch = Batch(predicted.shape[:-1].numel(), predicted.device, self.distributed)
         if not batch.rows:
             return predicted.sum()
-        predicted, true, best = (
-            rows.reshape(-1, rows.shape[-1]) for rows in (predicted, true, best)
-        )
+        if predicted.ndim != 2:
+            predicted, true, best = (
+                rows.reshape(-1, rows.shape[-1]) for rows in (predicted, true, best)
+            )
         solve = partial(self._value_and_gradient, problem, batch)
         value, gradient = untracked(solve, predicted, true, best)
         return batch.with_gradient(value, (predicted * gradient).sum())
@@ -78,21 +81,29 @@ class CILOLoss(Loss):
     def _value_and_gradient(
         self, problem: Problem, batch: Batch, predicted: Tensor, true: Tensor, best: Tensor
     ) -> tuple[Tensor, Tensor]:
-        costs, inner = predicted.double(), batch.inner
-        chosen = problem.minimize(costs)
-        budget = Budget(problem, batch, true, best, self._target, chosen)
-        solution = budget.minimize(costs, chosen, self.tol)
-        gradient = solution.policy - chosen
-        value = max(inner(costs, gradient), 0.0)
-
+        precision = torch.finfo(predicted.dtype).eps
+        costs, true, best = predicted.double(), true.double(), best.double()
+        solves = problem.repeated(len(costs))
+        chosen = solves.minimize(costs)
         if problem.varies:  # The mean true decision need not be feasible for a row.
-            typical = problem.minimize(batch.from_other_rows(budget.true))
+            typical = problem.minimize(batch.from_other_rows(true))
         else:
-            typical = batch.mean(budget.best)
+            typical = batch.mean(best)
         spread_gradient = typical - chosen
-        spread = inner(costs, spread_gradient)
+        lowest, paid, floor, of_best, spread, size = batch.inners(
+            (true, best),
+            (true, chosen),
+            (costs, chosen),
+            (costs, best),
+            (costs, spread_gradient),
+            (costs.abs(), spread_gradient.abs()),
+        )
+        budget = Budget(solves, batch, true, best, self._target, precision, (lowest, paid))
+        solution = budget.minimize(costs, chosen, self.tol, means=(paid, floor, of_best))
+        gradient, value = solution.policy - chosen, max(solution.loss, 0.0)
+
         # Below this, the spread is the predictions' own rounding and they tie every decision.
-        noise = 4 * torch.finfo(predicted.dtype).eps * inner(costs.abs(), spread_gradient.abs())
+        noise = 4 * precision * size
         scale = 1 / batch.rows
         if self.normalize and spread > noise:
             value /= spread

@@ -50,6 +50,7 @@ class Linearization:
         point: λ, flat.
         costs: ĉ(λ), as rows.
         true: The lifted true costs, as rows.
+        solves: The solver for these rows' predicted costs, at any δ.
         batch: These rows, and other processes' if the loss is `spread` over them.
     """
 
@@ -80,6 +81,7 @@ class Linearization:
         self.costs = lifted.reshape(-1, lifted.shape[-1]).double()
         self.true = true.reshape(self.costs.shape)
         self.batch = Batch(len(self.costs), self.costs.device, spread)
+        self.solves = problem.repeated(len(self.costs))
         self.epsilon = torch.finfo(self._output.dtype).eps
         self._dummy = torch.zeros_like(self._output, requires_grad=True)
         self._pulled: Tensor | None = None  # Φᵀ of the dummy, while Φ is its backward pass.

@@ -50,47 +50,59 @@ def project(
     max_steps: int,
 ) -> Projection:
     """From the given mix, improve until θ is provably within `tol` × ‖θ − λ‖ of the prox."""
-    gap, steps, stalled = 0.0, 0, False
-    atoms, weights = _correct(atoms, weights, smoothing)
+    gap, steps, earlier_mix = 0.0, 0, None
+    (enough,), atoms, weights = _corrected(
+        atoms, weights, smoothing, _enough(atoms, weights @ atoms, smoothing, tol, epsilon)
+    )
     while True:
         mix = weights @ atoms
         move = smoothing * mix[:PREDICTED]
-        energy = move.dot(move).item() / (2 * smoothing)
-        # The predictor's own precision limits how small a gap can be told from zero.
-        sizes = atoms[:, PREDICTED].abs() + smoothing * atoms[:, :PREDICTED].square().sum(1)
-        enough = tol**2 * energy + epsilon * sizes.max().item()
         atom, error = minimize(move, max(enough / 2, gap / 100))
         descent = mix - atom
-        gain = (descent[PREDICTED] + move.dot(descent[:PREDICTED])).item()
-        gap, steps = max(gain + error, 0.0), steps + 1
-        if gap <= enough or stalled or steps >= max_steps:
-            break
-        atoms, weights = _correct(
+        # All that the host must know of this step, and of the next one's weights, is one read.
+        (enough, gain, energy, predicted, true_cost, is_same), *following = _corrected(
             torch.cat([atoms, atom.unsqueeze(0)]),
             torch.cat([weights, weights.new_zeros(1)]),
             smoothing,
+            _enough(atoms, mix, smoothing, tol, epsilon),
+            descent[PREDICTED] + move.dot(descent[:PREDICTED]),
+            move.dot(move) / (2 * smoothing),
+            *mix[PREDICTED:],
+            mix.new_zeros(()) if earlier_mix is None else (mix == earlier_mix).all(),
         )
-        stalled = error <= enough and torch.equal(weights @ atoms, mix)
-    predicted, true_cost = mix[PREDICTED:].tolist()
-    converged = gap <= enough * (100 if stalled else 1)
+        gap, steps = max(gain + error, 0.0), steps + 1
+        if gap <= enough or is_same or steps >= max_steps:
+            break
+        (atoms, weights), earlier_mix = following, mix if error <= enough else None
+    converged = gap <= enough * (100 if is_same else 1)
     return Projection(atoms, weights, move, predicted + energy, true_cost, gap, steps, converged)
 
 
-def _correct(atoms: Tensor, weights: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
-    """The best mix that Wolfe's minor cycle reaches, less the atoms that it leaves unused."""
-    if len(atoms) == 1:
-        return atoms, weights
+def _enough(atoms: Tensor, mix: Tensor, smoothing: float, tol: float, epsilon: float) -> Tensor:
+    """The gap to stop at. The predictor's precision limits how small a gap can be told from 0."""
+    sizes = atoms[:, PREDICTED].abs() + smoothing * atoms[:, :PREDICTED].square().sum(1)
+    return tol**2 * smoothing / 2 * mix[:PREDICTED].square().sum() + epsilon * sizes.max()
+
+
+def _corrected(
+    atoms: Tensor, weights: Tensor, smoothing: float, *scalars: Tensor
+) -> tuple[list[float], Tensor, Tensor]:
+    """The scalars, then the best mix that Wolfe's minor cycle reaches, less its unused atoms."""
     # Atoms are close together, so a Gram matrix about the origin would lose their differences.
     mix = weights @ atoms
     offsets = atoms - mix
     spans = offsets[:, :PREDICTED]
     slopes = offsets[:, PREDICTED] + smoothing * (spans @ mix[:PREDICTED])
+    gram, count = smoothing * (spans @ spans.T), len(atoms)
     # Only this small problem, in one weight an atom, goes to the host.
-    gram = (smoothing * (spans @ spans.T)).cpu().numpy()
-    kept, shares = _minor_cycle(gram, slopes.cpu().numpy(), weights.cpu().numpy())
-    if len(kept) < len(atoms):
+    numbers = torch.cat([gram.flatten(), slopes, weights, torch.stack(scalars)]).cpu().numpy()
+    small, read = numbers[: -len(scalars)].reshape(-1, count), numbers[-len(scalars) :].tolist()
+    if count == 1:
+        return read, atoms, weights
+    kept, shares = _minor_cycle(small[:count], small[count], small[count + 1])
+    if len(kept) < count:
         atoms = atoms[torch.from_numpy(kept).to(atoms.device)]
-    return atoms, torch.from_numpy(shares).to(atoms.device)
+    return read, atoms, torch.from_numpy(shares).to(atoms.device)
 
 
 def _minor_cycle(

@@ -48,11 +48,11 @@ def extremes(linear: Linearization, costs: Tensor) -> tuple[float, Tensor]:
 
     The range is 0 if the costs tie every decision up to their rounding.
     """
-    difference = linear.problem.minimize(-costs) - linear.problem.minimize(costs)
-    inner = linear.batch.inner
-    size = inner(costs, difference)
-    noise = 4 * linear.epsilon * inner(costs.abs() + linear.costs.abs(), difference.abs())
-    return size if size > noise else 0.0, linear.pull_back(difference)
+    difference = linear.problem.minimize(-costs) - linear.solves.minimize(costs)
+    size, terms = linear.batch.inners(
+        (costs, difference), (costs.abs() + linear.costs.abs(), difference.abs())
+    )
+    return size if size > 4 * linear.epsilon * terms else 0.0, linear.pull_back(difference)
 
 
 class Prox:
@@ -101,7 +101,7 @@ class Prox:
 
         def minimize(move: Tensor, allowed: float) -> tuple[Tensor, float]:
             self.oracle_calls += 1
-            return self._atom(self.linear.problem.minimize(self.linear.costs_after(move))), 0.0
+            return self._atom(self.linear.solves.minimize(self.linear.costs_after(move))), 0.0
 
         return self._project("θ¹", minimize, torch.zeros_like(self.linear.point))
 
@@ -114,7 +114,7 @@ class Prox:
 
         def minimize(move: Tensor, allowed: float) -> tuple[Tensor, float]:
             costs = self.linear.costs_after(move)
-            chosen = budget.problem.minimize(costs)
+            chosen = budget.solves.minimize(costs)
             solution = budget.minimize(costs, chosen, 0.0, allowed, self.memory.multiplier)
             self.oracle_calls += 1 + solution.oracle_calls
             self.memory.multiplier = solution.multiplier
@@ -153,10 +153,8 @@ class Prox:
         return result
 
     def _atom(self, policy: Tensor) -> Tensor:
-        linear, inner, shifted = self.linear, self.linear.batch.inner, policy - self.origin
+        linear, mean_dot, shifted = self.linear, self.linear.batch.mean_dot, policy - self.origin
         pulled = linear.pull_back(shifted)
         # λ·a is the same number as ⟨ĉ(λ), w⟩, but rounded as the rest of the atom is.
-        predicted = (
-            pulled.dot(linear.point).item() if self.is_linear else inner(linear.costs, shifted)
-        )
-        return torch.cat([pulled, pulled.new_tensor([predicted, inner(self.true, policy)])])
+        predicted = pulled.dot(linear.point) if self.is_linear else mean_dot(linear.costs, shifted)
+        return torch.cat([pulled, torch.stack([predicted, mean_dot(self.true, policy)])])

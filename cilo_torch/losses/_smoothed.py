@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from cilo_torch._autograd import eager
-from cilo_torch._checks import positive_number, whole_number
+from cilo_torch._checks import checked_together, positive_number, whole_number
 from cilo_torch._modules import copy_of
 from cilo_torch.losses._base import Loss
 from cilo_torch.losses._budget import Budget, Target
@@ -207,10 +207,13 @@ class ProximalLoss(Loss):
             raise TypeError(f"call {type(self).__name__} as loss(predictor, features, true)")
         with exact_autograd(true.device):
             problem = self.oracle.bind(given, true)
-            linear = Linearization(problem, predictor, features, true, self.distributed)
             rows = None if decisions is None else decisions.reshape(-1, decisions.shape[-1])
-            best = problem.with_best(linear.true, rows).best(linear.true)
-            budget = Budget(problem, linear.batch, linear.true, best, self._target, None)
+            with checked_together():
+                linear = Linearization(problem, predictor, features, true, self.distributed)
+                knowing = problem.with_best(linear.true, rows)
+            exact = linear.true.double(), knowing.best(linear.true).double()
+            precision = torch.finfo(linear.true.dtype).eps
+            budget = Budget(linear.solves, linear.batch, *exact, self._target, precision)
             prox = self._prox(linear, budget)
             first = prox.first()
             second = prox.second(first)

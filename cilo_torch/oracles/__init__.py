@@ -17,6 +17,7 @@ from cilo_torch.oracles._linear_program import LinearProgram
 from cilo_torch.oracles._matching import match_names
 from cilo_torch.oracles._problem import GivenValues, LimitWarning, Problem
 from cilo_torch.oracles._pyepo import from_pyepo, to_pyepo
+from cilo_torch.oracles._repeated import RepeatedSolves
 from cilo_torch.oracles._shortest_path import ShortestPath
 from cilo_torch.oracles._top_k import Simplex, TopK
 
@@ -34,6 +35,7 @@ __all__ = [
     "LinearProgram",
     "Oracle",
     "Problem",
+    "RepeatedSolves",
     "ShortestPath",
     "Simplex",
     "TopK",

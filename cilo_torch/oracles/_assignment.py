@@ -5,6 +5,7 @@ that is for the user.
 """
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import maximum_bipartite_matching
-from torch import Tensor, nn
+from torch import Tensor
 
 from cilo_torch._checks import whole_number
 from cilo_torch._kernel import Floats, Indices, kernel, run_kernel
@@ -98,13 +99,8 @@ class Assignment(BuiltIn):
             run_kernel(_assign, _transposed(costs, n), m, n, work_per_entry=2 * m), m
         )
 
-    def _solve_tensor(self, costs: Tensor, **given: Tensor) -> Tensor:
-        if given:
-            return _match_present(costs, **given)
-        table = costs.double().unflatten(1, (self.n, self.m))
-        holder = _holders(table if self.n <= self.m else table.mT).unsqueeze(1)
-        pairs = holder == torch.arange(min(self.n, self.m), device=costs.device).unsqueeze(1)
-        return (pairs if self.n <= self.m else pairs.mT).flatten(1).to(costs.dtype)
+    def _works_on(self, costs: Tensor, keywords: Mapping[str, Any]) -> bool:
+        return False
 
     def _arguments(self) -> dict[str, Any]:
         return {"n": self.n} if self.n == self.m else {"n": self.n, "m": self.m}
@@ -154,51 +150,6 @@ def _largest_matchings(pairs: Flags) -> Indices:
     starts = np.append(0, pairs.sum(2).cumsum())
     graph = sparse.csr_array((np.ones(len(tasks), bool), tasks, starts), (rows * n, rows * m))
     return (maximum_bipartite_matching(graph).reshape(rows, m) >= 0).sum(1)
-
-
-def _match_present(costs: Tensor, available: Tensor, smaller: Tensor, larger: Tensor) -> Tensor:
-    dim = costs.shape[1]
-    usable = costs.double().where(available, 0.0)
-    usable = usable.where(usable.abs().amax(1, keepdim=True) < _HUGE, usable * _SHRINK)
-    # One more entry stands for every pair that has an absent member.
-    usable = nn.functional.pad(usable.where(available, torch.inf), (0, 1), value=torch.inf)
-    entries = (smaller.unsqueeze(2) + larger.unsqueeze(1)).clamp(max=dim)
-    holder = _holders(usable.gather(1, entries.flatten(1)).view_as(entries), smaller < dim)
-    chosen = (smaller.gather(1, holder.clamp(min=0)) + larger).where(holder >= 0, dim)
-    return costs.new_zeros(usable.shape).scatter_(1, chosen, 1.0)[:, :dim].contiguous()
-
-
-def _holders(table: Tensor, is_present: Tensor | None = None) -> Tensor:
-    """Each task's agent, or -1. The table is (rows, agents, tasks), with absent agents last."""
-    rows, n, m = table.shape
-    prices = table.new_zeros(rows, m)
-    holder = torch.full((rows, m), -1, device=table.device)
-    tasks = torch.arange(m, device=table.device)
-
-    def margins(agent: Tensor) -> Tensor:
-        return table.gather(1, agent.unsqueeze(2).expand(-1, 1, m)).squeeze(1) - prices
-
-    # A path visits at most the tasks taken so far, so no loop needs to read the device.
-    for newcomer in range(n):
-        distance = table[:, newcomer] - prices
-        previous, visited = torch.full_like(holder, -1), torch.zeros_like(holder, dtype=torch.bool)
-        reach, task = distance.min(1, keepdim=True)
-        for _ in range(newcomer):
-            agent = holder.gather(1, task)
-            visited |= (tasks == task) & (agent >= 0)
-            onward = margins(agent.clamp(min=0))
-            onward = onward - onward.gather(1, task) + reach
-            shorter = (agent >= 0) & ~visited & (onward < distance)
-            distance, previous = onward.where(shorter, distance), task.where(shorter, previous)
-            reach, task = distance.masked_fill(visited, torch.inf).min(1, keepdim=True)
-        prices = (prices + (distance - reach)).where(visited, prices)
-        if is_present is not None:
-            task = task.where(is_present[:, newcomer, None], -1)
-        for _ in range(newcomer + 1):
-            before = previous.gather(1, task.clamp(min=0)).where(task >= 0, task)
-            agent = holder.gather(1, before.clamp(min=0)).masked_fill(before < 0, newcomer)
-            holder, task = agent.where(tasks == task, holder), before
-    return holder
 
 
 @kernel

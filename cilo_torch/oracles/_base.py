@@ -43,6 +43,8 @@ class Oracle(nn.Module):
 
     # The names with an underscore are shared with `Problem`, which is this class's other half.
     _is_built_in = _is_open = _has_limits = False
+    # Each cost's variable, where the cost map does no more than pick those.
+    _picked: NDArray[np.int64] | None = None
 
     def __init__(self, dim: int, *, maximize: bool = False) -> None:
         super().__init__()
@@ -252,6 +254,16 @@ class Oracle(nn.Module):
         require_finite(f"the decisions from {name}", decisions)
         return decisions
 
+    def _solve_again(
+        self, costs: Tensor, keywords: Mapping[str, Any], memory: dict[str, Any], rows: Tensor
+    ) -> Tensor:
+        """`_solve` for these `rows` of a batch. It may keep things for the batch in `memory`."""
+        return self._solve(costs, keywords)
+
+    def _works_on(self, costs: Tensor, keywords: Mapping[str, Any]) -> bool:
+        """Whether it solves on the accelerator that holds these costs."""
+        return True
+
     def _solve_worst(
         self, predicted: Tensor, true: Tensor, tol: float, keywords: Mapping[str, Any]
     ) -> Tensor:
@@ -294,7 +306,11 @@ class Oracle(nn.Module):
         if known is not None and known.shape != (count,):
             raise ValueError(f"known_costs must have shape ({count},), got {known.shape}")
         self.dim = count if matrix is None else matrix.shape[1]
-        self._cost_map = matrix
+        self._cost_map, self._picked = matrix, None
+        if matrix is not None and np.count_nonzero(matrix) == self.dim:
+            picked = matrix.argmax(0)
+            if (matrix[picked, range(self.dim)] == 1).all() and len(set(picked)) == self.dim:
+                self._picked = picked
         self._known_costs = known if known is not None and known.any() else None
         self._constants = {}
 

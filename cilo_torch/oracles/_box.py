@@ -85,11 +85,11 @@ class Box(BuiltIn):
 
     def _solve_cpu(self, costs: Tensor, **given: Tensor) -> Tensor:
         if given:
-            return self._solve_tensor(costs, **given)
+            return self._solve_on_device(costs, **given)
         self._require_bounds()
         return run_kernel(_choose_bounds, costs, self._lower, self._upper)
 
-    def _solve_tensor(
+    def _solve_on_device(
         self, costs: Tensor, lower: Tensor | None = None, upper: Tensor | None = None
     ) -> Tensor:
         if lower is None or upper is None:

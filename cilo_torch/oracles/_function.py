@@ -49,6 +49,9 @@ class ForeignOracle(Oracle):
     def _keywords(self) -> tuple[dict[str, Given], bool]:
         return {}, False
 
+    def _works_on(self, costs: Tensor, keywords: Mapping[str, Any]) -> bool:
+        return False
+
     def _solve_row(self, costs: NDArray[np.float64], /, *_: Any, **given: Any) -> ArrayLike:
         """Minimise costs whose largest magnitude is between 1 and 2, or zero."""
         raise NotImplementedError

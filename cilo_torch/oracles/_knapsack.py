@@ -1,6 +1,7 @@
 """The 0/1 knapsack."""
 
-from functools import partial
+import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,17 +16,12 @@ from cilo_torch.oracles._built_in import BuiltIn
 from cilo_torch.oracles._decimals import Measured, as_decimals, in_whole_units
 from cilo_torch.oracles._given import Given
 from cilo_torch.oracles._linear_program import LinearProgram
-from cilo_torch.oracles._packing import (
-    pack_alike,
-    pack_alike_by_tensors,
-    pack_by_highs,
-    pack_each,
-    pack_each_by_tensors,
-    rows_at_once,
-)
+from cilo_torch.oracles._packing import pack_alike, pack_by_highs, pack_each
 
 # Items × units of capacity. Beyond this, branch and bound is the quicker.
 _MOST_CELLS = 50_000_000
+# The fused kernel keeps a cost for each unit of capacity in 32 KB of shared memory.
+_MOST_FUSED_ROOM = 4095
 
 
 class Knapsack(BuiltIn):
@@ -146,20 +142,18 @@ class Knapsack(BuiltIn):
         work = 1 + self._room // 4
         return run_kernel(pack_alike, costs, self._units, self._room, work_per_entry=work)
 
-    def _solve_tensor(self, costs: Tensor, **given: Any) -> Tensor:
+    def _works_on(self, costs: Tensor, keywords: Mapping[str, Any]) -> bool:
+        room = keywords.get("most_room", getattr(self, "_room", math.inf))
+        fits = room <= _MOST_FUSED_ROOM and "by_highs" not in keywords
+        return fits and self._agrees_with_cpu(costs, keywords)
+
+    def _solve_on_device(self, costs: Tensor, **given: Any) -> Tensor:
+        from cilo_torch.oracles._fused.knapsack import pack
+
         if given:
-            rows = rows_at_once(costs.shape[1], given["most_room"])
-            parts = (tensor.split(rows) for tensor in (costs, given["units"], given["room"]))
-            pack = partial(pack_each_by_tensors, most_room=given["most_room"])
-            packed = list(map(pack, *parts))
-            return _with_highs_rows(torch.cat(packed), costs, given)
-        if self._program is not None:
-            return self._program.minimize(costs)
-        self._require_built()
-        chunks = costs.split(rows_at_once(costs.shape[1], self._room))
-        return torch.cat(
-            [pack_alike_by_tensors(chunk, self._units, self._room) for chunk in chunks]
-        )
+            return pack(costs, given["units"], given["room"], given["most_room"])
+        units = self._constant("_units", costs).expand_as(costs)
+        return pack(costs, units, units.new_full((len(costs),), self._room), self._room)
 
     def _arguments(self) -> dict[str, Any]:
         built = {"weights": self._weights, "capacity": self._capacity}

@@ -11,10 +11,12 @@ from torch import Tensor
 
 from cilo_torch.oracles._built_in import BuiltIn
 from cilo_torch.oracles._given import Given
+from cilo_torch.oracles._lp.bases import Again
 from cilo_torch.oracles._lp.inputs import Inputs
 from cilo_torch.oracles._lp.polytope import Polytope, Vector
 from cilo_torch.oracles._lp.program import OwnSets, Program
 from cilo_torch.oracles._lp.sets import Sets
+from cilo_torch.oracles._lp.solver import PLAIN, Way
 from cilo_torch.oracles._naming import Naming
 from cilo_torch.oracles._problem import GivenValues
 
@@ -141,7 +143,7 @@ class LinearProgram(BuiltIn):
         return self._program.runaways(self._deciding_costs(costs, keywords), _own(keywords))
 
     def _deciding_costs(self, costs: Tensor, keywords: Mapping[str, Any]) -> Tensor:
-        if self._movable is not None and keywords:
+        if self._movable is not None and "sets" in keywords:
             costs = costs * torch.as_tensor(keywords["sets"].movable, device=costs.device)
         elif self._movable is not None:
             costs = costs * self._constant("_movable", costs)
@@ -160,17 +162,28 @@ class LinearProgram(BuiltIn):
         return scaled.matrix * (1 / units), lower * factors, upper * factors
 
     def _solve_cpu(self, costs: Tensor, **keywords: Any) -> Tensor:
-        return self._solve_counted(costs, keywords, with_tensors=False)
+        return self._solve_counted(costs, keywords, PLAIN)
 
-    def _solve_tensor(self, costs: Tensor, **keywords: Any) -> Tensor:
-        return self._solve_counted(costs, keywords, with_tensors=True)
+    def _works_on(self, costs: Tensor, keywords: Mapping[str, Any]) -> bool:
+        sets = keywords.get("sets")
+        return (self._program.solver if sets is None else sets.repaired.solver).works_on(costs)
 
-    def _solve_counted(
-        self, costs: Tensor, keywords: Mapping[str, Any], with_tensors: bool
+    def _solve_on_device(self, costs: Tensor, **keywords: Any) -> Tensor:
+        return self._solve_counted(costs, keywords, Way(is_fused=True))
+
+    def _solve_again(
+        self, costs: Tensor, keywords: Mapping[str, Any], memory: dict[str, Any], rows: Tensor
     ) -> Tensor:
+        is_overridden = type(self).minimize is not LinearProgram.minimize
+        if is_overridden or (not costs.is_cpu and self._works_on(costs, keywords)):
+            return self._solve(costs, keywords)
+        way = Way(again=Again(memory, rows.numpy()))
+        return self._solve_counted(costs.cpu(), keywords, way).to(costs.device)
+
+    def _solve_counted(self, costs: Tensor, keywords: Mapping[str, Any], way: Way) -> Tensor:
         solver = keywords.get("sets", self._program.solver)
         before, deciding = solver.highs_rows, self._deciding_costs(costs, keywords)
-        decisions = self._program.solve(deciding, with_tensors, _own(keywords))
+        decisions = self._program.solve(deciding, way, _own(keywords))
         self.solved_rows += len(costs)
         self.highs_rows += solver.highs_rows - before
         return decisions.to(costs.dtype)

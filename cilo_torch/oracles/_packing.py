@@ -15,8 +15,6 @@ from cilo_torch.oracles._lp.polytope import Polytope
 from cilo_torch.oracles._lp.refinement import Unsolved
 from cilo_torch.oracles._lp.solver import Solver
 
-# The tensor path keeps at most this many bytes of choices at once.
-_CHUNK_CELLS = 2**28
 # 0.1 + 0.2 fits into 0.3.
 _ROUNDING = 1e-14
 
@@ -49,44 +47,6 @@ def pack_alike(costs: Floats, decisions: Floats, units: Indices, room: int) -> N
 def pack_each(costs: Floats, decisions: Floats, units: Indices, rooms: Indices) -> None:
     for row in range(costs.shape[0]):
         pack_alike(costs[row : row + 1], decisions[row : row + 1], units[row], rooms[row])
-
-
-def rows_at_once(items: int, room: int) -> int:
-    """How many rows the tensor code may take in one call."""
-    return max(_CHUNK_CELLS // ((items + 32) * (room + 1)), 1)
-
-
-def pack_alike_by_tensors(costs: Tensor, all_units: Indices, room: int) -> Tensor:
-    size = room + 1
-    lowest = costs.new_zeros(len(costs), size, dtype=torch.float64)
-    takes = costs.new_zeros(len(all_units), len(costs), size, dtype=torch.bool)
-    fitting = [(item, units) for item, units in enumerate(all_units.tolist()) if units < size]
-    for item, units in fitting:
-        with_item = lowest[:, : size - units] + costs[:, item, None]
-        takes[item, :, units:] = with_item < lowest[:, units:]
-        lowest[:, units:] = torch.minimum(with_item, lowest[:, units:])
-    decisions = torch.zeros_like(costs)
-    left = costs.new_full((len(costs), 1), room, dtype=torch.long)
-    for item, units in reversed(fitting):
-        decisions[:, item, None] = taken = takes[item].gather(1, left)
-        left -= units * taken
-    return decisions
-
-
-def pack_each_by_tensors(costs: Tensor, units: Tensor, rooms: Tensor, most_room: int) -> Tensor:
-    spaces = torch.arange(most_room + 1, device=costs.device)
-    lowest = costs.new_zeros(len(costs), len(spaces), dtype=torch.float64)
-    takes = []
-    for item in range(costs.shape[1]):
-        rest = spaces - units[:, item, None]
-        with_item = lowest.gather(1, rest.clamp(min=0)) + costs[:, item, None]
-        takes.append((rest >= 0) & (with_item < lowest))
-        lowest = with_item.where(takes[-1], lowest)
-    decisions, left = torch.zeros_like(costs), rooms.unsqueeze(1)
-    for item in reversed(range(costs.shape[1])):
-        decisions[:, item, None] = taken = takes[item].gather(1, left)
-        left = left - units[:, item, None] * taken
-    return decisions
 
 
 def pack_by_highs(costs: Tensor, weights: Tensor, capacity: Tensor) -> Tensor:

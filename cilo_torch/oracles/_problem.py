@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from cilo_torch._autograd import untracked
 from cilo_torch._checks import require_finite
 from cilo_torch.oracles._given import Shape
+from cilo_torch.oracles._repeated import RepeatedSolves
 from cilo_torch.oracles._ties import TIE_TOLERANCE, unit_rows, worst_of_ties
 
 if TYPE_CHECKING:
@@ -135,6 +136,14 @@ class Problem:
         """
         return self.from_variables(untracked(self._solve_variables, costs))
 
+    def repeated(self, rows: int) -> RepeatedSolves:
+        """A solver for a batch of this many rows, for a loss that solves them several times."""
+        return RepeatedSolves(self, rows)
+
+    def solves_on_cpu(self, costs: Tensor) -> bool:
+        """Whether these costs are solved on the CPU, even if they lie on another device."""
+        return costs.is_cpu or not self.oracle._works_on(costs, self._keywords)
+
     def best(self, true: Tensor) -> Tensor:
         """As `minimize`, for true costs. It is an error if a row of them has no best decision."""
         if self._known_best is not None and self._known_best[0] is true:
@@ -226,10 +235,13 @@ class Problem:
             return costs
         lifted = costs.double()  # Autocast leaves float64 alone.
         costs = lifted[..., : oracle.dim]
-        if oracle._cost_map is not None:
+        if oracle._picked is not None:
+            spread = costs.new_zeros(*costs.shape[:-1], oracle._variable_count)
+            costs = spread.index_copy(-1, oracle._constant("_picked", lifted), costs)
+        elif oracle._cost_map is not None:
             costs = costs @ oracle._constant("_cost_map", lifted).T
         if oracle._known_costs is not None:
-            costs = costs + lifted[..., -1:] * oracle._constant("_known_costs", lifted)
+            costs = costs.addcmul(lifted[..., -1:], oracle._constant("_known_costs", lifted))
         return costs
 
     def from_variables(self, variables: Tensor) -> Tensor:
@@ -238,7 +250,9 @@ class Problem:
         if oracle._cost_map is None and oracle._known_costs is None:
             return variables
         decisions = exact = variables.double()
-        if oracle._cost_map is not None:
+        if oracle._picked is not None:
+            decisions = exact.index_select(-1, oracle._constant("_picked", exact))
+        elif oracle._cost_map is not None:
             decisions = exact @ oracle._constant("_cost_map", exact)
         if oracle._known_costs is not None:
             known = exact @ oracle._constant("_known_costs", exact)

@@ -9,15 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cilo_torch.oracles._built_in import BuiltIn
+from cilo_torch.oracles._built_in import BuiltIn, moved
 from cilo_torch.oracles._given import Given, InfeasibleError
-from cilo_torch.oracles._paths import bellman_ford, dijkstra
+from cilo_torch.oracles._paths import dijkstra
 from cilo_torch.oracles._paths.acyclic import Acyclic
 from cilo_torch.oracles._paths.edges import is_storable, nodes_of, plain, read_graph
 from cilo_torch.oracles._paths.graph import Graph
 from cilo_torch.oracles._paths.trips import Trips
 from cilo_torch.oracles._paths.walk import walk
 from cilo_torch.oracles._problem import GivenValues
+
+_MOST_FUSED_EDGES = 20_000
 
 
 class ShortestPath(BuiltIn):
@@ -177,15 +179,18 @@ class ShortestPath(BuiltIn):
             return dijkstra.cheapest(self._graph, trips, costs)
         return dijkstra.cheapest_onward(self._graph, trips, costs, tilted)
 
-    def _solve_tensor(self, costs: Tensor, tilted: Tensor | None = None, **given: Any) -> Tensor:
+    def _works_on(self, costs: Tensor, keywords: Mapping[str, Any]) -> bool:
+        # One thread walks a row's whole graph, and a GPU's threads are slow one by one.
+        fits = not self.has_cycles and len(self.edges) <= _MOST_FUSED_EDGES
+        has_ends = bool(keywords) or self._between is not None
+        return fits and has_ends and self._agrees_with_cpu(costs, keywords)
+
+    def _solve_on_device(self, costs: Tensor, **given: Any) -> Tensor:
+        from cilo_torch.oracles._fused.paths import cheapest
+
         if self._between is not None and not given:
-            return self._between.solve_tensor(costs)
-        trips = self._trips(costs, given)
-        if not self.has_cycles:
-            return self._whole.solve_tensor(costs, trips)
-        if tilted is None:
-            return bellman_ford.cheapest(self._graph, trips, costs)
-        return bellman_ford.cheapest_onward(self._graph, trips, costs, tilted)
+            return cheapest(self._between, costs, None)
+        return cheapest(self._whole, costs, self._trips(costs, given))
 
     def _solve_worst(
         self, predicted: Tensor, true: Tensor, tol: float, keywords: Mapping[str, Any]
@@ -194,8 +199,8 @@ class ShortestPath(BuiltIn):
             return super()._solve_worst(predicted, true, tol, keywords)
         # Clipping would undo the tilt wherever a predicted cost is zero. So the tilted costs are
         # solved exactly, on an acyclic part of the graph that holds the oracle's own route.
-        solve = self._solve_cpu if predicted.is_cpu else self._solve_tensor
-        return solve(predicted, torch.add(predicted, true, alpha=-tol), **keywords)
+        pair = predicted.cpu(), torch.add(predicted, true, alpha=-tol).cpu()
+        return self._solve_cpu(*pair, **moved(keywords, "cpu")).to(predicted.device)
 
     def _deciding_costs(self, costs: Tensor, keywords: Mapping[str, Any]) -> Tensor:
         if (available := keywords.get("available")) is not None:

@@ -63,7 +63,7 @@ class TopK(BuiltIn):
             return run_kernel(_choose_smallest, costs, np.array([self._built_k()]))
         return run_kernel(_choose_smallest, _unavailable_last(costs, available), per_row=[k])
 
-    def _solve_tensor(
+    def _solve_on_device(
         self, costs: Tensor, k: Tensor | None = None, available: Tensor | None = None
     ) -> Tensor:
         # `topk` breaks ties in a way that may depend on the batch's size.
@@ -105,7 +105,7 @@ class Simplex(BuiltIn):
     def _solve_cpu(self, costs: Tensor, available: Tensor | None = None) -> Tensor:
         return run_kernel(_choose_one, _unavailable_last(costs, available))
 
-    def _solve_tensor(self, costs: Tensor, available: Tensor | None = None) -> Tensor:
+    def _solve_on_device(self, costs: Tensor, available: Tensor | None = None) -> Tensor:
         best = _unavailable_last(costs, available).argmin(1, keepdim=True)
         return torch.zeros_like(costs).scatter_(1, best, 1.0)
 

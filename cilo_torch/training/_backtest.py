@@ -12,7 +12,7 @@ from cilo_torch.oracles import Oracle
 from cilo_torch.training._backtest_result import BacktestResult, Fold
 from cilo_torch.training._method import Method
 from cilo_torch.training._result import SearchResult
-from cilo_torch.training._series_search import DEFAULT_SERIES_METHODS, Network, SeriesSearch
+from cilo_torch.training._series_fits import DEFAULT_SERIES_METHODS, Network, SeriesSearch
 
 
 def backtest(
@@ -55,7 +55,7 @@ def backtest(
             Nowhere by default. The same backtest, if it was interrupted there, continues.
         val_size: The number of periods to select on before each block. By default, `test_size`.
         unit: What the objective is counted in, such as "EUR", for the report.
-        seeds: How many networks each method averages.
+        seeds: How many networks each method is chosen on. As many again join them afterwards.
         batch_size: The most periods in a batch.
         progress: Whether to show the progress and print the results.
         trainer: Arguments for Lightning's Trainer, as in `search`.

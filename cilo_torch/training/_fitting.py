@@ -1,5 +1,6 @@
 """Fitting one candidate, and averaging its best weights."""
 
+import math
 from typing import Any
 
 import torch
@@ -13,20 +14,33 @@ from cilo_torch.metrics import Scores
 from cilo_torch.oracles import Oracle
 from cilo_torch.training._averaging import Scored, average, rivals
 from cilo_torch.training._data import DecisionData, unpacked
+from cilo_torch.training._deadlines import EndBy
 from cilo_torch.training._module import DecisionModule
 from cilo_torch.training._options import TrainerOptions
 
 DIVERGENCE = (NotFiniteError, CollapseError)
+# A fit is hopeless if, past half of its steps, it has this many times its rival's regret and
+# has not improved for this many validations.
+_HOPELESS, _PATIENCE = 1.5, 5
 
 
 def fit(
-    module: DecisionModule, data: DecisionData, steps: int, options: TrainerOptions
+    module: DecisionModule,
+    data: DecisionData,
+    steps: int,
+    options: TrainerOptions,
+    deadline: float = math.inf,
+    rival: float = math.inf,
 ) -> nn.Module:
-    """Train, and return the mean of the states that came close to the lowest validation regret."""
+    """Train, and return the mean of the states that came close to the lowest validation regret.
+
+    It stops at the `deadline`, or when it has no hope of a mean regret as low as `rival`.
+    """
     data = options.training_rows(data)
-    keeper = _KeepBest(weight_dtype(module.predictor))
+    keeper = _KeepBest(weight_dtype(module.predictor), rival)
+    timer = [EndBy(deadline)] if deadline < math.inf else []
     try:
-        options.trainer(data, steps, keeper).fit(module, data)
+        options.trainer(data, steps, keeper, *timer).fit(module, data)
     except DIVERGENCE:  # Only what came after the best weights is lost.
         if not keeper.kept:
             raise
@@ -51,8 +65,9 @@ def validate(predictor: nn.Module, oracle: Oracle, data: DecisionData) -> Scored
 
 
 class _KeepBest(Callback):
-    def __init__(self, dtype: torch.dtype) -> None:
-        self.dtype = dtype
+    def __init__(self, dtype: torch.dtype, rival: float) -> None:
+        self.dtype, self.rival = dtype, rival
+        self.history: list[float] = []
         self.kept: list[Scored] = []
         self.regrets: list[Tensor] = []
 
@@ -65,6 +80,14 @@ class _KeepBest(Callback):
         if not trainer.sanity_checking:
             self.kept.append(Scored(self.state_of(pl_module), regrets))
             self.kept = [self.kept[place] for place in sorted(rivals(self.kept))]
+            self.history.append(regrets.mean().item())
+            trainer.should_stop |= (
+                2 * trainer.global_step >= trainer.max_steps and self._is_hopeless()
+            )
+
+    def _is_hopeless(self) -> bool:
+        earlier, recent = self.history[:-_PATIENCE], self.history[-_PATIENCE:]
+        return bool(earlier) and min(recent) >= min(earlier) > _HOPELESS * self.rival
 
     def state_of(self, module: DecisionModule) -> nn.Module:
         """A copy of the predictor, in the precision that it had before the trainer cast it."""

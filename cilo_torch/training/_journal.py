@@ -26,12 +26,16 @@ class Journal:
 
     The file is named after all that decides the outcome, so no other search can take it up or
     overwrite it. Without a folder, nothing is kept.
+
+    Attributes:
+        accelerator: What `choose_accelerator` chose for this search.
     """
 
     def __init__(
         self, folder: Path | None, model: Scaled, oracle: Oracle, data: DecisionData, plan: object
     ) -> None:
         self.path = None
+        self.accelerator: str | None = None
         if folder is not None:
             self.path = folder / f"unfinished-{_fingerprint(model, oracle, data, plan)}.ckpt"
 
@@ -46,6 +50,7 @@ class Journal:
             return predictor
 
         stored = Checkpoint(self.path).contents["search"]
+        self.accelerator = stored.get("accelerator")
         result.candidates.extend(Candidate(**record) for record in stored["candidates"])
         for method, (record, weights) in stored["winners"].items():
             result.winners[method], result.predictors[method] = (
@@ -67,6 +72,7 @@ class Journal:
         contents = pack(best, result.oracle, result._data_description)
         contents["search"] = {
             "done": done,
+            "accelerator": self.accelerator,
             "candidates": [asdict(candidate) for candidate in result.candidates],
             "winners": {
                 method: (asdict(winner), result.predictors[method].state_dict())

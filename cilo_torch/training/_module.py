@@ -56,7 +56,7 @@ class DecisionModule(LightningModule):
         self.predictor, self.loss = predictor, loss
         self.learning_rate, self.decay = positive_number("learning_rate", learning_rate), decay
         self._train_scores, self._scores = Scores(loss.oracle), Scores(loss.oracle)
-        self._recent: dict[str, list[float]] = defaultdict(list)
+        self._recent: dict[str, list[Any]] = defaultdict(list)
         self.data_description: dict[str, Any] = {}
         self._own_optimizer: torch.optim.Optimizer | None = None
         self._last_step = math.inf
@@ -146,6 +146,7 @@ class DecisionModule(LightningModule):
         if self._narrowed:  # Widening loses nothing, and `load` then takes usual features.
             predictor = copy_of(predictor).float()
         checkpoint.update(pack(predictor, self.loss.oracle, self.data_description))
+        checkpoint["accelerator"] = self.device.type
         checkpoint["loss"] = type(self.loss).__name__
         checkpoint["random_state"] = {"cpu": torch.get_rng_state()}
         if self.device.type == "cuda":
@@ -179,10 +180,11 @@ class DecisionModule(LightningModule):
 
     def _record(self, loss: Tensor, predicted: Tensor, batch: Batch) -> None:
         """Log means over the steps since the last log. Logging each step would double its cost."""
-        for name, value in {"loss": loss.item(), **self.loss.diagnostics}.items():
+        for name, value in {"loss": loss.detach(), **self.loss.diagnostics}.items():
             self._recent[f"train/{name}"].append(value)
         interval = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
         if interval and (self.global_step + 1) % interval == 0:
+            self._recent["train/loss"] = torch.stack(self._recent["train/loss"]).tolist()
             self.log_dict({name: fmean(values) for name, values in self._recent.items()})
             self._recent.clear()
             _, targets, given = unpacked(batch)

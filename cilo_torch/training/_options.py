@@ -37,6 +37,8 @@ class TrainerOptions:
     ) -> None:
         self._given = {name: value for name, value in given.items() if value is not None}
         self._given.setdefault("default_root_dir", folder)
+        if self._given.get("accelerator") == "auto":
+            del self._given["accelerator"]
         logger = self._given.get("logger")
         self.loggers: list[Logger] = [] if isinstance(logger, bool) else _as_list(logger)
         self.allows_logs = logger is not False and not given.get("barebones")
@@ -50,6 +52,12 @@ class TrainerOptions:
         options = copy.copy(self)
         options._run_loggers = _as_list(logger)
         return options
+
+    def use(self, accelerator: str | None, data: DecisionData) -> None:
+        """Take the answer of `choose_accelerator`."""
+        if accelerator not in (None, self._given.get("accelerator", default_accelerator())):
+            self._given["accelerator"] = accelerator
+            self._check_trainer(data)
 
     def without_half_weights(self) -> "TrainerOptions":
         """The same in float32, for s-CILO, whose projections need that much."""
@@ -96,6 +104,14 @@ class TrainerOptions:
         whole_number("accumulate_grad_batches", self._given.get("accumulate_grad_batches", 1))
         if not self._epoch_batches(data):
             raise ValueError("a search needs `limit_train_batches` above 0")
+        trainer = self._check_trainer(data)
+        if "limit_predict_batches" in self._given:
+            _log.warning("`limit_predict_batches` limits nothing, since a search does not predict")
+        for name, steps in self._step_bounds("min", data).items():
+            if steps > trainer.max_steps:
+                _log.warning("`%s` is not reached, since `max_steps` or `max_epochs` is less", name)
+
+    def _check_trainer(self, data: DecisionData) -> Trainer:
         try:
             trainer = self.trainer(data, 1)
         except ImportError as error:
@@ -114,11 +130,7 @@ class TrainerOptions:
             isinstance(value, plain) and name != "profiler" and (name != "logger" or not value)
             for name, value in self._given.items()
         )
-        if "limit_predict_batches" in self._given:
-            _log.warning("`limit_predict_batches` limits nothing, since a search does not predict")
-        for name, steps in self._step_bounds("min", data).items():
-            if steps > trainer.max_steps:
-                _log.warning("`%s` is not reached, since `max_steps` or `max_epochs` is less", name)
+        return trainer
 
     def _schedule(self, data: DecisionData, default_steps: int) -> dict[str, Any]:
         """The length of a fit and its validations, in this candidate's own batches."""

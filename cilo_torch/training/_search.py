@@ -1,6 +1,8 @@
 """The loop over methods and their candidates."""
 
+import time
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +13,14 @@ from tqdm.auto import tqdm
 from cilo_torch._files import unused_path
 from cilo_torch._lightning import quiet_lightning
 from cilo_torch._modules import copy_of
+from cilo_torch.losses import CILOLoss, SPOPlusLoss
 from cilo_torch.oracles import Oracle
 from cilo_torch.predictors import Scaled
 from cilo_torch.training import _tensorboard
+from cilo_torch.training._cores import usable_processes
 from cilo_torch.training._data import DecisionData, Split
+from cilo_torch.training._deadlines import deadline_after
+from cilo_torch.training._device import choose_accelerator
 from cilo_torch.training._identity import identity
 from cilo_torch.training._journal import Journal, plain
 from cilo_torch.training._method import Method
@@ -41,6 +47,7 @@ def search(
     progress: bool = True,
     trainer: Mapping[str, Any] | None = None,
     drop_infeasible: bool = False,
+    time_limit: float | None = None,
 ) -> SearchResult:
     """Train copies of a predictor by each method, and compare them on validation regret.
 
@@ -67,7 +74,10 @@ def search(
         trainer: Arguments for Lightning's Trainer, such as `accelerator` or `max_epochs`. They
             apply to each candidate. `default_root_dir` stands in for a missing `directory`.
         drop_infeasible: Whether to leave out, and count, rows whose `given` allows no decision.
+        time_limit: The seconds to aim for, which the methods share. Candidates take fewer steps to
+            fit in, and those that find no time are left out. A step that has begun is finished.
     """
+    deadline = deadline_after(time_limit)
     trainer = trainer or {}
     if directory is None:
         directory = trainer.get("default_root_dir")
@@ -80,7 +90,14 @@ def search(
         model = Scaled.from_data(model, features, costs, rescale=scale, available=problem.available)
     logs = None if directory is None else unused_path(Path(directory) / "tensorboard", "search")
     result = run_search(
-        model, data, methods, directory=directory, logs=logs, progress=progress, trainer=trainer
+        model,
+        data,
+        methods,
+        directory=directory,
+        logs=logs,
+        progress=progress,
+        trainer=trainer,
+        time_limit=time_limit and max(deadline - time.monotonic(), 1e-9),
     )
     for trained in result.predictors.values():
         trained.to(features.device)
@@ -99,6 +116,7 @@ def run_search(
     progress: bool = True,
     trainer: Mapping[str, Any] | None = None,
     description: Mapping[str, Any] | None = None,
+    time_limit: float | None = None,
 ) -> SearchResult:
     """`search`, for a predictor and data that you have prepared yourself. It prints no table.
 
@@ -111,7 +129,9 @@ def run_search(
         progress: Whether to show a progress bar.
         trainer: As in `search`.
         description: Plain data about the training data, which the checkpoint keeps.
+        time_limit: As in `search`.
     """
+    deadline = deadline_after(time_limit)
     if not isinstance(predictor, Scaled):
         raise TypeError("run_search takes a predictor from predictors.Scaled.from_data")
     chosen, trainer = in_running_order(methods), trainer or {}
@@ -129,24 +149,25 @@ def run_search(
     searcher.result._data_description.update(description or {})
     plans = {method.name: searcher.plan(method) for method in chosen}
     own = [identity(vars(method)) for method in chosen if folder and not is_built_in(method)]
+    own += ["limited in time"] * (time_limit is not None)
     journal = Journal(folder, predictor, data.oracle, data, [plans, plain(trainer), *own])
     done = journal.restore(searcher.result, searcher.trained, model)
-    number, total = 0, sum(map(len, plans.values()))
+    trial = [SPOPlusLoss(data.oracle), *[CILOLoss(data.oracle, fraction=0.9)] * ("cilo" in plans)]
+    journal.accelerator = choose_accelerator(model, trial, data, trainer, journal.accelerator)
+    total, hidden = sum(map(len, plans.values())), None if progress else True
     with (
         quiet_lightning(),
         torch.random.fork_rng(),
         # With disable=None, tqdm draws only on a terminal or in a notebook.
-        tqdm(total=total, unit="model", disable=None if progress else True, leave=False) as bar,
+        tqdm(total=total, initial=done, unit="model", disable=hidden, leave=False) as bar,
     ):
-        for method in chosen:
-            bar.set_description(method.name)
-            for place in range(len(plans[method.name])):
-                if (number := number + 1) > done:
-                    torch.manual_seed(data.seed)
-                    searcher.try_candidate(method, place)
-                    journal.save(searcher.result, searcher.trained, number)
+        options.use(journal.accelerator, data)
+        processes = usable_processes(model, data, options)
+        with closing(searcher.run(chosen, plans, deadline, processes, done)) as candidates:
+            for method, number in candidates:
+                journal.save(searcher.result, searcher.trained, number)
+                bar.set_description(method.name, refresh=False)
                 bar.update()
-            searcher.finish(method)
     for split in [name for name in data._splits if name != "train"]:
         data.warn_of_limits(searcher.result.best, split)
     if log_folder is not None:

@@ -1,11 +1,13 @@
 """Training a search's candidates, and choosing each method's model among them."""
 
 import logging
+import math
 import warnings
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -14,12 +16,20 @@ from cilo_torch._lightning import log_settings, run_logger
 from cilo_torch._modules import copy_of, frozen_parts, in_training
 from cilo_torch.losses import LinearizationError, ProjectionWarning
 from cilo_torch.training._averaging import Scored, average, comes_close
+from cilo_torch.training._cores import side_by_side
 from cilo_torch.training._data import DecisionData
+from cilo_torch.training._deadlines import has_passed, share_of
 from cilo_torch.training._fitting import DIVERGENCE, fit, validate
 from cilo_torch.training._method import Method, Settings, without_rate
+from cilo_torch.training._methods import is_built_in
 from cilo_torch.training._options import TrainerOptions
 from cilo_torch.training._result import Candidate, SearchResult
 from cilo_torch.training._settings import candidate_name, recorded
+
+
+class _Trial(NamedTuple):
+    candidate: Candidate
+    predictor: nn.Module
 
 
 class Searcher:
@@ -40,6 +50,7 @@ class Searcher:
         self.start_scores: dict[str, float] = {}  # Empty until the start is a trained model.
         self.exact: dict[str, nn.Module] = {}
         self.failure: Exception | None = None
+        self.late: set[str] = set()  # The methods that the time limit has cut short.
 
     def plan(self, method: Method) -> list[dict[str, Any]]:
         """The settings of each candidate, as recorded. An exact fit is made now, and has none."""
@@ -52,35 +63,82 @@ class Searcher:
                 return [{}]
         return [_recorded(settings) for settings in method.plan]
 
-    def try_candidate(self, method: Method, place: int) -> None:
-        exact = self.exact.get(method.name)
+    def run(
+        self,
+        methods: Sequence[Method],
+        plans: Mapping[str, list[dict[str, Any]]],
+        deadline: float = math.inf,
+        processes: int = 1,
+        done: int = 0,
+    ) -> Generator[tuple[Method, int], None, None]:
+        """Train every method in turn, and yield the count of candidates after each new one.
+
+        The first `done` candidates are there already. What the deadline leaves no time for is
+        skipped, though never the first candidate.
+        """
+        number = 0
+        for place, method in enumerate(methods):
+            timed = sum(each.name not in self.exact for each in methods[place:])
+            names = [candidate.name for candidate in self.result.candidates]
+            first = min(max(done - number, 0), len(plans[method.name]))
+            left: list[tuple[int, str]] = []
+            for settings in plans[method.name][first:]:
+                names.append(candidate_name(method.name, settings, names))
+                left.append((first + len(left), names[-1]))
+            number += first
+            sharing = processes if is_built_in(method) else 1
+            train = partial(self._trial, method, share_of(deadline, timed), sharing)
+            with side_by_side(train, left, sharing) as trials:
+                for trial in trials:
+                    self._record(method, trial)
+                    yield method, (number := number + 1)
+            self.finish(method)
+
+    def _trial(
+        self, method: Method, deadline: float, sharing: int, job: tuple[int, str]
+    ) -> _Trial | Exception | None:
+        """A trained candidate, the error that ended it, or None if there was no time for it."""
+        (place, name), exact = job, self.exact.get(method.name)
+        if has_passed(deadline) and (place or self.result.candidates):
+            return None
         settings = method.plan[place] if exact is None else {}
         shown, arguments = _recorded(settings), self._arguments(method, settings)
-        name = candidate_name(method.name, shown, [each.name for each in self.result.candidates])
         logger = None if self.logs is None else run_logger(self.logs / name)
         for own in self.options.loggers:  # They follow all candidates, so this tells them apart.
             own.log_metrics({"candidate": len(self.result.candidates)}, step=0)
+        torch.manual_seed(self.data.seed)
         try:
             if (predictor := exact) is None:
-                predictor = self._fit(method, arguments, float(settings["rate"]), logger)
+                end = share_of(deadline, math.ceil((len(method.plan) - place) / sharing))
+                predictor = self._fit(method, arguments, float(settings["rate"]), logger, end)
         except (*DIVERGENCE, LinearizationError) as error:
-            self.failure = error
-            return
+            return error
 
         scores = self.data.score(predictor, "train") | self.data.score(predictor, "val")
         if method.report is not None:
             reported = method.report(self.data.split("train")[2], arguments, scores)
             shown |= {key: float(value) for key, value in reported.items()}
-        self.result.candidates.append(Candidate(method.name, name, shown, scores))
-        self.trained.setdefault(method.name, []).append(predictor)
         if logger:
             described = {"method": method.name, "batch_size": self.data.batch_size, **shown}
             log_settings(logger, described, scores["val_regret"])
+        return _Trial(Candidate(method.name, name, shown, scores), predictor)
+
+    def _record(self, method: Method, trial: _Trial | Exception | None) -> None:
+        if isinstance(trial, _Trial):
+            self.result.candidates.append(trial.candidate)
+            self.trained.setdefault(method.name, []).append(trial.predictor)
+        elif trial is not None:
+            self.failure = trial
+        else:
+            self.late.add(method.name)
 
     def finish(self, method: Method) -> None:
         result, name = self.result, method.name
         if name in self.trained:
             self._choose_winner(name, self.trained.pop(name))
+        elif name in self.late and name not in result.winners and result.winners:
+            logging.getLogger("cilo_torch").warning("The time limit left no time for %s", name)
+            return
         elif name not in result.winners:
             message = f"every {name} candidate failed"
             if self.failure is not None:  # A continued search may not have seen the cause.
@@ -133,7 +191,9 @@ class Searcher:
             costs = costs[problem.available.to(costs.device)]
         return costs.double().std(correction=0).item() or 1.0
 
-    def _fit(self, method: Method, arguments: Settings, rate: float, logger: Any) -> nn.Module:
+    def _fit(
+        self, method: Method, arguments: Settings, rate: float, logger: Any, deadline: float
+    ) -> nn.Module:
         loss = method.loss(self.data.oracle, **arguments)
         predictor = in_training(copy_of(self.start), self.frozen)
         module = method.module(predictor, loss, self.data.split("train"), rate)
@@ -144,7 +204,9 @@ class Searcher:
         with warnings.catch_warnings():
             # Validation judges the θ¹ that was found, however far its projection got.
             warnings.simplefilter("ignore", ProjectionWarning)
-            return fit(module, data, max(round(method.step_share * self.steps), 1), options)
+            steps = max(round(method.step_share * self.steps), 1)
+            rival = self.start_scores.get("val_mean_regret", math.inf)
+            return fit(module, data, steps, options, deadline, rival)
 
 
 def _recorded(settings: Settings) -> dict[str, Any]:

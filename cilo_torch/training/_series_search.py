@@ -1,61 +1,16 @@
-"""Training every method on a time series, from several seeds."""
+"""The search on a time series."""
 
-import hashlib
-import logging
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, replace
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import torch
-from torch import Tensor, nn
-from tqdm.auto import tqdm
-
-from cilo_torch import losses
 from cilo_torch._checks import whole_number
-from cilo_torch._files import save_whole, unused_path
-from cilo_torch._lightning import quiet_lightning
-from cilo_torch._modules import copy_of
 from cilo_torch.data import Table
-from cilo_torch.inference import Checkpoint, pack
 from cilo_torch.oracles import Oracle
-from cilo_torch.predictors import Average, Forecaster, ItemNet
-from cilo_torch.training._blending import blend, uncorrected
-from cilo_torch.training._cores import side_by_side, usable_processes
-from cilo_torch.training._data import DecisionData, bound
-from cilo_torch.training._fitting import validate
-from cilo_torch.training._identity import bytes_of, identity
-from cilo_torch.training._journal import plain
+from cilo_torch.training._deadlines import deadline_after
 from cilo_torch.training._method import Method
-from cilo_torch.training._methods import METHODS, in_running_order
-from cilo_torch.training._options import TrainerOptions
-from cilo_torch.training._result import Candidate, SearchResult
-from cilo_torch.training._searcher import Searcher
-from cilo_torch.training._steady_module import SteadyModule
-
-Network = nn.Module | Callable[[], nn.Module] | None
-
-_STEPS = 600
-# No one decay suits every history, and a few months of validation cannot pick one. So the seeds
-# take these in turn, which also makes their errors less alike.
-_WEIGHT_DECAYS = (0.2, 1.0, 0.05, 0.1)
-_steady = partial(Method, module=SteadyModule)
-# A backtest trains each of these many times, so each has one setting. The rates are absolute.
-SERIES_METHODS = METHODS | {
-    method.name: method
-    for method in (
-        _steady("mse", losses.MAELoss, [{"rate": 7e-3}], warm_start=True),
-        _steady("spo+", losses.SPOPlusLoss, [{"rate": 7e-3}], warm_start=True),
-        _steady("cilo", losses.CILOLoss, [{"fraction": 0.9, "rate": 1e-3}], step_share=1 / 3),
-    )
-}
-DEFAULT_SERIES_METHODS = ("mse", "spo+", "cilo")
-FEWEST_TRAINING_PERIODS = 8
-
-_log = logging.getLogger("cilo_torch")
+from cilo_torch.training._result import SearchResult
+from cilo_torch.training._series_fits import DEFAULT_SERIES_METHODS, Network, SeriesSearch
 
 
 def search_series(
@@ -68,6 +23,7 @@ def search_series(
     methods: Sequence[str | Method] = DEFAULT_SERIES_METHODS,
     seed: int = 0,
     directory: str | Path | None = None,
+    time_limit: float | None = None,
     **options: Any,
 ) -> SearchResult:
     """`search` for a time series. It trains on the earlier periods and validates on the later ones.
@@ -87,248 +43,18 @@ def search_series(
         seed: Fixes the networks' first weights and the batches.
         directory: Where to write best.ckpt, results.json and TensorBoard logs. Nowhere by default.
             The same search, if it was interrupted there, continues.
+        time_limit: The seconds to aim for, as in `search`. All the seeds share them.
         options: The keywords of `backtest` from `seeds` on.
     """
+    deadline = deadline_after(time_limit)
     series = SeriesSearch(table, oracle, predictor, methods, seed, directory, "search", **options)
+    series.deadline = deadline
     stop = len(series.costs) - whole_number("test_size", test_size, 0)
     series.require_periods(whole_number("val_size", val_size), test_size)
-    with series.running([stop, val_size], fits=1):
+    with series.running([stop, val_size, time_limit is None], fits=1):
         result = series.search(stop, val_size, test_size)
         if directory is not None:
             result.save(directory)
     if series.progress:
         print(result)
     return result
-
-
-class _Fit(NamedTuple):
-    """One seed's run of every method, on the periods with these numbers."""
-
-    key: str
-    seed: int
-    train: Tensor
-    val: Tensor
-
-
-def _averages(runs: list[dict[str, Forecaster]]) -> dict[str, Forecaster]:
-    """For each method, the mean of its models. They all have one scaling."""
-    names = dict.fromkeys(name for run in runs for name in run)
-    members = {name: [run[name] for run in runs if name in run] for name in names}
-    return {
-        name: models[0].around(Average(model.predictor for model in models))
-        for name, models in members.items()
-    }
-
-
-class SeriesSearch:
-    """The periods whose costs are known, and a search that can end at any of them.
-
-    Attributes:
-        rows: Those periods' places in the table.
-    """
-
-    def __init__(
-        self,
-        table: Table,
-        oracle: Oracle,
-        predictor: Network,
-        methods: Sequence[str | Method],
-        seed: int,
-        directory: str | Path | None,
-        name: str,
-        *,
-        seeds: int = 4,
-        batch_size: int = 64,
-        progress: bool = True,
-        trainer: Mapping[str, Any] | None = None,
-        drop_infeasible: bool = False,
-        description: Mapping[str, Any] | None = None,
-        logs: str | Path | None = None,
-    ) -> None:
-        if not isinstance(table, Table) or table.period is None:
-            raise ValueError(f"a {name} over time needs a table from read_table(..., time=...)")
-        if table.costs.shape[1] != oracle.dim:
-            raise ValueError(
-                f"the oracle takes {oracle.dim} costs, but a {table.period} has "
-                f"{table.costs.shape[1]}"
-            )
-        known = int(table.costs.isfinite().all(1).sum())
-        given = {key: values[:known] for key, values in table.given.items()}
-        self.problem = bound("whole", oracle, given, table.costs[:known], drop_infeasible)
-        self.rows = torch.arange(known) if self.problem.kept is None else self.problem.kept
-        self.features, self.costs = table.features[self.rows], table.costs[self.rows]
-        self.table, self.oracle, self.predictor, self.name = table, oracle, predictor, name
-        self.methods = in_running_order(methods, SERIES_METHODS)
-        self.are_ours = all(SERIES_METHODS.get(each.name) is each for each in self.methods)
-        if any(method is SERIES_METHODS["spo+"] for method in self.methods):
-            # SPO+ learns more from the simple forecast than from a network that has settled.
-            self.methods[0] = replace(self.methods[0], warm_start=False)
-        for taken in {"best", "baseline", "perfect"} & {method.name for method in self.methods}:
-            raise ValueError(f"the name {taken!r} is taken in the results; rename your method")
-        self.seeds = range(seed, seed + whole_number("seeds", seeds))
-        self.later_seeds = range(self.seeds.stop, self.seeds.stop + seeds)
-        self.batch_size, self.trainer = batch_size, dict(trainer or {})
-        self.progress = progress
-        self.description = dict(description or {})
-        self.folder = None if directory is None else Path(directory)
-        self.logs = None if logs is None else Path(logs)
-        if self.folder is not None and logs is None:
-            self.logs = unused_path(self.folder / "tensorboard", name)
-        self._finished: dict[str, Any] = {}
-
-    def require_periods(self, val_size: int, tested: int) -> None:
-        needed = FEWEST_TRAINING_PERIODS + val_size + tested + self.table.delay * (tested > 0)
-        if len(self.costs) < needed:
-            raise ValueError(
-                f"the table has {len(self.costs)} {self.table.period}s with costs, after the first "
-                f"few that only supply features. Testing on {tested} and validating on {val_size} "
-                f"needs at least {needed}; ask for fewer or smaller blocks"
-            )
-
-    @contextmanager
-    def running(self, plan: object, fits: int) -> Iterator[None]:
-        """Take up the work that an interrupted run left, and remove its file at the end."""
-        self._path = None
-        if self.folder is not None:
-            self._path = self.folder / f"unfinished-{self._fingerprint(plan)}.ckpt"
-            if self._path.exists():
-                self._finished = Checkpoint(self._path).contents["series"]
-                _log.warning("Continuing in %s, after %d fits", self.folder, len(self._finished))
-        # With disable=None, tqdm draws only on a terminal or in a notebook.
-        is_shown = self.progress and self.trainer.get("enable_progress_bar") is not False
-        hidden, total = None if is_shown else True, 2 * fits * len(self.seeds)
-        self._bar = tqdm(total=total, desc=self.name, unit="fit", disable=hidden, leave=False)
-        with quiet_lightning(), torch.random.fork_rng(), self._bar:
-            yield
-        if self._path is not None:
-            self._path.unlink(missing_ok=True)
-
-    def search(self, stop: int, val_size: int, test_size: int) -> SearchResult:
-        """Train and choose on what is known when period `stop` is decided, and test from there."""
-        known = stop - self.table.delay * (test_size > 0)
-        periods, train = torch.arange(len(self.costs)), known - val_size
-        parts = periods[:train], periods[train:known], periods[stop : stop + test_size]
-        data = self._data(*parts[: 2 + (test_size > 0)]).with_limits()
-        fits = [_Fit(f"until-{known}/seed-{seed}", seed, *parts[:2]) for seed in self.seeds]
-        # The latest periods say most about the next ones. So as many networks again learn from
-        # them too, and each holds out an earlier block in their place.
-        for place, seed in enumerate(self.later_seeds):
-            size = min(val_size, train // 2)
-            first = (train - size) * (2 * place + 1) // (2 * len(self.seeds))
-            rest = torch.cat([periods[:first], periods[first + size : known]])
-            fits.append(_Fit(f"until-{known}/seed-{seed}", seed, rest, periods[first:][:size]))
-        runs = self._run(data, fits)
-
-        judged = _averages([models for models, _ in runs[: len(self.seeds)]])
-        final = _averages([models for models, _ in runs])
-        has_baseline = self.table.baseline is not None
-        best = blend(judged, lambda model: validate(model, data.oracle, data), has_baseline)
-        judged, final = (
-            {
-                "baseline": uncorrected(best.predictor, 1.0),
-                **{name: models[name] for name in judged},
-                "best": best.applied_to({name: models[name] for name in judged}),
-            }
-            for models in (judged, final)
-        )
-        origins = dict.fromkeys(judged, f"the average of {len(fits)} networks")
-        origins["baseline"] = "your own forecast" if has_baseline else "the recent mean"
-        origins["best"] = str(best)
-        chosen = {"model": best.model, "baseline_weight": best.baseline_weight}
-        winners = {}
-        for name, origin in origins.items():
-            scores = data.score(judged[name], "train") | data.score(judged[name], "val")
-            scores |= data.score(final[name], "test") if test_size else {}
-            winners[name] = Candidate(name, origin, chosen if name == "best" else {}, scores)
-        data.warn_of_limits(final["best"], [*data._splits][-1])
-        candidates = [candidate for _, each in runs for candidate in each]
-        return SearchResult(data.oracle, {**final}, winners, candidates, self.description, "best")
-
-    def say(self, line: str) -> None:
-        self._bar.write(line)
-        sys.stdout.flush()
-
-    def _network(self, seed: int) -> nn.Module:
-        torch.manual_seed(seed)
-        if self.predictor is None:
-            return ItemNet(self.features.shape[-1], self.oracle.dim)
-        return (
-            copy_of(self.predictor) if isinstance(self.predictor, nn.Module) else self.predictor()
-        )
-
-    def _start(self, data: DecisionData, seed: int) -> Forecaster:
-        features, costs, _ = data.split("train")
-        (items, width), network = features.shape[1:], self._network(seed)
-        flatten = items > 1 and getattr(network, "in_features", None) == items * width
-        model = Forecaster.from_data(network.to(features.device), features, costs, flatten=flatten)
-        model.check_output(features, costs)
-        return model
-
-    def _data(self, *parts: Tensor, oracle: Oracle | None = None, seed: int = 0) -> DecisionData:
-        splits = [(self.features[p], self.costs[p], self.problem[p]) for p in parts]
-        return DecisionData(oracle or self.oracle, *splits, batch_size=self.batch_size, seed=seed)
-
-    def _run(
-        self, data: DecisionData, fits: list[_Fit]
-    ) -> list[tuple[dict[str, Forecaster], list[Candidate]]]:
-        """For each fit, each method's model and the candidates behind them."""
-        starts = {fit.key: self._start(data, fit.seed) for fit in fits}
-        left = [fit for fit in fits if fit.key not in self._finished]
-        options = TrainerOptions(self.trainer, data, self.folder)
-        processes = usable_processes(starts[fits[0].key], data, options) if self.are_ours else 1
-
-        def train(fit: _Fit) -> dict[str, Any]:
-            own = self._data(fit.train, fit.val, oracle=data.oracle, seed=fit.seed)
-            result = self._train(starts[fit.key], own, fit, options)
-            return {
-                "weights": {name: each.state_dict() for name, each in result.predictors.items()},
-                "candidates": [asdict(candidate) for candidate in result.candidates],
-            }
-
-        def rebuilt(key: str) -> tuple[dict[str, Forecaster], list[Candidate]]:
-            models = {name: copy_of(starts[key]).eval() for name in self._finished[key]["weights"]}
-            for name, model in models.items():
-                model.load_state_dict(self._finished[key]["weights"][name])
-            return models, [Candidate(**record) for record in self._finished[key]["candidates"]]
-
-        self._bar.update(len(fits) - len(left))
-        with side_by_side(train, left, processes) as records:
-            for fit, record in zip(left, records, strict=True):
-                self._finished[fit.key] = record
-                if self._path is not None:
-                    latest = [*rebuilt(fit.key)[0].values()][-1]
-                    contents = pack(latest, data.oracle, self.description)
-                    save_whole(self._path, contents | {"series": self._finished})
-                self._bar.update()
-        return [rebuilt(fit.key) for fit in fits]
-
-    def _train(
-        self, start: Forecaster, data: DecisionData, fit: _Fit, options: TrainerOptions
-    ) -> SearchResult:
-        logs = self.logs / fit.key if self.logs is not None and options.allows_logs else None
-        model = copy_of(start).double() if options.precision == "64-true" else start
-        searcher = Searcher(model, data, _STEPS, logs, options)
-        decay = _WEIGHT_DECAYS[(fit.seed - self.seeds[0]) % len(_WEIGHT_DECAYS)]
-        for method in self.methods:
-            if method.module is SteadyModule:
-                method = replace(method, module=partial(SteadyModule, weight_decay=decay))
-            for place in range(len(searcher.plan(method))):
-                torch.manual_seed(fit.seed)
-                searcher.try_candidate(method, place)
-            searcher.finish(method)
-        return searcher.result
-
-    def _fingerprint(self, plan: object) -> str:
-        trainer = [pair for pair in plain(self.trainer) if pair != ("logger", False)]
-        methods = [identity(vars(method)) for method in self.methods]
-        settings = plan, methods, self.seeds, self.batch_size, trainer, self.table.delay
-        with torch.random.fork_rng():
-            network = self._network(0)
-        digest = hashlib.sha256(repr((self.oracle, network, settings)).encode())
-        digest.update(self.problem.digest().encode())
-        # The best and worst decisions tell oracles apart.
-        some = self.problem[:16]
-        decisions = [some.minimize(some.lift(sign * self.costs[:16])) for sign in (1, -1)]
-        for tensor in (self.features, self.costs, *decisions, *network.state_dict().values()):
-            digest.update(bytes_of(tensor))
-        return digest.hexdigest()[:12]

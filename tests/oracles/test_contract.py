@@ -12,17 +12,12 @@ from cilo_torch import _kernel, oracles
 from tests import problems
 
 
-@pytest.fixture(params=["kernel", "tensor"])
-def path(request):
-    return request.param
-
-
-@pytest.fixture(params=problems.NAMES)
-def problem(request, maximize, path, monkeypatch):
-    problem = problems.make(request.param, maximize)
-    if path == "tensor":
+@pytest.fixture(params=[*problems.NAMES, *(f"{name} by tensors" for name in problems.BY_TENSORS)])
+def problem(request, maximize, monkeypatch):
+    name, by_tensors, _ = request.param.partition(" by tensors")
+    if by_tensors:
         problems.use_tensor_code(monkeypatch)
-    return problem
+    return problems.make(name, maximize)
 
 
 def assert_optimal(problem, costs, decisions, tol=1e-9):
@@ -120,13 +115,15 @@ def test_a_huge_cost_hides_no_other_cost_and_no_tie(problem, huge, where):
     assert_close(reached, worst, rtol=1e-3, atol=0)
 
 
-def test_the_tensor_cases_run_no_kernel(problem, path, monkeypatch):
-    calls = []
+@pytest.mark.parametrize("name", problems.BY_TENSORS)
+def test_the_tensor_cases_run_no_kernel(name, monkeypatch):
+    problem, calls = problems.make(name), []
+    problems.use_tensor_code(monkeypatch)
     for module in (_kernel, oracles._lp.cpu):
         run = module.over_rows
         monkeypatch.setattr(module, "over_rows", lambda *a, run=run: calls.append(run(*a)))
     problem.oracle.worst_tied(problem.costs(3), problem.costs(3))
-    assert path == "kernel" or not calls
+    assert not calls
 
 
 def test_pickles_and_copies(problem):
@@ -160,9 +157,7 @@ def test_threads_change_nothing_and_leave_forking_safe(name):
     assert worker.exitcode == 0
 
 
-@pytest.mark.parametrize(
-    "name", ["box", "simplex", "top-k", "grid", "roads", "known-costs", "assignment", "knapsack"]
-)
+@pytest.mark.parametrize("name", problems.BY_TENSORS)
 def test_the_tensor_path_never_reads_its_costs(name):
     problem = problems.make(name).oracle.bind()
     costs = problem.lift(torch.zeros(3, problem.oracle.dim)).to("meta")

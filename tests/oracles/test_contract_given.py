@@ -10,16 +10,15 @@ from torch.testing import assert_close
 from cilo_torch import oracles
 from tests import given, problems
 
+BY_TENSORS = [name for name in given.NAMES if name.startswith(tuple(problems.BY_TENSORS))]
 
-@pytest.fixture(params=["kernel", "tensor"])
-def path(request, monkeypatch):
-    if request.param == "tensor":
+
+@pytest.fixture(params=[*given.NAMES, *(f"{name} by tensors" for name in BY_TENSORS)])
+def rows(request, maximize, monkeypatch):
+    name, by_tensors, _ = request.param.partition(" by tensors")
+    if by_tensors:
         problems.use_tensor_code(monkeypatch)
-
-
-@pytest.fixture(params=given.NAMES)
-def rows(request, maximize, path):
-    return given.make(request.param, maximize)
+    return given.make(name, maximize)
 
 
 def assert_optimal(rows, costs, decisions, tol=1e-9):

@@ -1,6 +1,7 @@
 """The batched simplex against HiGHS through scipy, and the traps of HiGHS itself."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,7 +12,6 @@ from torch.testing import assert_close
 
 from cilo_torch import metrics
 from cilo_torch.oracles import GridShortestPath, LinearProgram
-from cilo_torch.oracles._lp import tensor
 from cilo_torch.oracles._lp.highs import Highs
 from cilo_torch.oracles._lp.tableau import tableau_at
 from tests.programs import random_program
@@ -26,10 +26,17 @@ def badly_scaled(program, random):
     return scaled
 
 
+def solved_again(oracle, costs):
+    """From the answers for the opposite costs."""
+    solves = oracle.bind().repeated(len(costs))
+    solves.minimize(-costs)
+    return solves.minimize(costs)
+
+
 def assert_solves(oracle, program, costs):
-    """Both paths are feasible, and as good as HiGHS."""
+    """From the start and from another answer, it is feasible, and as good as HiGHS."""
     best = np.array([linprog(row, **program).fun for row in costs])
-    for solve in (oracle._solve_cpu, oracle._solve_tensor):
+    for solve in (oracle._solve_cpu, partial(solved_again, oracle)):
         points = solve(torch.tensor(costs)).numpy()
         np.testing.assert_allclose((points * costs).sum(1), best, rtol=1e-7, atol=1e-9)
         if "A_ub" in program:
@@ -87,17 +94,16 @@ def flow_program(grid):
     return LinearProgram(A_eq=incidence, b_eq=np.eye(len(incidence))[[0, -1]].T @ [1, -1])
 
 
-def test_a_large_flow_matches_dynamic_programming_in_chunks(monkeypatch):
-    monkeypatch.setattr(tensor, "_CHUNK_ENTRIES", 100_000)
+def test_a_large_flow_matches_dynamic_programming():
     grid = GridShortestPath(9, 9)
     oracle, costs = flow_program(grid), torch.randn(50, grid.dim, dtype=torch.float64)
     assert torch.equal(oracle(costs), grid(costs))
-    assert torch.equal(oracle._solve_tensor(costs), grid(costs))
-    assert (oracle.solved_rows, oracle.highs_rows) == (100, 0)
+    assert torch.equal(solved_again(oracle, costs), grid(costs))
+    assert (oracle.solved_rows, oracle.highs_rows) == (150, 0)
 
 
 @pytest.mark.parametrize("fault", ["few pivots", "wrong slopes", "wrong vertex"])
-@pytest.mark.parametrize("path", ["_solve_cpu", "_solve_tensor"])
+@pytest.mark.parametrize("path", [LinearProgram._solve_cpu, solved_again])
 def test_the_certificate_sends_wrong_answers_to_highs(fault, path):
     grid = GridShortestPath(7, 7)
     oracle, costs = flow_program(grid), torch.randn(40, grid.dim, dtype=torch.float64)
@@ -108,8 +114,8 @@ def test_the_certificate_sends_wrong_answers_to_highs(fault, path):
         start.slopes[::3] *= 1.001
     else:
         start.vertex[start.basic[:5]] += 1e-6
-    assert_close(getattr(oracle, path)(costs), grid(costs), atol=1e-9, rtol=0)
-    if (fault, path) == ("wrong vertex", "_solve_cpu"):  # The kernel corrects a point itself.
+    assert_close(path(oracle, costs), grid(costs), atol=1e-9, rtol=0)
+    if fault == "wrong vertex":  # The kernel corrects a point itself.
         assert oracle.highs_rows == 0
     else:
         assert oracle.highs_rows > 30

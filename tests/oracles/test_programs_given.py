@@ -93,9 +93,7 @@ def check_rows(random, is_open, in_other_units):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_random_rows_are_solved_or_named(seed, monkeypatch):
-    if seed in (1, 2):
-        monkeypatch.setattr(LinearProgram, "_solve_cpu", LinearProgram._solve_tensor)
+def test_random_rows_are_solved_or_named(seed):
     random = np.random.default_rng(seed)
     outcomes = {kind for _ in range(12) for kind in check_rows(random, seed % 2, seed > 1)}
     assert outcomes == {"solved", "infeasible", *["unbounded"] * (seed % 2)}

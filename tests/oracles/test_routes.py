@@ -20,12 +20,6 @@ PAIRS = ["01", "12", "20", "10", "13", "13", "33", "32", "24", "34", "43", "02",
 EDGES = [(NODES[int(tail)], NODES[int(head)]) for tail, head in PAIRS]
 
 
-@pytest.fixture(params=["kernel", "tensor"])
-def path(request, monkeypatch):
-    if request.param == "tensor":
-        problems.use_tensor_code(monkeypatch)
-
-
 def simple_paths(source, target, is_open, directed):
     graph = nx.MultiDiGraph() if directed else nx.MultiGraph()
     graph.add_nodes_from(NODES)
@@ -70,7 +64,7 @@ def assert_cheapest(rows, costs, decisions):
     assert (reached <= objectives.amin(1) * (1 + 1e-12)).all()
 
 
-def test_the_cheapest_simple_path_at_any_scale(rows, path):
+def test_the_cheapest_simple_path_at_any_scale(rows):
     uneven = (20 * rows.costs()).exp()
     for costs in (rows.costs().abs(), rows.costs(), -rows.costs().abs(), uneven):
         for scale in (1e-12, 1.0, 1e12):
@@ -79,7 +73,7 @@ def test_the_cheapest_simple_path_at_any_scale(rows, path):
         assert_cheapest(rows, costs, rows.oracle(costs, given=rows.given))
 
 
-def test_ties_go_to_the_fewest_edges_on_both_paths_and_in_any_batch(rows, monkeypatch):
+def test_ties_go_to_the_fewest_edges_on_both_paths_and_in_any_batch(rows):
     oracle, costs = rows.oracle, rows.costs().round()
     costs[:8] = 0
     decisions = oracle(costs, given=rows.given)
@@ -87,19 +81,16 @@ def test_ties_go_to_the_fewest_edges_on_both_paths_and_in_any_batch(rows, monkey
     objectives = rows.objectives(costs.clamp(min=0))
     lengths = rows.vertices.sum(-1).where(objectives == objectives.amin(1, True), torch.inf)
     assert torch.equal(decisions.sum(1), lengths.amin(1))
-    for _ in ("kernel", "tensor"):
-        assert torch.equal(oracle(costs, given=rows.given), decisions)
-        for row in (17, 3):
-            assert torch.equal(oracle(costs[row], given=rows.given_at(row)), decisions[row])
-        assert oracle(costs[:0], given=oracle.bind(rows.given)[:0]).shape == (0, oracle.dim)
-        problems.use_tensor_code(monkeypatch)
+    for row in (17, 3):
+        assert torch.equal(oracle(costs[row], given=rows.given_at(row)), decisions[row])
+    assert oracle(costs[:0], given=oracle.bind(rows.given)[:0]).shape == (0, oracle.dim)
     problem = oracle.bind(rows.given)
     for clone in (pickle.loads(pickle.dumps(problem)), copy.deepcopy(problem)):
         assert torch.equal(clone.oracle(costs, given=clone), decisions)
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_skipping_nodes_changes_no_route_on_larger_graphs(seed, monkeypatch):
+def test_skipping_nodes_changes_no_route_on_larger_graphs(seed):
     random = torch.Generator().manual_seed(seed)
     oracle = ShortestPath(
         torch.randint(60, (200, 2), generator=random), directed=seed < 2, nodes=range(60)
@@ -111,13 +102,21 @@ def test_skipping_nodes_changes_no_route_on_larger_graphs(seed, monkeypatch):
     given["available"] = torch.rand(300, 200, generator=random) < 0.9
     problem = oracle.bind(given, drop_infeasible=True)
     costs = costs[problem.kept]
-    by_kernel = oracle(costs, given=problem)
-    monkeypatch.setattr(ShortestPath, "_solve_cpu", ShortestPath._solve_tensor)
     assert len(costs) > 200
-    assert by_kernel.equal(oracle(costs, given=problem))
+    decisions, lengths = oracle(costs, given=problem), costs.clamp(min=0)
+    for row in range(0, len(costs), 4):
+        graph = nx.MultiDiGraph() if oracle.directed else nx.MultiGraph()
+        own = oracle.edges, lengths[row].tolist(), problem.available[row]
+        graph.add_nodes_from(range(60))
+        graph.add_weighted_edges_from(
+            (*edge, w) for edge, w, is_open in zip(*own, strict=True) if is_open
+        )
+        ends = (int(problem.given[end][row]) for end in ("source", "target"))
+        expected = nx.dijkstra_path_length(graph, *ends)
+        assert lengths[row] @ decisions[row] == pytest.approx(expected, rel=1e-12)
 
 
-def test_ties_on_positive_costs_are_scored_by_the_worst_route(rows, path):
+def test_ties_on_positive_costs_are_scored_by_the_worst_route(rows):
     predicted, true = rows.costs().abs().round() + 1, rows.costs().abs()
     true[1:8, 0] = 1e-5
     objectives = rows.objectives(predicted)
@@ -126,7 +125,7 @@ def test_ties_on_positive_costs_are_scored_by_the_worst_route(rows, path):
     assert_close(found, rows.pick(worst.argmax(1)))
 
 
-def test_ties_at_zero_are_never_lucky(rows, path):
+def test_ties_at_zero_are_never_lucky(rows):
     oracle, true, lengths = rows.oracle, rows.costs().abs(), rows.vertices.sum(-1)
     for predicted in (0 * true, -true, true - 1e9, rows.costs().round()):
         objectives = rows.objectives(predicted.clamp(min=0))
@@ -149,7 +148,7 @@ def test_regret_with_negative_true_costs_is_against_the_clipped_route():
 
 
 @pytest.mark.parametrize("kind", [nx.DiGraph, nx.Graph, nx.MultiDiGraph, nx.MultiGraph])
-def test_networkx_graphs_agree_with_its_dijkstra(kind, path):
+def test_networkx_graphs_agree_with_its_dijkstra(kind):
     random = np.random.default_rng(0)
     graph = kind((10 * n, 10 * ((n + 1) % 60)) for n in range(60))
     graph.add_edges_from((10 * random.integers(60, size=(90, 2))).tolist())
@@ -219,7 +218,7 @@ def test_exactly_the_rows_with_no_route_are_infeasible(edges, can_close):
     assert len(oracle.bind(trips, drop_infeasible=True).kept) == 99 - len(stranded)
 
 
-def test_huge_costs_do_not_open_a_closed_edge_of_an_acyclic_graph(path):
+def test_huge_costs_do_not_open_a_closed_edge_of_an_acyclic_graph():
     oracle = ShortestPath([(0, 2), (0, 1), (1, 2)], 0, 2)
     costs = torch.tensor([torch.nan, 1e308, 1e308], dtype=torch.float64)
     assert oracle(costs, given={"available": [False, True, True]}).tolist() == [0, 1, 1]

@@ -12,7 +12,7 @@ from torch.testing import assert_close
 from cilo_torch import metrics, oracles
 from cilo_torch.oracles import LinearProgram
 from tests import programs
-from tests.oracles.test_linear_program import flow_program
+from tests.oracles.test_linear_program import flow_program, solved_again
 
 
 def by_highs(oracle, costs):
@@ -22,7 +22,7 @@ def by_highs(oracle, costs):
 
 SOLVERS = {
     "kernel": LinearProgram._solve_cpu,
-    "tensor": LinearProgram._solve_tensor,
+    "again": solved_again,
     "highs": by_highs,
 }
 

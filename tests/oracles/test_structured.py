@@ -22,9 +22,9 @@ def test_random_graphs_agree_with_the_flow_lp(seed):
     supply = np.eye(25)[2] - np.eye(25)[22]
     costs = torch.randn(5, oracle.dim, dtype=torch.float64)
     expected = [linprog(row, A_eq=flow, b_eq=supply, bounds=(0, 1)).fun for row in costs.numpy()]
-    for decisions in (oracle(costs), oracle._solve_tensor(costs)):
-        assert np.allclose(decisions.numpy() @ flow.T, supply)
-        assert np.allclose((costs * decisions).sum(1), expected)
+    decisions = oracle(costs)
+    assert np.allclose(decisions.numpy() @ flow.T, supply)
+    assert np.allclose((costs * decisions).sum(1), expected)
 
 
 @pytest.mark.parametrize(("dim", "k"), [(1, 1), (2, 1), (48, 12), (500, 1), (500, 499)])
@@ -32,7 +32,7 @@ def test_top_k_agrees_with_sorting(dim, k):
     oracle = oracles.TopK(dim, k, maximize=False)
     costs = torch.randn(40, dim)
     costs = torch.cat([costs, costs.round(), costs.sort().values])
-    assert torch.equal(oracle(costs), oracle._solve_tensor(costs))
+    assert torch.equal(oracle(costs), oracle._solve_on_device(costs))
     assert (oracle(costs).sum(1) == k).all()
 
 

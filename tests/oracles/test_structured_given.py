@@ -77,7 +77,6 @@ def test_only_rows_with_no_decimal_unit_go_to_highs(path, monkeypatch):
 
     seen = []
     monkeypatch.setattr(_knapsack, "pack_by_highs", counted)
-    monkeypatch.setattr(_packing, "_CHUNK_CELLS", 500)
     data = {
         "weights": torch.tensor([[0.1, 0.2], [1 / 3, 1], [3e9, 6e9], [1, 1 / 3], [1, 1e9]]),
         "capacity": torch.tensor([0.3, 1, 7e9, np.pi, 1e9]),
@@ -140,7 +139,7 @@ def test_an_unavailable_item_may_have_any_cost(name, path):
         assert torch.equal(rows.oracle.minimize(filled, **rows.given), expected)
 
 
-@pytest.mark.parametrize("name", ON_DEVICE)
+@pytest.mark.parametrize("name", ["simplex", "top-k"])
 def test_the_tensor_path_never_reads_the_device(name):
     rows = given.make(name)
     problem = rows.oracle.bind(rows.given).to("meta")

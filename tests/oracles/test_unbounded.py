@@ -11,6 +11,7 @@ from torch.testing import assert_close
 from cilo_torch import layers, losses, metrics
 from cilo_torch.oracles import LimitWarning, LinearProgram
 from tests import programs
+from tests.oracles.test_linear_program import solved_again
 
 NUTRIENTS, NEEDS = np.array([[2, 1, 0.5], [1, 3, 4]]), np.array([8, 9])
 
@@ -35,7 +36,7 @@ def test_each_row_has_its_optimum_or_is_named(seed):
             if is_bounded:
                 assert programs.is_right(program, costs, oracle(row).numpy() * units)
                 assert programs.is_right(
-                    program, costs, oracle._solve_tensor(row[None])[0].numpy() * units
+                    program, costs, solved_again(oracle, row[None])[0].numpy() * units
                 )
             else:
                 with pytest.raises(ValueError, match=r"row 1 .* unbounded: variable \d+ can"):

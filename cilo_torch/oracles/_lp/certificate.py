@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from cilo_torch._kernel import Floats, inlined
+from cilo_torch._kernel import Floats, inlined, kernel
 from cilo_torch.oracles._lp.tableau import ZERO, Compressed, Tableau
 from cilo_torch.oracles._lp.tolerances import EPSILON, FEASIBILITY, OPTIMALITY, OWN_COST, ROUNDING
 from cilo_torch.oracles._lp.walk import Walk, size_bits
 
-_LEAST_RUN = 8
+_LEAST_RUN, _EXPLAINED = 8, 0
 
 
 @inlined
@@ -18,7 +18,7 @@ def conclude(start: Tableau, walk: Walk, size: float, decisions: Floats, index: 
         if is_second_try:
             _polish(start, walk)
         _read_vertex(start, walk, size)
-        holds = _certify(start, walk, decisions.shape[1])
+        holds = _certify(start, walk)
         if holds:
             break
     for variable in range(decisions.shape[1]):
@@ -119,27 +119,69 @@ def _read_vertex(start: Tableau, walk: Walk, size: float) -> None:
 
 
 @inlined
-def _certify(start: Tableau, walk: Walk, count: int) -> bool:
-    """Whether the point is feasible, and duals prove it optimal, by the problem's own data."""
-    matrix, duals = start.matrix, start.duals
-    cost, point, scratch = walk.cost, walk.point, walk.scratch
-    explained, reduced, terms, errors = 0, 1, 2, 3
-    least, has_costs = size_bits(1.0), False
+def _certify(start: Tableau, walk: Walk) -> bool:
+    cost, explained = walk.cost, walk.scratch[_EXPLAINED]
     for variable in range(len(cost)):
-        scratch[explained, variable] = scratch[reduced, variable] = cost[variable]
+        explained[variable] = cost[variable]
+    for column in range(len(walk.nonbasic)):
+        if walk.directions[column]:
+            explained[np.uint64(walk.nonbasic[column])] -= walk.reduced[column]
+    return _holds(
+        start.matrix, start.duals, start.lower, start.upper, cost, walk.point, walk.scratch
+    )
+
+
+@kernel
+def certify_answer(
+    matrix: Compressed,
+    identity: Compressed,
+    lower: Floats,
+    upper: Floats,
+    costs: Floats,
+    values: Floats,
+    duals: Floats,
+    noise: float,
+) -> bool:
+    """The same proof for another solver's answer. It first removes `noise` from the `values`."""
+    cost, scratch = np.zeros(len(lower)), np.empty((4, len(lower)))
+    for variable in range(len(costs)):
+        low, high = lower[variable], upper[variable]
+        value = values[variable] if abs(values[variable]) > noise else 0.0
+        value = high if value >= high - noise else value
+        values[variable], cost[variable] = low if value <= low + noise else value, costs[variable]
+    scratch[_EXPLAINED, : len(duals)] = duals
+    return _holds(matrix, identity, lower, upper, cost, values, scratch)
+
+
+@inlined
+def _holds(
+    matrix: Compressed,
+    duals: Compressed,
+    lower: Floats,
+    upper: Floats,
+    cost: Floats,
+    point: Floats,
+    scratch: Floats,
+) -> bool:
+    """Whether the point is feasible, and duals prove it optimal, by the problem's own data.
+
+    The dual values are `duals` times the first row of `scratch`.
+    """
+    count = len(cost) - (len(matrix.starts) - 1)
+    explained, reduced, terms, errors = _EXPLAINED, 1, 2, 3
+    least, has_costs = size_bits(1.0), False
+    for variable in range(count):
+        scratch[reduced, variable] = cost[variable]
         scratch[terms, variable] = size = abs(cost[variable])
         least, has_costs = min(least, size_bits(size if size else 1.0)), has_costs | (size > 0)
         value = point[variable]
-        is_inside = (start.lower[variable] < value) & (value < start.upper[variable])
+        is_inside = (lower[variable] < value) & (value < upper[variable])
         scratch[errors, variable] = abs(value) * (FEASIBILITY if is_inside else ROUNDING)
-    for column in range(len(walk.nonbasic)):
-        if walk.directions[column]:
-            scratch[explained, np.uint64(walk.nonbasic[column])] -= walk.reduced[column]
 
     holds = True
     for row in range(len(cost) - count):
         value, allowed = _products(matrix, row, point, scratch[errors])
-        above, below = value - start.lower[count + row], start.upper[count + row] - value
+        above, below = value - lower[count + row], upper[count + row] - value
         holds &= (above >= -allowed) & (below >= -allowed)
         if min(above, below) > allowed or not has_costs:
             continue
@@ -154,7 +196,7 @@ def _certify(start: Tableau, walk: Walk, count: int) -> bool:
         value, slope = point[variable], scratch[reduced, variable]
         # A cost far below the other terms is lost in this sum, and then the sum proves nothing.
         allowed -= EPSILON * scratch[terms, variable]
-        holds &= (slope <= allowed) | (value == start.lower[variable])
-        holds &= (slope >= -allowed) | (value == start.upper[variable])
-        holds &= (start.lower[variable] <= value) & (value <= start.upper[variable])
+        holds &= (slope <= allowed) | (value == lower[variable])
+        holds &= (slope >= -allowed) | (value == upper[variable])
+        holds &= (lower[variable] <= value) & (value <= upper[variable])
     return holds

@@ -7,8 +7,8 @@ from cilo_torch.oracles._lp.highs import Highs
 from cilo_torch.oracles._lp.polytope import Polytope, Vector
 from cilo_torch.oracles._lp.tableau import tableau_at
 
-# The tableau is dense, and so is the inverse of its basis.
-_MOST_ENTRIES, _MOST_ROWS = 2_000_000, 2000
+# The tableau and the inverse of its basis are set up as dense arrays.
+_MOST_ENTRIES, _MOST_ROWS = 8_000_000, 2000
 _TRIAL_ROWS = 8
 # The lead over HiGHS's count of work that the batch needs. It grows as a tableau outgrows caches.
 _LEAD, _ENTRIES_PER_LEAD = 3, 300_000
@@ -38,5 +38,7 @@ def choose_simplex(
     if not starts:
         return None
     best = min(starts, key=lambda simplex: simplex.work_per_row)
-    lead = _LEAD + entries / _ENTRIES_PER_LEAD
-    return best if highs.work() >= lead * best.work_per_row else None
+    best.beats_highs_dense = highs.work() >= (_LEAD + entries / _ENTRIES_PER_LEAD) * best.dense_work
+    is_sparse = best.work_per_row < best.dense_work
+    beats_highs = is_sparse and highs.work() >= _LEAD * best.work_per_row
+    return best if beats_highs or best.beats_highs_dense else None

@@ -90,10 +90,14 @@ class Highs:
     def run_in_turn(self, costs: Vector) -> str:
         """From the last answer, while that saves pivots and no tie makes it matter."""
         if self._saved_pivots > 0:
-            if self.run(costs, hot=True) == "Optimal" and self._is_unique():
-                self._saved_pivots += self._cold_pivots - self._pivots()
-                return "Optimal"
-            self._saved_pivots = 0
+            self._set(simplex_iteration_limit=self._cold_pivots + self._saved_pivots)
+            status = self.run(costs, hot=True)
+            self._set(simplex_iteration_limit=self._api.kHighsIInf)
+            self._saved_pivots -= self._pivots()
+            if status == "Optimal" and self._is_unique():
+                self._saved_pivots += self._cold_pivots
+                return status
+            self._saved_pivots -= _LEAST_SAVING
         status = self.run_afresh(costs)
         if self._cold_pivots < 0:
             self._cold_pivots = self._pivots()
@@ -104,6 +108,10 @@ class Highs:
         """The values of the variables and then the rows, and the rows' dual values."""
         solution = self._solver.getSolution()
         return np.array(solution.col_value + solution.row_value), np.array(solution.row_dual)
+
+    def variables_and_duals(self) -> tuple[Vector, Vector]:
+        solution = self._solver.getSolution()
+        return np.fromiter(solution.col_value, float), np.fromiter(solution.row_dual, float)
 
     def basis(self) -> list[Any]:
         """The status of each variable, and then of each row."""

@@ -17,7 +17,7 @@ from cilo_torch.oracles._lp.inputs import Inputs
 from cilo_torch.oracles._lp.polytope import Polytope, Vector
 from cilo_torch.oracles._lp.refinement import Unsolved
 from cilo_torch.oracles._lp.sets import Repaired, Sets
-from cilo_torch.oracles._lp.solver import Solver, feasible_point
+from cilo_torch.oracles._lp.solver import PLAIN, Solver, Way, feasible_point
 from cilo_torch.oracles._lp.translation import Translation
 from cilo_torch.oracles._lp.unbounded import LimitedSolver, Rays, limits_beyond, ordinary_answers
 from cilo_torch.oracles._lp.units import choose_units
@@ -135,7 +135,9 @@ class Program:
                 else (self.rays.inwards, self._known, (1,))
             )
             simplex = choose_simplex(wider, *starts)
-        return translation, Solver(scaled, simplex)
+        return translation, Solver(
+            scaled, simplex if simplex and simplex.beats_highs_dense else None
+        )
 
     def _crossing(self, ends: Ends) -> str | None:
         for place in np.flatnonzero(ends.crossed()):
@@ -146,22 +148,22 @@ class Program:
             return f"{name} must be at least {low:.12g} and at most {high:.12g}"
         return None
 
-    def solve(self, costs: Tensor, with_tensors: bool, own: OwnSets | None = None) -> Tensor:
+    def solve(self, costs: Tensor, way: Way, own: OwnSets | None = None) -> Tensor:
         costs = self._times_units(costs)
         with self._explained():
             if own is None:
-                return self._times_units(self.solver.solve(costs, with_tensors))
-            return self._times_units(own[0].solve(costs, own[1], with_tensors))
+                return self._times_units(self.solver.solve(costs, way))
+            return self._times_units(own[0].solve(costs, own[1], way))
 
     def runaways(self, costs: Tensor, own: OwnSets | None) -> tuple[list[int], str]:
         """The rows of costs that have no best decision, and what happens in the first of them."""
         assert self.rays is not None
-        costs = self._times_units(costs)
+        costs = self._times_units(costs.cpu())
         with self._explained():
             if own is None:
-                rays = self.rays.falling(costs, with_tensors=not costs.is_cpu)
+                rays = self.rays.falling(costs, PLAIN)
             else:
-                rays = own[0].falling(costs, own[1], with_tensors=not costs.is_cpu)
+                rays = own[0].falling(costs, own[1], PLAIN)
         rows = rays.any(1).nonzero()[:, 0].tolist()
         if not rows:
             return [], ""

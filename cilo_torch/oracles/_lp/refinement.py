@@ -12,11 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from cilo_torch.oracles._lp.certificate import certify_answer
 from cilo_torch.oracles._lp.highs import Highs
 from cilo_torch.oracles._lp.polytope import Polytope, Vector
+from cilo_torch.oracles._lp.tableau import Compressed
 from cilo_torch.oracles._lp.tolerances import FEASIBILITY, OPTIMALITY, OWN_COST, ROUNDING
 
 _MOST_ROUNDS, _BLIND_TRIES = 40, 2
+# A smaller problem comes here too seldom to be worth loading the compiled certificate.
+_FEWEST_FOR_KERNEL = 500
 # Data is rounded, so constraints that should agree may not quite. These shares of their terms are
 # granted in turn, each only when no correction exists without it.
 _LEEWAYS = (0.0, 1e-15, 1e-13, 1e-11, 1e-9)
@@ -42,11 +46,16 @@ class Refiner:
         self.lower, self.upper = polytope.line_bounds()
         self.matrix, self.sizes = polytope.matrix.astype(np.longdouble), abs(polytope.matrix)
         self.transposed, self.transposed_sizes = self.matrix.T, self.sizes.T
+        self._is_large = self.count >= _FEWEST_FOR_KERNEL
 
     def solve(self, costs: Vector) -> Vector:
         costs = np.ldexp(costs, 1 - np.frexp(np.abs(costs).max())[1])
-        reduced = np.append(costs, np.zeros(len(self.lower) - self.count)).astype(np.longdouble)
         status, latest = self.highs.run_in_turn(costs), None
+        if status == "Optimal" and self._is_large:
+            values, duals = self.highs.variables_and_duals()
+            if certify_answer(*self._for_kernel, costs, values, duals, _NOISE):
+                return values + 0.0
+        reduced = np.append(costs, np.zeros(len(self.lower) - self.count)).astype(np.longdouble)
         if status == "Optimal":
             latest, (values, duals) = self.highs, self.highs.solution()
             values, reduced = self._tidied(values, _NOISE), self._priced(reduced, duals)
@@ -139,6 +148,11 @@ class Refiner:
             row_lower=zoom * (np.minimum(residuals, errors) - leeway),
             row_upper=zoom * (np.maximum(residuals, errors) + leeway),
         )
+
+    @cached_property
+    def _for_kernel(self) -> tuple[Compressed, Compressed, Vector, Vector]:
+        identity = sparse.eye_array(len(self.lower) - self.count)
+        return Compressed.of(self.polytope.matrix), Compressed.of(identity), self.lower, self.upper
 
     @cached_property
     def _with_row_variables(self) -> Polytope:

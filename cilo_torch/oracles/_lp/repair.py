@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cilo_torch._kernel import Floats, Indices, inlined, kernel
+from cilo_torch.oracles._lp.bases import Bases, go_on, walk_in
 from cilo_torch.oracles._lp.certificate import conclude, find_correction
 from cilo_torch.oracles._lp.primal import descend
 from cilo_torch.oracles._lp.tableau import LEAST_PIVOT, NUDGE, Tableau
@@ -102,6 +103,7 @@ def solve_repaired_rows(
     costs: Floats,
     decisions: Floats,
     certified: NDArray[np.bool_],
+    bases: Bases,
     lines: Indices,
     lower: Floats,
     upper: Floats,
@@ -110,14 +112,22 @@ def solve_repaired_rows(
     walk: Walk,
 ) -> None:
     """As `solve_rows`, from each row's own start. It changes the bounds in `start`."""
+    keeps = len(bases.places) > 0
     for index in range(len(costs)):
         certified[index] = False
         if starts.slots[index] >= 0:
             _set_bounds(start, lines, lower, upper, index)
-            load_costs(walk, costs, index)
-            _resume(start, walk, starts, starts.slopes[starts.slots[index]], index)
+            if keeps:
+                walk = walk_in(bases, bases.places[index], walk)
+            if keeps and bases.is_kept[bases.places[index]]:
+                go_on(walk, costs, index)
+            else:
+                load_costs(walk, costs, index)
+                _resume(start, walk, starts, starts.slopes[starts.slots[index]], index)
             descend(start, walk)
             certified[index] = conclude(start, walk, starts.sizes[index], decisions, index)
+            if keeps:
+                bases.is_kept[bases.places[index]] = certified[index]
 
 
 @inlined

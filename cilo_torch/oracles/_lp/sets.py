@@ -13,7 +13,7 @@ from cilo_torch.oracles._lp.ends import Ends
 from cilo_torch.oracles._lp.polytope import Vector
 from cilo_torch.oracles._lp.refinement import Unsolved
 from cilo_torch.oracles._lp.repair import Starts
-from cilo_torch.oracles._lp.solver import Solver, feasible_point
+from cilo_torch.oracles._lp.solver import Solver, Way, feasible_point
 from cilo_torch.oracles._lp.unbounded import REACH, Rays
 
 # Repaired tableaus are kept while they hold at most this many numbers, 256 MB.
@@ -45,18 +45,18 @@ class Repaired:
                 self._whole = starts if rows <= self._chunk else None
         return points
 
-    def solve(self, costs: Tensor, rows: Indices, with_tensors: bool, within: Ends) -> Tensor:
+    def solve(self, costs: Tensor, rows: Indices, way: Way, within: Ends) -> Tensor:
         """`within` are the bounds to solve in, which hold each row's start."""
         if self.solver.simplex is None or self._whole is not None or not len(rows):
             starts = self._whole and self._whole.of_rows(rows)
-            return self.solver.solve(costs, with_tensors, within[rows], starts)
+            return self.solver.solve(costs, way, within[rows], starts)
         decisions = torch.empty_like(costs)
         distinct, places = np.unique(rows, return_inverse=True)
         for first in range(0, len(distinct), self._chunk):
             own = np.flatnonzero((first <= places) & (places < first + self._chunk))
             starts = self._starts_of(distinct[first : first + self._chunk])
             starts = starts.of_rows(places[own] - first)
-            decisions[own] = self.solver.solve(costs[own], with_tensors, within[rows[own]], starts)
+            decisions[own] = self.solver.solve(costs[own], way.afresh(), within[rows[own]], starts)
         return decisions
 
     def _starts_of(self, rows: Indices) -> Starts:
@@ -146,25 +146,23 @@ class Sets:
         cones.vertices()
         self.open = Open(cones, runs, limits, limited, Solver(polytope))
 
-    def solve(self, costs: Tensor, rows: Indices, with_tensors: bool) -> Tensor:
+    def solve(self, costs: Tensor, rows: Indices, way: Way) -> Tensor:
         """Exactly if a row can be, and otherwise within its limits."""
         repaired = self.repaired
         if self.open is None:
-            return repaired.solve(costs, rows, with_tensors, repaired.ends)
-        decisions = repaired.solve(costs, rows, with_tensors, self.open.limited)
+            return repaired.solve(costs, rows, way, repaired.ends)
+        decisions = repaired.solve(costs, rows, way, self.open.limited)
         is_limited = np.abs(decisions.cpu().numpy()) >= self.open.limits[rows]
         if repaired.solver.polytope.integer.any():  # An answer inside the limits proves nothing.
             is_limited = self.open.runs[rows]
         doubted = np.flatnonzero(is_limited.any(1))
-        exact = doubted[
-            ~self.falling(costs[doubted], rows[doubted], with_tensors).any(1).cpu().numpy()
-        ]
+        exact = doubted[~self.falling(costs[doubted], rows[doubted], way).any(1).cpu().numpy()]
         decisions[exact] = self.open.unlimited.solve(costs[exact], ends=repaired.ends[rows[exact]])
         return decisions
 
-    def falling(self, costs: Tensor, rows: Indices, with_tensors: bool) -> Tensor:
+    def falling(self, costs: Tensor, rows: Indices, way: Way) -> Tensor:
         """For each row, a ray along which its objective falls, or zeros if there is none."""
         if self.open is None:
             return torch.zeros_like(costs)
         cones = self.open.cones
-        return Rays.where_falling(costs, cones.solve(costs, rows, with_tensors, cones.ends))
+        return Rays.where_falling(costs, cones.solve(costs, rows, way.afresh(), cones.ends))

@@ -1,7 +1,7 @@
 """Solving batches over one set: by the batched simplex where it can, and otherwise by HiGHS."""
 
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,15 +9,30 @@ from torch import Tensor
 
 from cilo_torch._checks import as_array
 from cilo_torch._kernel import over_rows
+from cilo_torch.oracles._lp.bases import Again
 from cilo_torch.oracles._lp.cpu import CpuSimplex
 from cilo_torch.oracles._lp.ends import Ends
+from cilo_torch.oracles._lp.fused import FusedSimplex
 from cilo_torch.oracles._lp.highs import WORK_PER_SOLVE, Highs
 from cilo_torch.oracles._lp.huge_costs import capped, carries_over
 from cilo_torch.oracles._lp.integer import BranchAndBound
 from cilo_torch.oracles._lp.polytope import Polytope, Vector
 from cilo_torch.oracles._lp.refinement import Refiner, Unsolved
 from cilo_torch.oracles._lp.repair import Starts
-from cilo_torch.oracles._lp.tensor import TensorSimplex
+
+
+class Way(NamedTuple):
+    """Whether to use the fused kernel, and what earlier solves of the same rows have left."""
+
+    is_fused: bool = False
+    again: Again | None = None
+
+    def afresh(self) -> "Way":
+        """For other rows, or another problem."""
+        return Way(self.is_fused)
+
+
+PLAIN = Way()
 
 
 class Solver:
@@ -29,32 +44,38 @@ class Solver:
 
     def __init__(self, polytope: Polytope, simplex: CpuSimplex | None = None) -> None:
         self.polytope, self.simplex, self.highs_rows = polytope, simplex, 0
-        self._on_device: dict[torch.device, TensorSimplex] = {}
+        self._fused = FusedSimplex()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_on_device": {}}
+    def works_on(self, costs: Tensor) -> bool:
+        """Whether a fused kernel takes this problem on the device of these costs."""
+        return self.simplex is not None and self._fused.works_on(self.simplex, costs)
 
     def solve(
         self,
         costs: Tensor,
-        with_tensors: bool = False,
+        way: Way = PLAIN,
         ends: Ends | None = None,
         starts: Starts | None = None,
     ) -> Tensor:
-        """Float64 costs to decisions, by tensor code on their device or else by the kernel.
+        """Float64 costs to decisions, on the same device.
 
         With `ends`, each row has bounds of its own, and the simplex needs their `starts`.
         """
         if self.simplex is None or not len(costs):
             return torch.from_numpy(self._by_highs(as_array(costs), ends)).to(costs)
-        simplex = self._simplex_on(costs.device) if with_tensors else self.simplex
-        decisions, certified = simplex.solve(costs, ends, starts)
-        if not certified.all():
-            rows = np.flatnonzero(~certified.cpu().numpy())
-            left = as_array(costs[rows]), as_array(decisions[rows])
-            found = self._second_try(*left, ends and ends[rows], starts and starts.of_rows(rows))
-            decisions[rows] = torch.from_numpy(found).to(decisions)
-        return decisions
+        is_fused = way.is_fused and self.works_on(costs)
+        if is_fused:
+            decisions, certified = self._fused.solve(self.simplex.start, costs, ends, starts)
+        else:
+            decisions, certified = self.simplex.solve(costs.cpu(), ends, starts, way.again)
+        if len(rows := np.flatnonzero(~certified.cpu().numpy())):
+            own = ends and ends[rows], starts and starts.of_rows(rows)
+            if is_fused:
+                decisions[rows] = self.solve(costs[rows], PLAIN, *own)
+            else:
+                left = as_array(costs[rows]), as_array(decisions[rows])
+                decisions[rows] = torch.from_numpy(self._second_try(*left, *own))
+        return decisions.to(costs.device)
 
     def _second_try(
         self, costs: Vector, points: Vector, ends: Ends | None, starts: Starts | None
@@ -97,13 +118,6 @@ class Solver:
             self.highs_rows += len(costs)
             over_rows(solve_part, len(costs), WORK_PER_SOLVE)
         return decisions
-
-    def _simplex_on(self, device: torch.device) -> TensorSimplex:
-        assert self.simplex is not None
-        if device not in self._on_device:
-            with torch.inference_mode(False):
-                self._on_device[device] = TensorSimplex(self.simplex.start, device)
-        return self._on_device[device]
 
 
 def _conflict(polytope: Polytope) -> list[int]:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from cilo_torch.oracles._lp.choice import choose_simplex
 from cilo_torch.oracles._lp.polytope import Polytope, Vector
-from cilo_torch.oracles._lp.solver import Solver
+from cilo_torch.oracles._lp.solver import PLAIN, Solver, Way
 from cilo_torch.oracles._lp.tolerances import ROUNDING
 
 # Limits lie this many times beyond the ordinary answers. Much further, and the few rows that reach
@@ -55,9 +55,9 @@ class Rays:
         if self.runs.any():
             self.solver.simplex = choose_simplex(cone, self.inwards, 0 * length.clip(max=1), (1,))
 
-    def falling(self, costs: Tensor, with_tensors: bool = False) -> Tensor:
+    def falling(self, costs: Tensor, way: Way = PLAIN) -> Tensor:
         """For each row, a ray along which its objective falls, or zeros if there is none."""
-        return self.where_falling(costs, self.solver.solve(costs, with_tensors))
+        return self.where_falling(costs, self.solver.solve(costs, way.afresh()))
 
     @staticmethod
     def where_falling(costs: Tensor, rays: Tensor) -> Tensor:
@@ -87,14 +87,17 @@ class LimitedSolver:
     def highs_rows(self) -> int:
         return self.limited.highs_rows + self.unlimited.highs_rows
 
-    def solve(self, costs: Tensor, with_tensors: bool = False) -> Tensor:
+    def works_on(self, costs: Tensor) -> bool:
+        return self.limited.works_on(costs)
+
+    def solve(self, costs: Tensor, way: Way = PLAIN) -> Tensor:
         if self.polytope.integer.any():  # Here an answer inside the limits proves nothing.
             decisions, is_exact = torch.empty_like(costs), ~self.rays.falling(costs).any(1)
             decisions[~is_exact] = self.limited.solve(costs[~is_exact])
         else:
-            decisions = self.limited.solve(costs, with_tensors)
+            decisions = self.limited.solve(costs, way)
             is_exact = (decisions.abs() >= costs.new_tensor(self.limits)).any(1)
-            is_exact[is_exact.clone()] = ~self.rays.falling(costs[is_exact], with_tensors).any(1)
+            is_exact[is_exact.clone()] = ~self.rays.falling(costs[is_exact], way).any(1)
         decisions[is_exact] = self.unlimited.solve(costs[is_exact])
         return decisions
 

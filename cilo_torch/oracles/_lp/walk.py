@@ -43,19 +43,19 @@ class Walk(NamedTuple):
     def of(cls, start: Tableau) -> "Walk":
         (height, width), total = start.slopes.shape, len(start.vertex)
         return cls(  # type: ignore[call-arg]
-            _aligned(height, width),
+            aligned(height, width),
             np.empty(height, np.int64),
             np.empty(width, np.int64),
             np.empty(height + 1, np.uint64),
             np.empty(width + 1, np.uint64),
-            *_aligned(5, width),
+            *aligned(5, width),
             *np.empty((5, height + 1)),
             *np.zeros((2, total)),
             np.empty((4, total)),
         )
 
 
-def _aligned(height: int, width: int) -> Floats:
+def aligned(height: int, width: int) -> Floats:
     """Vector loads that straddle two cache lines take twice as long."""
     memory = np.empty(height * width + 8)
     offset = -memory.__array_interface__["data"][0] % 64 // 8
@@ -80,19 +80,26 @@ def load_costs(walk: Walk, costs: Floats, index: int) -> None:
 
 
 @inlined
-def begin(start: Tableau, walk: Walk, costs: Floats, index: int) -> None:
-    """Go back to the start, with one row of costs."""
-    load_costs(walk, costs, index)
-    height, width = start.slopes.shape
-    for column in range(width):
+def load_start(start: Tableau, walk: Walk) -> None:
+    """All of the start but its slopes, and their part in the reduced costs."""
+    for column in range(len(walk.nonbasic)):
         variable = walk.nonbasic[column] = start.nonbasic[column]
         walk.directions[column], walk.norms[column] = start.directions[column], start.norms[column]
         walk.reduced[column] = walk.cost[np.uint64(variable)]
-    for row in range(height):
+    for row in range(len(walk.basic)):
         variable = walk.basic[row] = start.basic[row]
-        walk.values[row] = start.vertex[variable]
+        walk.values[row], walk.nudged[row] = start.vertex[variable], start.nudged[row]
         walk.floors[row], walk.ceilings[row] = start.lower[variable], start.upper[variable]
-        walk.nudged[row], price = start.nudged[row], walk.cost[variable]
+
+
+@inlined
+def begin(start: Tableau, walk: Walk, costs: Floats, index: int) -> None:
+    """Go back to the start, with one row of costs."""
+    load_costs(walk, costs, index)
+    load_start(start, walk)
+    height, width = start.slopes.shape
+    for row in range(height):
+        price = walk.cost[np.uint64(start.basic[row])]
         for column in range(width):
             slope = walk.slopes[row, column] = start.slopes[row, column]
             walk.reduced[column] += price * slope
@@ -154,9 +161,17 @@ def pivot(start: Tableau, walk: Walk, row: int, column: int, found: int) -> int:
         # Goldfarb and Reid's update of the edges' lengths.
         norm = walk.norms[other] + ratio * (ratio * length - twice * products[other])
         walk.norms[other] = norm if norm > 1 else 1.0
-    slopes[row, column], walk.reduced[column] = inverse, price * inverse
+    exchange(start, walk, row, column, inverse, price, length)
+    return width // 2 + found * (8 + (entries if is_sparse else width // 8))
+
+
+@inlined
+def exchange(
+    start: Tableau, walk: Walk, row: int, column: int, inverse: float, price: float, length: float
+) -> None:
+    """The end of a pivot, given its inverse and the entering edge's price and squared length."""
+    walk.slopes[row, column], walk.reduced[column] = inverse, price * inverse
     walk.norms[column] = length * inverse * inverse
     entering = walk.nonbasic[column]
     walk.basic[row], walk.nonbasic[column] = entering, walk.basic[row]
     walk.floors[row], walk.ceilings[row] = start.lower[entering], start.upper[entering]
-    return width // 2 + found * (8 + (entries if is_sparse else width // 8))

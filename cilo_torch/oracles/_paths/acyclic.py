@@ -1,10 +1,6 @@
 """Shortest paths in acyclic graphs, by dynamic programming. It is exact for costs of any sign."""
 
-from functools import cached_property
-from itertools import pairwise
-
 import numpy as np
-import torch
 from torch import Tensor
 
 from cilo_torch._kernel import Floats, Indices, kernel, run_kernel
@@ -23,7 +19,7 @@ class Acyclic(IndexArrays):
         ranks: Each node's rank. The other arrays name nodes by rank.
         incoming: The edges, sorted by head.
         starts: The edges into node n are those from `starts[n]` up to `starts[n + 1]`.
-        tails: The node that each edge leaves, and a spare 0 that stands for no edge.
+        tails: The node that each edge leaves.
     """
 
     def __init__(self, graph: Graph, edge_count: int) -> None:
@@ -34,65 +30,14 @@ class Acyclic(IndexArrays):
         order = np.lexsort((graph.edges, heads))
         self.incoming = graph.edges[order]
         self.starts = np.searchsorted(heads[order], np.arange(graph.size + 1))
-        self.tails = np.zeros(edge_count + 1, np.int64)
+        self.tails = np.zeros(edge_count, np.int64)
         self.tails[graph.edges] = self.ranks[graph.tails]
-
-        # The tensor code takes all nodes of one depth at once: a layer's first, end and width.
-        degrees = np.diff(self.starts)
-        ends = np.bincount(depths).cumsum().tolist()
-        self.layers = [(first, end, int(degrees[first:end].max())) for first, end in pairwise(ends)]
-
-    @cached_property
-    def padded(self) -> Indices:
-        """Each layer's edges. Repeating a node's first edge pads its list and keeps its minimum."""
-        layers = []
-        for first, end, width in self.layers:
-            starts, stops = self.starts[first:end, None], self.starts[first + 1 : end + 1, None]
-            places = starts + np.arange(width)
-            layers.append(np.where(places < stops, places, starts).ravel())
-        return self.incoming[np.concatenate(layers)]
 
     def solve_cpu(self, costs: Tensor, trips: Trips | None = None) -> Tensor:
         if trips is None:
             return run_kernel(_first_to_last, costs, self.starts, self.incoming, self.tails)
         graph = self.starts, self.incoming, self.tails, self.ranks
         return run_kernel(_between_own_ends, costs, graph, per_row=trips.per_row())
-
-    def solve_tensor(self, costs: Tensor, trips: Trips | None = None) -> Tensor:
-        (rows, no_edge), dtype = costs.shape, costs.dtype
-        tails, padded = self.tensor("tails", costs), self.tensor("padded", costs)
-        sizes = [(end - first) * width for first, end, width in self.layers]
-        distance = costs.new_zeros(len(self.ranks), rows, dtype=torch.float64)
-        last_edge = torch.full_like(distance, no_edge, dtype=torch.long)
-        if trips is not None:
-            ranks = self.tensor("ranks", costs)
-            source, target = ranks[trips.source][None], ranks[trips.target][None]
-            distance.fill_(torch.inf).scatter_(0, source, 0.0)
-            # An infinite distance means that there is no path, so no sum may overflow.
-            costs, largest = costs.double(), torch.finfo(torch.float64).max / len(distance)
-            costs = costs * (largest / costs.abs().amax(1, keepdim=True)).clamp(max=1)
-            if trips.available is not None:
-                costs = costs.where(trips.available, torch.inf)
-        for (first, end, width), edges, edge_tails, edge_costs in zip(
-            self.layers,
-            padded.split(sizes),
-            tails[padded].split(sizes),
-            costs.T[padded].split(sizes),
-            strict=True,
-        ):
-            lowest, choice = (distance[edge_tails] + edge_costs).view(-1, width, rows).min(1)
-            distance[first:end] = lowest if trips is None else lowest.minimum(distance[first:end])
-            last_edge[first:end] = edges.view(-1, width).gather(1, choice)
-
-        # A path that reaches its source early marks a spare column from then on.
-        if trips is None:
-            path = [last_edge[-1:]]
-        else:
-            path = [last_edge.scatter_(0, source, no_edge).gather(0, target)]
-        for _ in self.layers[1:]:
-            path.append(last_edge.gather(0, tails[path[-1]]))
-        marked = costs.new_zeros(rows, no_edge + 1, dtype=dtype)
-        return marked.scatter_(1, torch.cat(path).T, 1.0)[:, :no_edge].contiguous()
 
 
 def _depths(graph: Graph) -> Indices:

@@ -6,14 +6,13 @@ import numpy as np
 from scipy import sparse
 
 from cilo_torch._kernel import Indices, kernel
-from cilo_torch.oracles._paths.arrays import IndexArrays
 from cilo_torch.oracles._paths.trips import Flags, Trips
 
 # A graph for kernels: its `starts`, `tails`, `heads` and `edges`.
 Arcs = tuple[Indices, Indices, Indices, Indices]
 
 
-class Graph(IndexArrays):
+class Graph:
     """One-way arcs, sorted by tail. A two-way edge is two arcs that share its cost.
 
     Attributes:
@@ -25,7 +24,6 @@ class Graph(IndexArrays):
     """
 
     def __init__(self, size: int, tails: Indices, heads: Indices, edges: Indices) -> None:
-        super().__init__()
         order = np.argsort(tails, kind="stable")
         self.size = size
         self.tails, self.heads, self.edges = tails[order], heads[order], edges[order]

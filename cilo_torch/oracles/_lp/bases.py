@@ -1,0 +1,93 @@
+"""Each row's last tableau, from which its next solve can start."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cilo_torch._kernel import Floats, Indices, inlined, kernel
+from cilo_torch.oracles._lp.tableau import Tableau
+from cilo_torch.oracles._lp.walk import Walk, aligned, load_costs
+
+# The tableaus are kept if they hold at most this many numbers, 256 MB.
+_MOST_KEPT = 2**25
+
+
+class Again(NamedTuple):
+    """A solve of some `rows` of a batch, whose solves share a `memory`."""
+
+    memory: dict[str, Any]
+    rows: Indices
+
+
+class Bases(NamedTuple):
+    """The lasting part of a `Walk`, for each row of a batch.
+
+    Attributes:
+        places: The row of the batch that each row of costs is. With none, nothing is kept.
+        is_kept: Whether a row has a certified walk to go on from.
+    """
+
+    places: Indices
+    is_kept: NDArray[np.bool_]
+    slopes: Floats
+    basic: Indices
+    nonbasic: Indices
+    by_column: Floats
+    by_row: Floats
+
+    @classmethod
+    def empty(cls, start: Tableau, rows: int = 0) -> "Bases":
+        height, width = start.slopes.shape
+        rows = rows if rows * height * width <= _MOST_KEPT else 0
+        return cls(
+            np.arange(rows),
+            np.zeros(rows, bool),
+            aligned(rows * height, width).reshape(rows, height, width),
+            np.empty((rows, height), np.int64),
+            np.empty((rows, width), np.int64),
+            np.empty((rows, 2, width)),
+            np.empty((rows, 4, height + 1)),
+        )
+
+    def of_rows(self, rows: slice | Indices) -> "Bases":
+        return self._replace(places=self.places[rows]) if len(self.places) else self
+
+
+@kernel  # What is `inlined` counts no references, so it must not return arrays.
+def walk_in(bases: Bases, place: int, walk: Walk) -> Walk:
+    """A walk that works in the row's own memory, so that nothing has to be copied back."""
+    return Walk(
+        bases.slopes[place],
+        bases.basic[place],
+        bases.nonbasic[place],
+        walk.moving,
+        walk.filled,
+        bases.by_column[place, 0],
+        bases.by_column[place, 1],
+        walk.reduced,
+        walk.ratios,
+        walk.products,
+        bases.by_row[place, 0],
+        bases.by_row[place, 1],
+        bases.by_row[place, 2],
+        bases.by_row[place, 3],
+        walk.rates,
+        walk.cost,
+        walk.point,
+        walk.scratch,
+    )
+
+
+@inlined
+def go_on(walk: Walk, costs: Floats, index: int) -> None:
+    """Stay at the last answer, with a new row of costs."""
+    load_costs(walk, costs, index)
+    height, width = walk.slopes.shape
+    for column in range(width):
+        walk.reduced[column] = walk.cost[np.uint64(walk.nonbasic[column])]
+    for row in range(height):
+        price = walk.cost[np.uint64(walk.basic[row])]
+        if price:
+            for column in range(width):
+                walk.reduced[column] += price * walk.slopes[row, column]

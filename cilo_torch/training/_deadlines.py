@@ -1,0 +1,44 @@
+"""Sharing a search's time, and ending a fit when its share is spent."""
+
+import math
+import time
+from typing import Any
+
+from lightning import Callback, Trainer
+
+from cilo_torch._checks import positive_number
+
+
+def deadline_after(time_limit: float | None) -> float:
+    """On the clock of `time.monotonic`, which forked processes share."""
+    if time_limit is None:
+        return math.inf
+    return time.monotonic() + positive_number("time_limit", time_limit)
+
+
+def share_of(deadline: float, parts: float) -> float:
+    """When the next of this many equal parts must end. Time that a part leaves goes to the rest."""
+    now = time.monotonic()
+    return now + (deadline - now) / max(parts, 1)
+
+
+def has_passed(deadline: float) -> bool:
+    return time.monotonic() >= deadline
+
+
+class EndBy(Callback):
+    """Stops at the deadline, and makes the learning rate fall in time for that."""
+
+    def __init__(self, deadline: float) -> None:
+        self.deadline = deadline
+
+    def on_train_start(self, *_: Any) -> None:
+        self._start = time.monotonic()
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any, **__: Any) -> None:
+        now, steps = time.monotonic(), max(trainer.global_step, 1)
+        left = steps * (self.deadline - now) / max(now - self._start, 1e-9)
+        if left < 1:
+            trainer.should_stop = True
+        elif pl_module.decay:
+            pl_module._last_step = min(trainer.max_steps, steps + left + 1)
