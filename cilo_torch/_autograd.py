@@ -24,11 +24,21 @@ def eager(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     return call
 
 
+def is_recording() -> bool:
+    """Whether `torch.jit.trace` or `torch.export` is turning this call into a graph."""
+    return torch._C._is_tracing() or torch.compiler.is_exporting()
+
+
 def untracked(function: Callable[..., Any], *tensors: Tensor) -> Any:
     """Call `function` on plain tensors, which a kernel can read, and track no gradient.
 
     Under `torch.func.vmap` the function receives one more leading dimension.
     """
+    if is_recording():
+        raise RuntimeError(
+            "a loss, layer or metric cannot be traced or exported, since the graph would hold one "
+            "answer for every input. Call the oracle itself on the predicted costs"
+        )
     # Only an autograd Function unwraps torch.func's tensors, but it costs as much as a small solve.
     if torch._C._are_functorch_transforms_active():
         return _Untracked.apply(function, *(tensor.detach() for tensor in tensors))

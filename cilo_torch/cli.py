@@ -3,83 +3,54 @@
 import sys
 from typing import Any
 
-from jsonargparse.typing import Path_fr
-from lightning.fabric.utilities.exceptions import MisconfigurationException
-from lightning.pytorch.utilities import rank_zero_only
-
-from cilo_torch import oracles
-from cilo_torch._commands.components import edges_in_order
-from cilo_torch._commands.parser import CiloCLI
-from cilo_torch._commands.stopping import Signals, Stopped
-from cilo_torch._lightning import quiet_lightning
-
 __all__ = ["main"]
 
-_Names = list[str] | str | None
+# The real parser needs torch and Lightning, which take seconds to import.
+_HELP = """\
+usage: cilo [-c CONFIG] {search,backtest,fit,validate,test,predict,online} ...
 
+Learn to decide from features and costs.
 
-class from_file(oracles.Oracle):
-    """The problem in an .mps or .lp file.
+options:
+  -h, --help            Show this help message and exit.
+  -c CONFIG, --config CONFIG
+                        Path to a configuration file in json or yaml format.
+  --print_config        Print the configuration after applying all other
+                        arguments and exit.
 
-    Args:
-        path: The file. In a config, it is relative to the config.
-        predicted: The variables whose costs are predicted, by name or pattern. All by default.
-        given: The constraints and bounds that each instance sets. By default, those that
-            data.given names.
-    """
+subcommands:
+  For more details of each subcommand, add it as an argument followed by
+  --help.
 
-    # It stands for `oracles.from_file`, because only a class can have a short name in a config.
-
-    def __new__(cls, path: Path_fr, predicted: _Names = None, given: _Names = None) -> Any:
-        return oracles.from_file(path, predicted, given=given or ())
-
-    def __init__(self, path: Path_fr, predicted: _Names = None, given: _Names = None) -> None: ...
-
-
-class from_edges(oracles.Oracle):
-    """The cheapest route through the graph in a table with a row for each edge.
-
-    Args:
-        path: The table of edges. In a config, it is relative to the config.
-        tail: The column of the nodes that the edges leave.
-        head: The column of the nodes that they reach.
-        name: The column of the edges' names, after which the costs are named. Without it, costs
-            are named after both nodes, as in time_A_B, or come in the order of the edges.
-        source: The node where routes start, unless data.given has it.
-        target: The node where routes end, unless data.given has it.
-        directed: False makes each edge two-way.
-        maximize: Whether to find the longest route. The graph must then be acyclic.
-        encoding: The file's text encoding.
-    """
-
-    def __new__(
-        cls,
-        path: Path_fr,
-        tail: str = "tail",
-        head: str = "head",
-        name: str | None = None,
-        source: str | int | None = None,
-        target: str | int | None = None,
-        directed: bool = True,
-        maximize: bool = False,
-        encoding: str = "utf-8",
-        columns: list[str] | None = None,
-    ) -> Any:
-        edges = edges_in_order(path, name, columns, tail=tail, head=head, encoding=encoding)
-        return oracles.ShortestPath(edges, source, target, directed=directed, maximize=maximize)
+    search              Train by MSE, SPO+, CILO and s-CILO, and keep the best
+                        on validation regret.
+    backtest            Replay the end of a time series with rolling refits,
+                        and report the gain over a baseline.
+    fit                 Train one predictor on one loss.
+    validate            Report a checkpoint's regret on its validation data,
+                        or on a new table.
+    test                Report a checkpoint's regret on its test data, or on a
+                        new table.
+    predict             Write a checkpoint's decisions for a table of
+                        features.
+    online              Simulate online policies, or replay a table of rewards
+                        or a choice among checkpoints."""
 
 
 def main(args: list[str] | None = None) -> None:
     """Run `cilo` with these arguments, or with the command line's."""
-    signals = Signals()
-    try:
-        with signals.handled(), quiet_lightning():
-            CiloCLI(args, signals)
-    except Stopped as stop:
-        rank_zero_only(print)(f"cilo: stopped by {stop.name}{signals.advice}", file=sys.stderr)
-        raise
-    except (ValueError, OSError, MisconfigurationException) as error:
-        # An OSError's text begins with its number, and is all there is if it names no file.
-        bare = isinstance(error, OSError) and error.filename is None and error.strerror
-        print(f"cilo: error: {bare or error}", file=sys.stderr)
-        raise SystemExit(2) from error
+    if (sys.argv[1:] if args is None else args) in (["--help"], ["-h"]):
+        print(_HELP)
+        raise SystemExit(0)
+    from cilo_torch._commands.main import run
+
+    run(args)
+
+
+def __getattr__(name: str) -> Any:
+    """Configs name `from_file` and `from_edges` as members of this module."""
+    if name in ("from_file", "from_edges"):
+        from cilo_torch._commands import oracle_files
+
+        return getattr(oracle_files, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -27,6 +27,20 @@ def step_by_step(table: torch.Tensor, runs: int) -> None:
         policy.update(action, rewards[action], probability)
 
 
+def one_run(table: list[list[float]]) -> None:
+    policy = online.EXP3(ACTIONS, ROUNDS, seed=0)
+    for rewards in table:
+        action, probability = policy.sample()
+        policy.update(action, rewards[action], probability)
+
+
+def one_hedge_run(table: list[list[float]]) -> None:
+    policy = online.Hedge(ACTIONS, ROUNDS, seed=0)
+    for rewards in table:
+        policy.sample()
+        policy.update(rewards)
+
+
 def simulated(table: torch.Tensor, runs: int) -> None:
     online.simulate(online.EXP3(ACTIONS, ROUNDS, batch_shape=runs, seed=0), table)
 
@@ -42,7 +56,9 @@ def main() -> None:
         "simulate, 1,000 runs": (1000, lambda: simulated(table, 1000)),
         "simulate, 1 run": (1, lambda: simulated(table, 1)),
         "step by step, 4,096 runs": (4096, lambda: step_by_step(table, 4096)),
-        "step by step, 1 run": (1, lambda: step_by_step(table, 1)),
+        "step by step, 1 run": (1, lambda: one_run(lists)),
+        "step by step, 1 run, with rewards in a tensor": (1, lambda: step_by_step(table, 1)),
+        "step by step, 1 run of Hedge": (1, lambda: one_hedge_run(lists)),
     }
     seconds = race({name: run for name, (_, run) in runners.items()})
     speeds = {name: runs * ROUNDS / seconds[name] for name, (runs, _) in runners.items()}

@@ -2,6 +2,8 @@ import csv
 import json
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -224,3 +226,17 @@ def test_every_battery_decision_is_feasible(prices):
     assert torch.allclose(level, (0.9 * charge - discharge).cumsum(1), atol=1e-9)
     for values, limit in ((charge, 0.5), (discharge, 0.5), (level, 2), (level[:, -1], 0)):
         assert (values.min(), values.max()) == (0, limit)
+
+
+def test_the_bare_help_loads_no_torch_and_says_what_the_parser_would(capsys):
+    script = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules))\n"
+    script += "from cilo_torch.cli import main; main(['--help'])"
+    quick = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    *words, has_torch = quick.stdout.split()
+    with pytest.raises(SystemExit):
+        main(["--help", "--help"])
+    full = " ".join(capsys.readouterr().out.split())
+    assert has_torch == "False"
+    assert " ".join(words).partition("search Train")[2] == full.partition("search Train")[2] != ""

@@ -115,7 +115,8 @@ class Prox:
         def minimize(move: Tensor, allowed: float) -> tuple[Tensor, float]:
             costs = self.linear.costs_after(move)
             chosen = budget.solves.minimize(costs)
-            solution = budget.minimize(costs, chosen, 0.0, allowed, self.memory.multiplier)
+            tol = 0.0 if allowed else self.tol**2  # The first atom need only be a good start.
+            solution = budget.minimize(costs, chosen, tol, allowed, self.memory.multiplier)
             self.oracle_calls += 1 + solution.oracle_calls
             self.memory.multiplier = solution.multiplier
             return self._atom(solution.policy), solution.error

@@ -21,7 +21,7 @@ from cilo_torch.losses._descent import (
 from cilo_torch.losses._exactness import exact_autograd
 from cilo_torch.losses._linearization import Linearization, flatten, trained_parameters, unflatten
 from cilo_torch.losses._prox import CollapseError, Memory, Prox, extremes
-from cilo_torch.losses._ties import tying_directions, tying_part
+from cilo_torch.losses._ties import Ties, tying_part
 from cilo_torch.oracles import GivenValues, Oracle
 
 # Automatic smoothing makes θ this many times as large as the set that it is projected from. A
@@ -67,7 +67,7 @@ class ProximalLoss(Loss):
         self._smoothing = 0.0 if smoothing == "auto" else positive_number("smoothing", smoothing)
         self._origin = torch.zeros(oracle.bind().width, dtype=torch.float64)
         self._references: Tensor | None = None
-        self._ties: Tensor | None = None
+        self._ties = Ties()
         self._memory = Memory()
 
     @eager
@@ -260,10 +260,11 @@ class ProximalLoss(Loss):
         return linear.problem.minimize(costs).mean(0)
 
     def _tying_part(self, linear: Linearization) -> Tensor:
-        if self._ties is None or linear.problem.varies:
-            self._ties = tying_directions(linear, self._ties)
+        if not isinstance(self._ties, Ties):  # An older pickle.
+            self._ties = Ties()
+        self._ties.look_at(linear)
         with exact_autograd(linear.point.device):
-            return tying_part(linear, self._ties.to(linear.point.device))
+            return tying_part(linear, self._ties)
 
 
 class SmoothedCILOLoss(ProximalLoss):

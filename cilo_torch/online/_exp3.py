@@ -6,8 +6,9 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from cilo_torch.online._exponential import LARGEST_SCORE, ExponentialWeights
+from cilo_torch.online._exponential import ExponentialWeights
 from cilo_torch.online._policy import Shape, Values, require
+from cilo_torch.online._single import LARGEST_SCORE, number
 
 
 class Bandit(ExponentialWeights):
@@ -23,6 +24,8 @@ class Bandit(ExponentialWeights):
             probability: The probability that it had when taken. Give it for delayed or logged
                 feedback; the default is the policy's present one.
         """
+        if self._updated_single_run(action, reward, probability):
+            return
         action, reward = self._shaped("action", action), self._shaped("reward", reward)
         chance = None if probability is None else self._shaped("probability", probability)
         if reward.shape != action.shape or (chance is not None and chance.shape != action.shape):
@@ -39,6 +42,26 @@ class Bandit(ExponentialWeights):
             chance = self.probabilities.gather(-1, action[..., None])[..., 0]
         require((chance > 0) & (chance <= 1), chance, "probability must be above 0 and at most 1")
         self._learn(action, reward, chance)
+
+    def _updated_single_run(self, action: Values, reward: Values, chance: Values | None) -> bool:
+        if (run := self._single_run()) is None:
+            return False
+        taken, form = number(action, run.batch_shape)
+        earned, its_form = number(reward, run.batch_shape)
+        had, last_form = (math.nan, form) if chance is None else number(chance, run.batch_shape)
+        low, high = self.reward_range
+        is_valid = (
+            form == its_form == last_form
+            and type(taken) is int
+            and isinstance(earned, int | float)
+            and 0 <= taken < self.n_actions
+            and low <= earned <= high
+            and (chance is None or (isinstance(had, int | float) and 0 < had <= 1))
+        )
+        if not is_valid:
+            return False
+        feedback = taken, (earned - low) / (high - low), float(had), self._baseline, self._optimism
+        return self._took_single_step(run.after_one(self._root(), self.share, *feedback))
 
     def _learn(self, action: Tensor, reward: Tensor, probability: Tensor) -> None:
         divisor = probability.to(self.scores.dtype).clamp(min=1 / LARGEST_SCORE)

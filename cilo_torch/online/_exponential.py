@@ -8,15 +8,14 @@ from torch import Tensor
 
 from cilo_torch._checks import whole_number
 from cilo_torch.online._policy import Policy, Shape, Values, as_tensor, require
-
-# Far past any weight that a float holds, and far short of overflow.
-LARGEST_SCORE = 1e30
+from cilo_torch.online._single import LARGEST_SCORE, SingleRun
 
 
 class ExponentialWeights(Policy):
     """Plays softmax(ηₜ × cumulative reward). A subclass says how rewards are estimated."""
 
     _rate: Tensor
+    _single: SingleRun | None = None
 
     def __init__(
         self,
@@ -61,13 +60,56 @@ class ExponentialWeights(Policy):
 
     def sample(self) -> tuple[Tensor, Tensor]:
         """An action for each run, and the probability that it had."""
+        if (run := self._single_run()) is not None:
+            return run.sample(self._root())
         weights = self._weights()
         cumulative = weights.cumsum(0)
         # A threshold above zero never lands on an action with no weight.
         action = (cumulative < (1 - self._draw()) * cumulative[-1]).sum(0)
         return action, weights.gather(0, action[None])[0] / cumulative[-1]
 
+    def __getstate__(self) -> dict[str, Any]:
+        self._leave_single_run()
+        return super().__getstate__()
+
+    def _single_run(self) -> SingleRun | None:
+        """The quick path, if this is one run on the CPU."""
+        run, scores, rate = self._single, self._buffers["scores"], self._buffers["_rate"]
+        if run is not None and run.scores is scores and run.rate is rate:
+            return run
+        self._leave_single_run()
+        assert scores is not None
+        assert rate is not None
+        is_plain = scores.dtype in (torch.float32, torch.float64) and rate.dtype == scores.dtype
+        if rate.numel() == 1 and is_plain and scores.is_cpu and scores.is_contiguous():
+            self._single = SingleRun(scores, rate, self._generator)
+        return self._single
+
+    def _leave_single_run(self) -> None:
+        if self._single is not None:
+            self._single.return_draws()
+            self._single = None
+
+    def _took_single_step(self, scores: Tensor | None) -> bool:
+        """None means faulty feedback, whose cause the general path then names."""
+        if scores is not None:  # `Module.__setattr__` would take a third of the round.
+            self._buffers["scores"] = scores
+            self.__dict__["steps"] += 1
+        return scores is not None
+
+    def _root(self) -> float:
+        return math.sqrt(self.steps + 1) if self._anytime else 1.0
+
+    def _save_to_state_dict(self, *arguments: Any) -> None:  # type: ignore[override]
+        self._leave_single_run()
+        super()._save_to_state_dict(*arguments)
+
+    def _load_from_state_dict(self, *arguments: Any) -> None:  # type: ignore[override]
+        self._leave_single_run()
+        super()._load_from_state_dict(*arguments)
+
     def _draw(self, *rounds: int) -> Tensor:
+        self._leave_single_run()
         shape, dtype = (*rounds, *self.batch_shape), self.scores.dtype
         draws = torch.rand(shape, generator=self._generator, dtype=dtype, device="cpu")
         return draws.to(self.scores.device)

@@ -1,5 +1,6 @@
 """Policies that see every action's reward."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -46,6 +47,17 @@ class Hedge(ExponentialWeights, FullFeedback):
         reward_range: The lowest and the highest reward.
     """
 
+    def update(self, rewards: Values) -> None:
+        """Learn from every action's reward: (*batch_shape, n_actions), or (n_actions,) for all."""
+        if (run := self._single_run()) is not None:
+            array = _as_array(rewards)
+            fits = array.shape in ((self.n_actions,), (*run.batch_shape, self.n_actions))
+            if fits and array.dtype.kind in "biuf":
+                row = np.ascontiguousarray(array, np.float64).reshape(-1)
+                if self._took_single_step(run.after_all(self.share, row, *self.reward_range)):
+                    return
+        super().update(rewards)
+
 
 class FollowTheLeader(FullFeedback):
     """Plays the first action with the highest total: a baseline that an adversary can exploit."""
@@ -65,3 +77,9 @@ class FollowTheLeader(FullFeedback):
 
     def _weights(self) -> Tensor:
         return torch.zeros_like(self.scores).scatter_(0, self.scores.argmax(0, keepdim=True), 1)
+
+
+def _as_array(values: Values) -> np.ndarray:
+    if not isinstance(values, Tensor):
+        return np.asarray(values)
+    return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from cilo_torch._kernel import inlined, kernel, over_rows
 from cilo_torch.online._exp3 import Bandit
-from cilo_torch.online._exponential import LARGEST_SCORE, ExponentialWeights
+from cilo_torch.online._exponential import ExponentialWeights
+from cilo_torch.online._single import LARGEST_SCORE
 
 Array = NDArray[np.floating]
 # So many runs' scores and weights stay in the cache.

@@ -102,6 +102,10 @@ class Assignment(BuiltIn):
     def _works_on(self, costs: Tensor, keywords: Mapping[str, Any]) -> bool:
         return False
 
+    def _equations(self) -> list[Any]:
+        agents = sparse.kron(sparse.eye_array(self.n), np.ones((1, self.m)))
+        return [agents, sparse.kron(np.ones((1, self.n)), sparse.eye_array(self.m))]
+
     def _arguments(self) -> dict[str, Any]:
         return {"n": self.n} if self.n == self.m else {"n": self.n, "m": self.m}
 

@@ -10,10 +10,11 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
-from cilo_torch._autograd import OptimalValue, eager
+from cilo_torch._autograd import OptimalValue, eager, is_recording
 from cilo_torch._checks import at_most, finite_array, require_finite, whole_number
 from cilo_torch.oracles._binding import bind_values, prepared
 from cilo_torch.oracles._given import Given, require_names
+from cilo_torch.oracles._graphs import can_compile, solve_in_graph
 from cilo_torch.oracles._naming import Naming
 from cilo_torch.oracles._problem import GivenValues, Problem
 from cilo_torch.oracles._ties import TIE_TOLERANCE
@@ -105,15 +106,29 @@ class Oracle(nn.Module):
             raise TypeError(f"given must be a dict of tensors by name, got {type(given).__name__}")
         return bind_values(self, given, shape, drop_infeasible) if given else Problem(self)
 
-    @eager
     def forward(self, costs: Tensor, given: GivenValues = None) -> Tensor:
         """The best decisions, (..., dim) -> (..., dim), with no gradient."""
+        if not _is_in_graph(given):
+            return self._decide(costs, given)
+        decisions = solve_in_graph(self, costs, given)[..., : self.dim]
+        return decisions.to(costs.dtype) if costs.is_floating_point() else decisions
+
+    def value(self, costs: Tensor, given: GivenValues = None) -> Tensor:
+        """The best objective, (..., dim) -> (...). Its gradient is the decision."""
+        if not _is_in_graph(given):
+            return self._value(costs, given)
+        lifted = solve_in_graph(self, costs, given)
+        decisions, known = lifted[..., : self.dim], lifted[..., self.dim :].sum(-1)
+        # An item that is not available may have any cost, even NaN.
+        return (costs.where(decisions != 0, 0) * decisions).sum(-1) + known
+
+    @eager
+    def _decide(self, costs: Tensor, given: GivenValues) -> Tensor:
         problem, lifted = self._ready(costs, given)
         return problem.unlift(problem.minimize(lifted), costs)
 
     @eager
-    def value(self, costs: Tensor, given: GivenValues = None) -> Tensor:
-        """The best objective, (..., dim) -> (...). Its gradient is the decision."""
+    def _value(self, costs: Tensor, given: GivenValues) -> Tensor:
         problem, lifted = self._ready(costs, given)
         return problem.sign * OptimalValue.apply(lifted, problem.minimize(lifted))
 
@@ -143,8 +158,11 @@ class Oracle(nn.Module):
 
         Under a `cost_map` these are w, where calling the oracle gives Mᵀw.
         """
-        problem, lifted = self._ready(costs, given)
-        variables = problem.variables(lifted)
+        if is_recording():
+            variables = solve_in_graph(self, costs, given, variables=True)
+        else:
+            problem, lifted = self._ready(costs, given)
+            variables = problem.variables(lifted)
         return {"decision": variables} if self._naming is None else self._naming.arrays(variables)
 
     def with_objective(
@@ -278,6 +296,10 @@ class Oracle(nn.Module):
         """With zero for any cost that changes no decision, so that it sets no row's scale."""
         return costs
 
+    def _equations(self) -> list[Any]:
+        """Sparse matrices E for which Ew is likely to be the same for all decisions w."""
+        return []
+
     def _open_variables(self, keywords: Mapping[str, Any]) -> list[str]:
         return []
 
@@ -326,6 +348,13 @@ class Oracle(nn.Module):
             with torch.inference_mode(False):
                 self._constants[key] = torch.tensor(array, dtype=dtype, device=like.device)
         return self._constants[key]
+
+
+def _is_in_graph(given: GivenValues) -> bool:
+    """`torch.compile` can also leave the graph for a call that does not fit in it."""
+    if torch.compiler.is_dynamo_compiling():
+        return can_compile(given)
+    return is_recording()
 
 
 def require_keywords(solve: Callable[..., Any], given: Mapping[str, Any]) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from scipy import sparse
 from torch import Tensor
 
 from cilo_torch._checks import finite_array, whole_number
@@ -96,6 +97,9 @@ class Box(BuiltIn):
             self._require_bounds()
             lower, upper = self._constant("_lower", costs), self._constant("_upper", costs)
         return torch.where(costs < 0, upper, lower).to(costs.dtype)
+
+    def _equations(self) -> list[Any]:
+        return [sparse.eye_array(len(self._lower), format="csr")[self._lower == self._upper]]
 
     def _arguments(self) -> dict[str, Any]:
         bounds = {"lower": self._lower.tolist(), "upper": self._upper.tolist()}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
 from torch import Tensor
 
 from cilo_torch._checks import finite_array, whole_number
@@ -154,6 +155,12 @@ class Knapsack(BuiltIn):
             return pack(costs, given["units"], given["room"], given["most_room"])
         units = self._constant("_units", costs).expand_as(costs)
         return pack(costs, units, units.new_full((len(costs),), self._room), self._room)
+
+    def _equations(self) -> list[Any]:
+        if self._weights is None or self._capacity is None:
+            return []
+        never_fits = (self._weights > self._capacity[:, None]).any(0)
+        return [sparse.eye_array(len(never_fits), format="csr")[never_fits]]
 
     def _arguments(self) -> dict[str, Any]:
         built = {"weights": self._weights, "capacity": self._capacity}

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from cilo_torch.oracles._built_in import BuiltIn
@@ -187,6 +188,11 @@ class LinearProgram(BuiltIn):
         self.solved_rows += len(costs)
         self.highs_rows += solver.highs_rows - before
         return decisions.to(costs.dtype)
+
+    def _equations(self) -> list[Any]:
+        own = self._polytope
+        fixed = sparse.eye_array(len(own.lower), format="csr")[own.lower == own.upper]
+        return [own.matrix[own.row_lower == own.row_upper], fixed]
 
     def _arguments(self) -> dict[str, Any]:
         epigraph, inputs = self._epigraph_costs, self._program.inputs

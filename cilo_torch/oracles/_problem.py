@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor, nn
 
 from cilo_torch._autograd import untracked
@@ -259,6 +260,23 @@ class Problem:
             decisions = torch.cat([decisions, known.unsqueeze(-1)], -1)
         return decisions.to(variables.dtype)
 
+    def likely_ties(self) -> list[sparse.csr_array]:
+        """Matrices whose rows, as lifted costs, probably make all decisions cost the same.
+
+        They come from the problem's equations, as a flow's balance at each node. Test one first.
+        """
+        oracle = self.oracle
+        is_mapped = oracle._cost_map is not None and oracle._picked is None
+        families = (
+            [] if is_mapped else [sparse.csr_array(f, copy=True) for f in oracle._equations()]
+        )
+        if oracle._picked is not None:
+            families = [_within(family, oracle._picked) for family in families]
+        every = [sparse.csr_array(np.ones((1, oracle.dim))), *families]
+        for family in every:
+            family.resize((family.shape[0], self.width))
+        return [family for family in every if family.nnz]
+
     def hull(self) -> "Hull":
         """The convex hull of each row's set, for cvxpy. An integer program has no such form."""
         from cilo_torch.oracles._hull import hull_of  # It knows every oracle, and they know this.
@@ -360,6 +378,12 @@ class Problem:
 
 # What `given=` takes everywhere.
 GivenValues = Mapping[str, Any] | Problem | None
+
+
+def _within(rows: sparse.csr_array, columns: np.ndarray) -> sparse.csr_array:
+    """The rows that have no entry outside these columns."""
+    inside = sparse.csr_array(rows[:, columns])
+    return inside[np.diff(inside.indptr) == np.diff(rows.indptr)]
 
 
 def _select(keywords: Mapping[str, Any], rows: Tensor | None) -> Mapping[str, Any]:

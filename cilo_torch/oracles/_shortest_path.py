@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from cilo_torch.oracles._built_in import BuiltIn, moved
@@ -206,6 +207,16 @@ class ShortestPath(BuiltIn):
         if (available := keywords.get("available")) is not None:
             costs = costs.where(available, 0)
         return costs.clamp(min=0) if self.has_cycles else costs
+
+    def _equations(self) -> list[Any]:
+        graph, count = self._graph, len(self.edges)
+        places = np.concatenate([graph.tails, graph.heads]), np.tile(graph.edges, 2)
+        signs = np.repeat([1.0, -1.0], len(graph.edges))
+        balances = sparse.csr_array((signs, places), (graph.size, count))
+        if self._between is None:
+            return [] if self.has_cycles else [balances]
+        is_unused = ~np.isin(np.arange(count), self._between.incoming)
+        return [balances, sparse.eye_array(count, format="csr")[is_unused]]
 
     def _arguments(self) -> Any:
         if not all(map(is_storable, self.nodes)):

@@ -40,7 +40,7 @@ def choose_accelerator(
     asked = trainer.get("accelerator")
     if not (asked in (None, "auto") or isinstance(asked, Unchosen)):
         return None
-    if not torch.cuda.is_available():  # Apple's MPS lacks the float64 that regret needs.
+    if not _has_gpu():  # Apple's MPS lacks the float64 that regret needs.
         return "cpu"
     is_alone = trainer.get("devices") in (None, 1, "1") and trainer.get("num_nodes") in (None, 1)
     is_usual = trainer.get("precision") in (None, 32, "32", "32-true", 64, "64", "64-true")
@@ -58,6 +58,10 @@ def choose_accelerator(
         *(faster, 1e3 * times["cpu"], 1e3 * times["cuda"]),
     )
     return faster
+
+
+def _has_gpu() -> bool:
+    return torch.cuda.is_available()
 
 
 def _step_time(

@@ -12,8 +12,11 @@ from torch.testing import assert_close
 
 from cilo_torch import metrics
 from cilo_torch.oracles import GridShortestPath, LinearProgram
+from cilo_torch.oracles._lp.certificate import certify_answer
 from cilo_torch.oracles._lp.highs import Highs
+from cilo_torch.oracles._lp.refinement import Refiner
 from cilo_torch.oracles._lp.tableau import tableau_at
+from experiments.programs import battery
 from tests.programs import random_program
 
 
@@ -183,3 +186,28 @@ def test_another_thread_count_in_the_process_does_no_harm():
 def test_bad_problems_are_refused_with_the_cause(arguments, message):
     with pytest.raises(ValueError, match=message):
         LinearProgram(**arguments)
+
+
+@pytest.mark.parametrize("periods", [130, 300])
+def test_a_long_schedule_takes_the_sparse_kernel(periods):
+    program = battery(periods, 4)
+    oracle = LinearProgram(**program.arguments)
+    assert oracle._program.solver.simplex._entries is not None
+    costs = np.vstack(
+        [program.costs, np.random.default_rng(0).normal(size=(3, oracle.dim)).round()]
+    )
+    assert_solves(oracle, program.arguments, costs)
+    assert oracle.highs_rows == 0
+    assert oracle(torch.tensor(costs[-1])).equal(oracle(torch.tensor(costs))[-1])
+
+
+def test_the_quick_proof_of_an_answer_from_highs_refuses_wrong_ones():
+    program = battery(200, 1)
+    polytope = LinearProgram(**program.arguments)._program._scaled
+    refiner, costs = Refiner(polytope), program.costs[0] / np.abs(program.costs).max()
+    refiner.highs.run(costs)
+    values, duals = refiner.highs.variables_and_duals()
+    nudged = np.where(np.arange(600) == 450, 0.123, values)
+    answers = [(costs, values), (costs, nudged), (costs, 0 * values), (-costs, values)]
+    verdicts = [certify_answer(*refiner._for_kernel, *each, duals, 1e-12) for each in answers]
+    assert verdicts == [True, False, False, False]

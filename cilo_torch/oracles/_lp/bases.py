@@ -3,14 +3,16 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from cilo_torch._kernel import Floats, Indices, inlined, kernel
 from cilo_torch.oracles._lp.tableau import Tableau
-from cilo_torch.oracles._lp.walk import Walk, aligned, load_costs
+from cilo_torch.oracles._lp.walk import ALL_BLOCKS, Walk, aligned, load_costs, size_bits
 
 # The tableaus are kept if they hold at most this many numbers, 256 MB.
 _MOST_KEPT = 2**25
+_BLOCK = 8  # One cache line. A tableau's width is a multiple of it.
 
 
 class Again(NamedTuple):
@@ -35,6 +37,7 @@ class Bases(NamedTuple):
     nonbasic: Indices
     by_column: Floats
     by_row: Floats
+    blocks: NDArray[np.uint64]
 
     @classmethod
     def empty(cls, start: Tableau, rows: int = 0) -> "Bases":
@@ -48,6 +51,7 @@ class Bases(NamedTuple):
             np.empty((rows, width), np.int64),
             np.empty((rows, 2, width)),
             np.empty((rows, 4, height + 1)),
+            np.empty((rows, height), np.uint64),
         )
 
     def of_rows(self, rows: slice | Indices) -> "Bases":
@@ -76,6 +80,7 @@ def walk_in(bases: Bases, place: int, walk: Walk) -> Walk:
         walk.cost,
         walk.point,
         walk.scratch,
+        bases.blocks[place],
     )
 
 
@@ -87,7 +92,28 @@ def go_on(walk: Walk, costs: Floats, index: int) -> None:
     for column in range(width):
         walk.reduced[column] = walk.cost[np.uint64(walk.nonbasic[column])]
     for row in range(height):
-        price = walk.cost[np.uint64(walk.basic[row])]
-        if price:
-            for column in range(width):
-                walk.reduced[column] += price * walk.slopes[row, column]
+        price, blocks = walk.cost[np.uint64(walk.basic[row])], walk.blocks[row]
+        if not price:
+            continue
+        if blocks == ALL_BLOCKS:
+            walk.blocks[row] = _add_row(walk, row, price)
+            continue
+        # The tableaus do not fit in the cache, so reading them is most of this solve.
+        while blocks:
+            first = np.uint64(_BLOCK * trailing_zeros(blocks))  # type: ignore[call-arg]
+            blocks &= blocks - np.uint64(1)
+            for step in range(np.uint64(_BLOCK)):
+                walk.reduced[first + step] += price * walk.slopes[row, first + step]
+
+
+@inlined
+def _add_row(walk: Walk, row: int, price: float) -> int:
+    """Add a whole row of slopes to the reduced costs, and return its blocks that are not zero."""
+    blocks, count = np.uint64(0), len(walk.reduced) // _BLOCK
+    for block in range(count):
+        first, bits = np.uint64(_BLOCK * block), 0
+        for step in range(np.uint64(_BLOCK)):
+            walk.reduced[first + step] += price * walk.slopes[row, first + step]
+            bits |= size_bits(walk.slopes[row, first + step])
+        blocks |= np.uint64(bits != 0) << np.uint64(block % 64)
+    return blocks if count <= 64 else ALL_BLOCKS

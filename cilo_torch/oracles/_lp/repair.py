@@ -10,7 +10,7 @@ from cilo_torch.oracles._lp.bases import Bases, go_on, walk_in
 from cilo_torch.oracles._lp.certificate import conclude, find_correction
 from cilo_torch.oracles._lp.primal import descend
 from cilo_torch.oracles._lp.tableau import LEAST_PIVOT, NUDGE, Tableau
-from cilo_torch.oracles._lp.walk import Walk, find_moving, load_costs, pivot
+from cilo_torch.oracles._lp.walk import ALL_BLOCKS, Walk, find_moving, load_costs, pivot
 
 # A basic variable may miss its bound by this share of the largest. The certificate judges the rest.
 _NEGLIGIBLE = 1e-14
@@ -249,7 +249,7 @@ def _resume(start: Tableau, walk: Walk, starts: Starts, slopes: Floats, index: i
         walk.values[row], walk.floors[row], walk.ceilings[row] = value, low, high
         nudge = NUDGE * (1 + row * _GOLDEN % 1) * min(high - low, starts.sizes[index])
         walk.nudged[row] = value + nudge if value - low <= high - value else value - nudge
-        price = walk.cost[line]
+        price, walk.blocks[row] = walk.cost[line], ALL_BLOCKS
         for column in range(width):
             slope = walk.slopes[row, column] = slopes[row, column]
             walk.reduced[column] += price * slope

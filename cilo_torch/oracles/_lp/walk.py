@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from cilo_torch._kernel import Floats, Indices, inlined
 from cilo_torch.oracles._lp.tableau import ZERO, Tableau
 
+ALL_BLOCKS = np.uint64(2**64 - 1)
+
 
 class Walk(NamedTuple):
     """One thread's memory, reused for each row of costs. Most fields follow those of `Tableau`.
@@ -18,6 +20,7 @@ class Walk(NamedTuple):
         moving: The rows where the entering column is not zero, with its `rates` there.
         ratios: The last pivot's row over the pivot, which is not zero in the columns `filled`.
         products: The entering column's product with each other one, over the pivot.
+        blocks: For each row of slopes, a bit for each block of columns that may not be all zero.
     """
 
     slopes: Floats
@@ -38,6 +41,7 @@ class Walk(NamedTuple):
     cost: Floats
     point: Floats
     scratch: Floats
+    blocks: NDArray[np.uint64]
 
     @classmethod
     def of(cls, start: Tableau) -> "Walk":
@@ -52,6 +56,7 @@ class Walk(NamedTuple):
             *np.empty((5, height + 1)),
             *np.zeros((2, total)),
             np.empty((4, total)),
+            np.empty(height, np.uint64),
         )
 
 
@@ -99,7 +104,7 @@ def begin(start: Tableau, walk: Walk, costs: Floats, index: int) -> None:
     load_start(start, walk)
     height, width = start.slopes.shape
     for row in range(height):
-        price = walk.cost[np.uint64(start.basic[row])]
+        price, walk.blocks[row] = walk.cost[np.uint64(start.basic[row])], ALL_BLOCKS
         for column in range(width):
             slope = walk.slopes[row, column] = start.slopes[row, column]
             walk.reduced[column] += price * slope
@@ -137,6 +142,7 @@ def pivot(start: Tableau, walk: Walk, row: int, column: int, found: int) -> int:
     for place in range(found):
         changed, rate = walk.moving[place], walk.rates[place]
         length += rate * rate
+        walk.blocks[changed] = ALL_BLOCKS
         if changed == row:
             continue
         # The pivot's row has a weight of 1 in `products`.

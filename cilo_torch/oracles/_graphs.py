@@ -1,0 +1,111 @@
+"""An oracle as one operation in a graph from `torch.export`, `torch.compile` or tracing.
+
+The operation holds a built-in oracle's whole description, so a saved graph runs in any process that
+has imported `cilo_torch.oracles`. An oracle that runs your own code is only referred to.
+"""
+
+import base64
+import io
+import uuid
+import weakref
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from cilo_torch.oracles._problem import GivenValues, Problem
+
+if TYPE_CHECKING:
+    from cilo_torch.oracles._base import Oracle
+
+_REFERENCE = "your own "
+_own_oracles: "weakref.WeakValueDictionary[str, Oracle]" = weakref.WeakValueDictionary()
+_texts: "weakref.WeakKeyDictionary[Oracle, str]" = weakref.WeakKeyDictionary()
+
+torch.library.define(
+    "cilo_torch::solve",
+    "(Tensor costs, Tensor[] given, str names, str oracle, bool variables, int width) -> Tensor",
+)
+
+
+def solve_in_graph(
+    oracle: "Oracle", costs: Tensor, given: GivenValues, variables: bool = False
+) -> Tensor:
+    """The lifted decisions, or else the problem's own variables, in at least float32."""
+    if isinstance(given, Problem):
+        shape = given.shape or ()
+        given = {name: rows.reshape(*shape, *rows.shape[1:]) for name, rows in given.given.items()}
+    values = dict(given or {})
+    for name, each in values.items():
+        if not isinstance(each, Tensor):
+            raise TypeError(
+                f"in an exported, compiled or traced model, given[{name!r}] must be a tensor"
+            )
+    width = oracle._variable_count if variables else oracle.dim + (oracle._known_costs is not None)
+    tensors, names = [each.detach() for each in values.values()], "\n".join(values)
+    solve = torch.ops.cilo_torch.solve
+    return solve(costs.detach(), tensors, names, _as_text(oracle), variables, width)
+
+
+def can_compile(given: GivenValues) -> bool:
+    return given is None or (
+        isinstance(given, Mapping) and all(isinstance(each, Tensor) for each in given.values())
+    )
+
+
+def _as_text(oracle: "Oracle") -> str:
+    if oracle not in _texts:
+        # In a new thread, the description's tensors are neither traced nor faked.
+        with ThreadPoolExecutor(1) as thread:
+            _texts[oracle] = thread.submit(_written, oracle).result()
+    return _texts[oracle]
+
+
+def _written(oracle: "Oracle") -> str:
+    from cilo_torch.oracles._description import describe
+
+    description, file = describe(oracle), io.BytesIO()
+    if description["arguments"] is None:
+        reference = f"{_REFERENCE}{type(oracle).__name__} {uuid.uuid4().hex}"
+        _own_oracles[reference] = oracle
+        return reference
+    torch.save(description, file)
+    return base64.b64encode(file.getvalue()).decode()
+
+
+# This is `torch.compiler.assume_constant_result`, which would import the compiler.
+_as_text._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+@lru_cache(32)
+def _rebuilt(text: str) -> "Oracle":
+    from cilo_torch.oracles._description import from_description
+
+    return from_description(torch.load(io.BytesIO(base64.b64decode(text)), weights_only=True))
+
+
+@torch.library.impl("cilo_torch::solve", "CompositeExplicitAutograd")
+def _solve(
+    costs: Tensor, given: list[Tensor], names: str, text: str, variables: bool, width: int
+) -> Tensor:
+    oracle = _own_oracles.get(text) if text.startswith(_REFERENCE) else _rebuilt(text)
+    if oracle is None:
+        raise ValueError(
+            f"this graph calls {text.rpartition(' ')[0]}, which a file cannot hold. It runs only "
+            "in the process that made it, while that oracle exists"
+        )
+    problem, lifted = oracle._ready(costs, dict(zip(names.splitlines(), given, strict=True)))
+    answer = problem.variables(lifted) if variables else problem.minimize(lifted)
+    return answer.to(_dtype(costs)).contiguous()
+
+
+@torch.library.register_fake("cilo_torch::solve")
+def _shape(costs: Tensor, *arguments: Any) -> Tensor:
+    return costs.new_empty((*costs.shape[:-1], arguments[-1]), dtype=_dtype(costs))
+
+
+def _dtype(costs: Tensor) -> torch.dtype:
+    return torch.float64 if costs.dtype == torch.float64 else torch.float32
