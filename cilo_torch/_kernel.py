@@ -12,6 +12,8 @@ from typing import Any
 import numba
 import numpy as np
 import torch
+from llvmlite import ir
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -48,6 +50,22 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     return numba.njit(  # type: ignore[call-overload]
         error_model="numpy", forceinline=True, fastmath={"contract", "reassoc"}, _nrt=False
     )(function)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, place: Any) -> Any:
+    """In a kernel, start loading the cache line of `array.flat[place]`, and do not wait for it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), pointer)
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(function, [address, number(0), number(2), number(1)])  # Data, to be read.
+        return context.get_dummy_value()
+
+    return numba.void(array, place), generate
 
 
 def over_rows(solve: Callable[[slice], object], rows: int, work_per_row: int) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from cilo_torch._kernel import Floats, Indices, inlined, kernel
+from cilo_torch._kernel import Floats, Indices, inlined, kernel, prefetch
 from cilo_torch.oracles._lp.tableau import Tableau
 from cilo_torch.oracles._lp.walk import ALL_BLOCKS, Walk, aligned, load_costs, size_bits
 
@@ -82,6 +82,19 @@ def walk_in(bases: Bases, place: int, walk: Walk) -> Walk:
         walk.scratch,
         bases.blocks[place],
     )
+
+
+@inlined
+def fetch_ahead(bases: Bases, index: int) -> None:
+    """Ask for what `go_on` will read for the next row, whose scattered loads would each wait."""
+    place = bases.places[min(index + 1, len(bases.places) - 1)]
+    if bases.is_kept[place]:
+        _, height, width = bases.slopes.shape
+        for row in range(height):
+            blocks, first = bases.blocks[place, row], (place * height + row) * width
+            while blocks and blocks != ALL_BLOCKS:
+                prefetch(bases.slopes, first + _BLOCK * np.int64(trailing_zeros(blocks)))  # type: ignore[call-arg]
+                blocks &= blocks - np.uint64(1)
 
 
 @inlined

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cilo_torch._kernel import Floats, inlined, kernel
-from cilo_torch.oracles._lp.bases import Bases, go_on, walk_in
+from cilo_torch.oracles._lp.bases import Bases, fetch_ahead, go_on, walk_in
 from cilo_torch.oracles._lp.certificate import conclude
 from cilo_torch.oracles._lp.tableau import LEAST_GAIN, Tableau
 from cilo_torch.oracles._lp.walk import Walk, begin, find_moving, pivot
@@ -30,6 +30,7 @@ def solve_rows(
             walk = walk_in(bases, bases.places[index], walk)
         if keeps and bases.is_kept[bases.places[index]]:
             go_on(walk, costs, index)
+            fetch_ahead(bases, index)
         else:
             begin(start, walk, costs, index)
         work += descend(start, walk)
