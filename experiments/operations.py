@@ -107,10 +107,11 @@ def count_step(loss_name: str, side: int, rows: int) -> Counts:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=256)
+    parser.add_argument("--sides", nargs="+", type=int, default=[5, 12])
     options = parser.parse_args()
     os.environ["TRITON_INTERPRET"] = "1"
     print("| Grid | Loss | Operations | Of those, fused kernels | Reads | Views |")
-    for side in (5, 12):
+    for side in options.sides:
         for name in LOSSES:
             c = count_step(name, side, options.rows)
             cells = c.operations, c.launches, c.reads, c.views

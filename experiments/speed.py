@@ -13,11 +13,14 @@ FULL = [
     "speed_steps.py --back-ends GLOP Gurobi --threads 2",
     "speed_steps.py --back-ends MPAX --rounds 1",
     "speed_steps.py --back-ends GLOP Gurobi --loss fenchel-young --sides 5",
+    "speed_cilo.py",
+    "operations.py",
     "speed_fit.py",
     "speed_prox.py",
     "speed_lp.py --figure lp.png",
     "speed_lp.py --cvxpylayers --families grid_flow --sizes 5 10 --rows 100",
     "speed_online.py",
+    "speed_start.py",
     "speed_rows.py",
 ]
 QUICK = [

@@ -7,8 +7,9 @@ from functools import partial
 from importlib.util import find_spec
 
 import torch
-from programs import grid_flow
+from programs import battery, grid_flow
 from timing import race
+from timing import stepper as training_step
 from torch import Tensor, nn
 
 from cilo_torch import data, layers, losses, oracles
@@ -25,6 +26,7 @@ ORACLES: dict[str, Callable[[], oracles.Oracle]] = {
     "Assignment, 10": lambda: oracles.Assignment(10),
     "Knapsack, 30": lambda: oracles.Knapsack(range(1, 31), 100, maximize=True),
     "LinearProgram, 40": lambda: oracles.LinearProgram(**grid_flow(5, 4).arguments),
+    "LinearProgram, 144": lambda: oracles.LinearProgram(**battery(48, 1).arguments),
 }
 LOSSES: dict[str, Callable[[oracles.Oracle], losses.Loss]] = {
     "MSE": losses.MSELoss,
@@ -73,10 +75,36 @@ def stepper(name: str, task: data.Task, model: nn.Module, device: str) -> Callab
     return step
 
 
+def against_peers(rows: int, device: str) -> None:
+    """An SPO+ step with Adam on the 12×12 grid. Each rival has one CPU thread."""
+    task = data.polynomial(rows, grid=(12, 12), test_rows=1)
+    oracle, threads = task.oracle, torch.get_num_threads()
+
+    def ours(where: str) -> Callable[[], None]:
+        features, costs = (part.to(where) for part in task.train)
+        loss = partial(losses.SPOPlusLoss(oracle), true=costs, true_decisions=oracle(costs))
+        return training_step(features, oracle.dim, loss)
+
+    steps = {"device": ours(device), "our CPU path": ours("cpu")}
+    if find_spec("pyepo") and find_spec("ortools"):
+        import pyepo
+        from pyepo.model.ort import shortestPathModel
+
+        (features, costs), spo = task.train, pyepo.func.SPOPlus(shortestPathModel((12, 12)))
+        known = costs, oracle(costs), oracle.value(costs).unsqueeze(1)
+        steps["PyEPO"] = training_step(features, oracle.dim, lambda costs: spo(costs, *known))
+    torch.set_num_threads(1)
+    times = race(steps, 3)  # Each step's check of its input waits for the step before.
+    torch.set_num_threads(threads)
+    ratios = (f"{name} {times[name] / times['device']:.1f}" for name in [*steps][1:])
+    print(f"SPO+ at {rows} rows takes {1e3 * times['device']:.2f} ms. Times faster than", *ratios)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda", help='"cpu" tries the script itself')
     parser.add_argument("--rows", nargs="+", type=int, default=[256, 16_384])
+    parser.add_argument("--peer-rows", type=int, default=4096)
     options = parser.parse_args()
     where = options.device
     print(torch.cuda.get_device_name(where) if where != "cpu" else where, torch.__version__)
@@ -92,6 +120,7 @@ def main() -> None:
         task, model = data.polynomial(rows, test_rows=1), nn.Linear(5, 40)
         for name in LOSSES:  # Noise and the losses' own tolerances differ between devices.
             report(name, rows, partial(stepper, name, task, model), where, 0.1)
+    against_peers(options.peer_rows, where)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ def race(
 
 def stepper(features: Tensor, dim: int, loss: Callable[[Tensor], Tensor]) -> Callable[[], None]:
     torch.manual_seed(0)
-    model = nn.Linear(features.shape[1], dim)
+    model = nn.Linear(features.shape[1], dim).to(features.device)
     # So small a rate keeps every side's predictions equally hard, however many steps it takes.
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-6)
 

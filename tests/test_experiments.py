@@ -14,6 +14,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from matplotlib.image import imread
 
 from cilo_torch.cli import main
@@ -188,6 +189,24 @@ def test_growth_of_a_backtest(run, monkeypatch):
     assert re.search(r"^\| 60 \| \d+ s \| [\d.]+ GB \|$", printed, re.MULTILINE)
 
 
+def test_the_cost_of_a_cilo_step(run):
+    assert len(cells(run("speed_cilo.py --rows 8"))[1:]) == 4
+
+
+def test_counts_of_operations(run):
+    pytest.importorskip("triton")
+    if torch.cuda.is_available():
+        pytest.skip("it counts the interpreter's launches")
+    rows = cells(run("operations.py --rows 4 --sides 3"))[1:]
+    assert [row[1] for row in rows] == ["SPO+", "CILO"]
+
+
+def test_start_up_times(run):
+    started = []
+    printed = run("speed_start.py", subprocess=SimpleNamespace(check_output=started.append))
+    assert len(cells(printed)) == len({tuple(line) for line in started}) == 4
+
+
 def test_whole_fits(run):
     pytest.importorskip("pyepo")
     printed = run("speed_fit.py --rows 32", EPOCHS=1)
@@ -195,7 +214,7 @@ def test_whole_fits(run):
 
 
 def test_the_gpu_benchmark_on_the_cpu(run):
-    rows = cells(run("speed_gpu.py --device cpu --rows 8"))[1:]
+    rows = cells(run("speed_gpu.py --device cpu --rows 8 --peer-rows 2"))[1:]
     script = import_module("speed_gpu")
     assert [row[0] for row in rows] == [*script.ORACLES, *script.LOSSES]
 

@@ -14,7 +14,7 @@ from cilo_torch._autograd import OptimalValue, eager, is_recording
 from cilo_torch._checks import at_most, finite_array, require_finite, whole_number
 from cilo_torch.oracles._binding import bind_values, prepared
 from cilo_torch.oracles._given import Given, require_names
-from cilo_torch.oracles._graphs import can_compile, solve_in_graph
+from cilo_torch.oracles._graphs import can_compile, reference_to, solve_in_graph
 from cilo_torch.oracles._naming import Naming
 from cilo_torch.oracles._problem import GivenValues, Problem
 from cilo_torch.oracles._ties import TIE_TOLERANCE
@@ -58,6 +58,7 @@ class Oracle(nn.Module):
         self._known_costs: NDArray[np.float64] | None = None
         self._naming: Naming | None = None
         self._constants: dict[tuple[str, torch.device, torch.dtype], Tensor] = {}
+        self._reference = reference_to(self)
 
     def minimize(self, costs: Tensor, /, **given: Any) -> Tensor:
         """The decisions with the lowest cost, (rows, dim) -> (rows, dim). A subclass writes this.
@@ -215,7 +216,10 @@ class Oracle(nn.Module):
         return f"dim={self.dim}, maximize={self.maximize}"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_constants": {}}
+        return {**super().__getstate__(), "_constants": {}, "_reference": ""}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({**state, "_reference": reference_to(self)})
 
     def _ready(
         self, costs: Tensor, given: GivenValues, name: str = "costs"

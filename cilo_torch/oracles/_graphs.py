@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 
 _REFERENCE = "your own "
 _own_oracles: "weakref.WeakValueDictionary[str, Oracle]" = weakref.WeakValueDictionary()
-_texts: "weakref.WeakKeyDictionary[Oracle, str]" = weakref.WeakKeyDictionary()
 
 torch.library.define(
     "cilo_torch::solve",
@@ -35,19 +35,27 @@ def solve_in_graph(
     oracle: "Oracle", costs: Tensor, given: GivenValues, variables: bool = False
 ) -> Tensor:
     """The lifted decisions, or else the problem's own variables, in at least float32."""
-    if isinstance(given, Problem):
-        shape = given.shape or ()
-        given = {name: rows.reshape(*shape, *rows.shape[1:]) for name, rows in given.given.items()}
-    values = dict(given or {})
-    for name, each in values.items():
-        if not isinstance(each, Tensor):
-            raise TypeError(
-                f"in an exported, compiled or traced model, given[{name!r}] must be a tensor"
-            )
+    if isinstance(given, Problem) and given.varies:
+        raise TypeError("in an exported or traced model, given must be a dict, and not yet bound")
+    values = {} if given is None or isinstance(given, Problem) else given
     width = oracle._variable_count if variables else oracle.dim + (oracle._known_costs is not None)
-    tensors, names = [each.detach() for each in values.values()], "\n".join(values)
+    tensors = [v.detach() if isinstance(v, Tensor) else _constant(v) for v in values.values()]
+    # The compiler checks the reference before each run, so another oracle gets another graph.
+    is_saved = torch.compiler.is_exporting() or not torch.compiler.is_dynamo_compiling()
+    text = _as_text(oracle) if is_saved else oracle._reference
     solve = torch.ops.cilo_torch.solve
-    return solve(costs.detach(), tensors, names, _as_text(oracle), variables, width)
+    return solve(costs.detach(), tensors, "\n".join(values), text, variables, width)
+
+
+def _constant(values: Any) -> Tensor:
+    return torch.tensor(np.asarray(values))
+
+
+def reference_to(oracle: "Oracle") -> str:
+    """A name by which a graph finds this oracle, for as long as it exists."""
+    reference = f"{_REFERENCE}{type(oracle).__name__} {uuid.uuid4().hex}"
+    _own_oracles[reference] = oracle
+    return reference
 
 
 def can_compile(given: GivenValues) -> bool:
@@ -57,11 +65,9 @@ def can_compile(given: GivenValues) -> bool:
 
 
 def _as_text(oracle: "Oracle") -> str:
-    if oracle not in _texts:
-        # In a new thread, the description's tensors are neither traced nor faked.
-        with ThreadPoolExecutor(1) as thread:
-            _texts[oracle] = thread.submit(_written, oracle).result()
-    return _texts[oracle]
+    # In a new thread, the description's tensors are neither traced nor faked.
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(_written, oracle).result()
 
 
 def _written(oracle: "Oracle") -> str:
@@ -69,9 +75,7 @@ def _written(oracle: "Oracle") -> str:
 
     description, file = describe(oracle), io.BytesIO()
     if description["arguments"] is None:
-        reference = f"{_REFERENCE}{type(oracle).__name__} {uuid.uuid4().hex}"
-        _own_oracles[reference] = oracle
-        return reference
+        return oracle._reference
     torch.save(description, file)
     return base64.b64encode(file.getvalue()).decode()
 

@@ -50,7 +50,8 @@ class _PyEPOOracle(ForeignOracle):
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Copies share the model: each solve sets all of its objective, and solvers do not copy."""
         clone = type(self).__new__(type(self))
-        clone.__dict__.update(copy.deepcopy(self._own_state(), memo), _model=self._model)
+        ForeignOracle.__setstate__(clone, copy.deepcopy(self._own_state(), memo))
+        clone._model = self._model
         return clone
 
     def __getstate__(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Oracles inside `torch.export`, `torch.compile` and tracing."""
 
+import copy
 import subprocess
 import sys
 
@@ -16,6 +17,9 @@ ROWS = torch.export.Dim("rows")
 GRAPHS = {
     "export": lambda model, *inputs: torch.export.export(
         model, inputs, dynamic_shapes=[{0: ROWS}] * len(inputs)
+    ).module(),
+    "strict export": lambda model, *inputs: torch.export.export(
+        model, inputs, dynamic_shapes=[{0: ROWS}] * len(inputs), strict=True
     ).module(),
     "compile": lambda model, *_: torch.compile(model, fullgraph=True, backend="aot_eager"),
     "trace": lambda model, *inputs: torch.jit.trace(model, inputs),
@@ -52,6 +56,12 @@ def test_given_values_are_inputs_and_faults_are_still_named(as_graph):
     assert graph(features, torch.arange(6))[0].sum(1).tolist() == [*range(6)]
     with pytest.raises((ValueError, RuntimeError), match="row 5 is infeasible"):
         graph(features, 1 + torch.arange(6))
+
+
+def test_one_compiled_function_tells_oracles_of_one_kind_apart():
+    decide = torch.compile(lambda oracle, costs: oracle(costs), fullgraph=True, backend="eager")
+    for k in (1, 2, 3):
+        assert decide(copy.deepcopy(oracles.TopK(5, k, maximize=True)), torch.randn(5)).sum() == k
 
 
 def test_the_value_keeps_its_gradient_when_compiled():

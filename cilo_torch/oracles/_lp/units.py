@@ -5,7 +5,8 @@ reaches the solver as the same numbers as one in tonnes and millions.
 """
 
 import numpy as np
-from scipy import ndimage, sparse
+import scipy
+from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import cg
 
@@ -79,6 +80,8 @@ def _levels(links: sparse.csr_array, fitted: Vector, hints: list[Hints]) -> Vect
     medians = np.full((len(hints), count), np.nan)
     for kind, (places, sizes) in enumerate(hints):
         if len(present := np.unique(parts[places])):
-            medians[kind, present] = ndimage.median(sizes - fitted[places], parts[places], present)
+            medians[kind, present] = scipy.ndimage.median(
+                sizes - fitted[places], parts[places], present
+            )
     low, high = np.fmin.reduce(medians), np.fmax.reduce(medians)
     return np.nan_to_num(np.minimum((low + high) / 2, low + _MOST_BITS_BELOW_ONE))[parts]
