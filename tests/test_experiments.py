@@ -214,7 +214,7 @@ def test_whole_fits(run):
 
 
 def test_the_gpu_benchmark_on_the_cpu(run):
-    rows = cells(run("speed_gpu.py --device cpu --rows 8 --peer-rows 2"))[1:]
+    rows = cells(run("speed_gpu.py --device cpu --rows 8 --peer-rows 4"))[1:]
     script = import_module("speed_gpu")
     assert [row[0] for row in rows] == [*script.ORACLES, *script.LOSSES]
 

@@ -104,9 +104,9 @@ def test_only_a_direction_that_ties_every_row_is_ignored():
     upper = torch.tensor([[0, 1]] * 4 + [[1, 1]])
     loss = losses.LogCILOLoss(oracle, slack=0.1)
     loss.start_from(predictor, *(part[:4] for part in batch), given={"upper": upper[:4]})
-    assert_close(loss._ties.abs(), torch.tensor([[1.0, 0.0]]).double())
+    assert_close(loss._ties._directions.abs(), torch.tensor([[1.0, 0.0]]).double())
     loss(predictor, *batch, given={"upper": upper})
-    assert not len(loss._ties)
+    assert not len(loss._ties._directions)
 
 
 ROW_BY_ROW = {
