@@ -92,7 +92,10 @@ class Policy(nn.Module):
 
     def _shaped(self, name: str, values: Values, *last: int) -> Tensor:
         """Values on the policy's device, for each run or shared over leading dimensions."""
-        values, full = as_tensor(values), (*self.batch_shape, *last)
+        try:
+            values, full = as_tensor(values), (*self.batch_shape, *last)
+        except TypeError:
+            raise TypeError(f"{name} must hold numbers, got {values!r}") from None
         if values.ndim < len(last) or values.shape != full[len(full) - values.ndim :]:
             shared = f", or {last} for all runs alike" if self.batch_shape else ""
             raise ValueError(f"{name} must have shape {full}{shared}, got {tuple(values.shape)}")

@@ -137,9 +137,9 @@ class Problem:
         """
         return self.from_variables(untracked(self._solve_variables, costs))
 
-    def repeated(self, rows: int) -> RepeatedSolves:
+    def repeated(self, count: int) -> RepeatedSolves:
         """A solver for a batch of this many rows, for a loss that solves them several times."""
-        return RepeatedSolves(self, rows)
+        return RepeatedSolves(self, count)
 
     def solves_on_cpu(self, costs: Tensor) -> bool:
         """Whether these costs are solved on the CPU, even if they lie on another device."""
@@ -285,6 +285,7 @@ class Problem:
 
     def solve_variables(self, costs: Tensor) -> Tensor:
         """The best variables for costs of the variables themselves, both (rows, variables)."""
+        self._require_solvable(costs)
         return self.oracle._solve(costs, self._keywords_for(costs))
 
     def digest(self) -> str:
@@ -320,6 +321,11 @@ class Problem:
         problem.given = {name: changed(values) for name, values in self.given.items()}
         problem._keywords = {name: changed(values) for name, values in self._keywords.items()}
         return problem
+
+    def _require_solvable(self, costs: Tensor) -> None:
+        """A loss can make NaN from finite input. On a GPU, looking would cost a wait."""
+        if self.solves_on_cpu(costs):
+            require_finite("the costs to solve for", costs)
 
     def _require_rows(self, costs: Tensor, name: str) -> None:
         assert self.shape is not None

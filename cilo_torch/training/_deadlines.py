@@ -2,18 +2,19 @@
 
 import math
 import time
+from numbers import Real
 from typing import Any
 
 from lightning import Callback, Trainer
-
-from cilo_torch._checks import positive_number
 
 
 def deadline_after(time_limit: float | None) -> float:
     """On the clock of `time.monotonic`, which forked processes share."""
     if time_limit is None:
         return math.inf
-    return time.monotonic() + positive_number("time_limit", time_limit)
+    if isinstance(time_limit, bool) or not isinstance(time_limit, Real) or not time_limit > 0:
+        raise ValueError(f"time_limit must be a positive number of seconds, got {time_limit!r}")
+    return time.monotonic() + time_limit
 
 
 def share_of(deadline: float, parts: float) -> float:
@@ -30,7 +31,7 @@ class EndBy(Callback):
     """Stops at the deadline, and makes the learning rate fall in time for that."""
 
     def __init__(self, deadline: float) -> None:
-        self.deadline = deadline
+        self.deadline, self.has_cut = deadline, False
 
     def on_train_start(self, *_: Any) -> None:
         self._start = time.monotonic()
@@ -39,6 +40,6 @@ class EndBy(Callback):
         now, steps = time.monotonic(), max(trainer.global_step, 1)
         left = steps * (self.deadline - now) / max(now - self._start, 1e-9)
         if left < 1:
-            trainer.should_stop = True
+            trainer.should_stop, self.has_cut = True, steps < trainer.max_steps
         elif pl_module.decay:
             pl_module._last_step = min(trainer.max_steps, steps + left + 1)

@@ -29,18 +29,18 @@ def fit(
     data: DecisionData,
     steps: int,
     options: TrainerOptions,
-    deadline: float = math.inf,
+    timer: EndBy | None = None,
     rival: float = math.inf,
 ) -> nn.Module:
     """Train, and return the mean of the states that came close to the lowest validation regret.
 
-    It stops at the `deadline`, or when it has no hope of a mean regret as low as `rival`.
+    It stops when the `timer` says, or when it has no hope of a mean regret as low as `rival`.
     """
     data = options.training_rows(data)
     keeper = _KeepBest(weight_dtype(module.predictor), rival)
-    timer = [EndBy(deadline)] if deadline < math.inf else []
+    timers = [timer] if timer is not None and timer.deadline < math.inf else []
     try:
-        options.trainer(data, steps, keeper, *timer).fit(module, data)
+        options.trainer(data, steps, keeper, *timers).fit(module, data)
     except DIVERGENCE:  # Only what came after the best weights is lost.
         if not keeper.kept:
             raise

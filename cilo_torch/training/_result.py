@@ -1,8 +1,10 @@
 """What a search found, as objects, a table and files."""
 
 import json
+import logging
 import math
 import textwrap
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -28,6 +30,7 @@ class Candidate:
         averaged: How many candidates a winner is the mean of. It has the best one's name and
             settings.
         with_start: Whether that mean includes the model that they started from.
+        cut_short: Whether a time limit ended its training early.
     """
 
     method: str
@@ -36,6 +39,7 @@ class Candidate:
     scores: dict[str, float]
     averaged: int = 1
     with_start: bool = False
+    cut_short: bool = False
 
 
 @dataclass(frozen=True)
@@ -117,6 +121,18 @@ class SearchResult:
         return [line for text in (meaning, source) for line in textwrap.wrap(text, 88)]
 
 
+def warn_of_time_limit(result: SearchResult, planned: Mapping[str, int]) -> None:
+    """Say what a time limit took away from this many candidates of each method."""
+    whole = sum(not candidate.cut_short for candidate in result.candidates)
+    if whole < (total := sum(planned.values())):
+        missing = [name for name in planned if name not in result.winners]
+        logging.getLogger("cilo_torch").warning(
+            "Within the time limit, %d of the %d candidates were trained in full%s. More time may "
+            "give a better model",
+            *(whole, total, f", and there is no model for {', '.join(missing)}" * bool(missing)),
+        )
+
+
 def _source_of_costs(settings: dict[str, Any] | None, values: str) -> str:
     unavoidable = "adds regret that no model can avoid, so compare methods within a column."
     if not settings:
@@ -147,6 +163,8 @@ def _origin(winner: Candidate) -> str:
 def _record(candidate: Candidate) -> dict[str, Any]:
     record = asdict(candidate)
     scores = record.pop("scores")
+    if not candidate.cut_short:
+        del record["cut_short"]
     return record | {
         name: value if math.isfinite(value) else None for name, value in scores.items()
     }

@@ -26,7 +26,7 @@ from cilo_torch.training._journal import Journal, plain
 from cilo_torch.training._method import Method
 from cilo_torch.training._methods import DEFAULT_METHODS, in_running_order, is_built_in
 from cilo_torch.training._options import TrainerOptions
-from cilo_torch.training._result import SearchResult
+from cilo_torch.training._result import SearchResult, warn_of_time_limit
 from cilo_torch.training._searcher import Searcher
 
 _LINEAR_STEPS, _NONLINEAR_STEPS = 300, 600
@@ -168,6 +168,8 @@ def run_search(
                 journal.save(searcher.result, searcher.trained, number)
                 bar.set_description(method.name, refresh=False)
                 bar.update()
+    if time_limit is not None:
+        warn_of_time_limit(searcher.result, {name: len(plan) for name, plan in plans.items()})
     for split in [name for name in data._splits if name != "train"]:
         data.warn_of_limits(searcher.result.best, split)
     if log_folder is not None:

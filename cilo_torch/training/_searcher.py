@@ -18,7 +18,7 @@ from cilo_torch.losses import LinearizationError, ProjectionWarning
 from cilo_torch.training._averaging import Scored, average, comes_close
 from cilo_torch.training._cores import side_by_side
 from cilo_torch.training._data import DecisionData
-from cilo_torch.training._deadlines import has_passed, share_of
+from cilo_torch.training._deadlines import EndBy, has_passed, share_of
 from cilo_torch.training._fitting import DIVERGENCE, fit, validate
 from cilo_torch.training._method import Method, Settings, without_rate
 from cilo_torch.training._methods import is_built_in
@@ -107,10 +107,10 @@ class Searcher:
         for own in self.options.loggers:  # They follow all candidates, so this tells them apart.
             own.log_metrics({"candidate": len(self.result.candidates)}, step=0)
         torch.manual_seed(self.data.seed)
+        timer = EndBy(share_of(deadline, math.ceil((len(method.plan) - place) / sharing)))
         try:
             if (predictor := exact) is None:
-                end = share_of(deadline, math.ceil((len(method.plan) - place) / sharing))
-                predictor = self._fit(method, arguments, float(settings["rate"]), logger, end)
+                predictor = self._fit(method, arguments, float(settings["rate"]), logger, timer)
         except (*DIVERGENCE, LinearizationError) as error:
             return error
 
@@ -121,7 +121,9 @@ class Searcher:
         if logger:
             described = {"method": method.name, "batch_size": self.data.batch_size, **shown}
             log_settings(logger, described, scores["val_regret"])
-        return _Trial(Candidate(method.name, name, shown, scores), predictor)
+        return _Trial(
+            Candidate(method.name, name, shown, scores, cut_short=timer.has_cut), predictor
+        )
 
     def _record(self, method: Method, trial: _Trial | Exception | None) -> None:
         if isinstance(trial, _Trial):
@@ -137,7 +139,6 @@ class Searcher:
         if name in self.trained:
             self._choose_winner(name, self.trained.pop(name))
         elif name in self.late and name not in result.winners and result.winners:
-            logging.getLogger("cilo_torch").warning("The time limit left no time for %s", name)
             return
         elif name not in result.winners:
             message = f"every {name} candidate failed"
@@ -192,7 +193,7 @@ class Searcher:
         return costs.double().std(correction=0).item() or 1.0
 
     def _fit(
-        self, method: Method, arguments: Settings, rate: float, logger: Any, deadline: float
+        self, method: Method, arguments: Settings, rate: float, logger: Any, timer: EndBy
     ) -> nn.Module:
         loss = method.loss(self.data.oracle, **arguments)
         predictor = in_training(copy_of(self.start), self.frozen)
@@ -206,7 +207,7 @@ class Searcher:
             warnings.simplefilter("ignore", ProjectionWarning)
             steps = max(round(method.step_share * self.steps), 1)
             rival = self.start_scores.get("val_mean_regret", math.inf)
-            return fit(module, data, steps, options, deadline, rival)
+            return fit(module, data, steps, options, timer, rival)
 
 
 def _recorded(settings: Settings) -> dict[str, Any]:

@@ -194,7 +194,10 @@ class SeriesSearch:
             }
             for models in (judged, final)
         )
-        origins = dict.fromkeys(judged, f"the average of {len(fits)} networks")
+        origins = {
+            name: f"the average of {sum(name in models for models, _ in runs)} networks"
+            for name in judged
+        }
         origins["baseline"] = "your own forecast" if has_baseline else "the recent mean"
         origins["best"] = str(best)
         chosen = {"model": best.model, "baseline_weight": best.baseline_weight}

@@ -9,7 +9,7 @@ from cilo_torch.data import Table
 from cilo_torch.oracles import Oracle
 from cilo_torch.training._deadlines import deadline_after
 from cilo_torch.training._method import Method
-from cilo_torch.training._result import SearchResult
+from cilo_torch.training._result import SearchResult, warn_of_time_limit
 from cilo_torch.training._series_fits import DEFAULT_SERIES_METHODS, Network, SeriesSearch
 
 
@@ -53,6 +53,9 @@ def search_series(
     series.require_periods(whole_number("val_size", val_size), test_size)
     with series.running([stop, val_size, time_limit is None], fits=1):
         result = series.search(stop, val_size, test_size)
+        if time_limit is not None:
+            planned = {each.name: 2 * len(series.seeds) * len(each.plan) for each in series.methods}
+            warn_of_time_limit(result, planned)
         if directory is not None:
             result.save(directory)
     if series.progress:

@@ -77,3 +77,23 @@ def test_ten_thousand_costs_ignore_a_shift_that_ties_every_route():
         smoothings.append(loss.get_extra_state()["smoothing"])
         model.bias.data += potentials
     assert smoothings[0] == pytest.approx(smoothings[1], rel=1e-3)
+
+
+@pytest.mark.parametrize("name", ["top-k", "grid", "lp", "assignment"])
+def test_costs_that_a_loss_has_made_nan_are_named(name):
+    problem = problems.make(name).oracle.bind()
+    costs = torch.ones(2, problem.width).index_fill(0, torch.tensor(1), torch.nan)
+    for minimize in (problem.minimize, problem.repeated(2).minimize):
+        with pytest.raises(ValueError, match="costs to solve for must be finite, but row 1"):
+            minimize(costs)
+
+
+def test_rows_are_picked_by_any_kind_of_index():
+    problem = problems.make("lp").oracle.bind()
+    solves, costs = problem.repeated(3), torch.randn(3, problem.width).double()
+    for rows in ([2, 0], np.array([-1, 0]), torch.tensor([True, False, True])):
+        assert_close(solves.minimize(costs[rows], rows), problem.minimize(costs[rows]))
+    with pytest.raises(ValueError, match="twice"):
+        solves.minimize(costs, [0, 1, 1])
+    with pytest.raises(ValueError, match="the number of rows must be a whole number"):
+        problem.repeated(torch.arange(3))

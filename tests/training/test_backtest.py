@@ -64,7 +64,7 @@ def run(baseline="forecast", delay=0, steps=8, trainer=(), **options):
 
 def test_the_figures_are_those_of_the_predictions_and_the_files_hold_them():
     prices = write(noise=2)[-30:]
-    result = run(steps=40, seeds=2, directory="o", unit="EUR")
+    result = run(steps=40, directory="o", unit="EUR")
     assert list(result.predictions) == ["baseline", "mse", "spo+", "cilo", "best"]
     assert result.predictions["baseline"].equal(result.table.baseline[-30:])
     paid = {

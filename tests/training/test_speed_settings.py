@@ -54,7 +54,11 @@ def test_the_methods_share_the_time_and_their_rates_fall_within_it(fits):
 def test_with_no_time_the_best_so_far_is_returned(fits, caplog):
     result = run(time_limit=1, trainer={"callbacks": [Steps()]})
     assert (sum(map(len, fits)), list(result.winners)) == (1, ["mse", "spo+"])
-    assert "The time limit left no time for s-cilo" in caplog.text
+    assert (
+        "1 of the 19 candidates were trained in full, and there is no model for cilo, s-cilo"
+        in caplog.text
+    )
+    assert [each.cut_short for each in result.candidates] == [False, True]
     with pytest.raises(ValueError, match="time_limit must be a positive number"):
         run(time_limit=0)
 
