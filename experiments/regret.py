@@ -155,7 +155,7 @@ def parse() -> argparse.Namespace:
     add("--quick", action="store_true", help="two tasks, two seeds and 20 steps")
     add("--published", action="store_true", help="MSE and SPO+ against the paper, on 50 seeds")
     known, _ = parser.parse_known_args()
-    parser.set_defaults(tasks=[*USUAL, *(ELECTRICITY if known.prices else [])])
+    parser.set_defaults(tasks=[*USUAL, *(["load-shifting"] if known.prices else [])])
     if known.published:
         tasks = [path_name(*cell) for cell in PUBLISHED]
         parser.set_defaults(tasks=tasks, methods=["mse", "spo+"], seeds=50)
