@@ -100,11 +100,11 @@ class ExponentialWeights(Policy):
     def _root(self) -> float:
         return math.sqrt(self.steps + 1) if self._anytime else 1.0
 
-    def _save_to_state_dict(self, *arguments: Any) -> None:  # type: ignore[override]
+    def _save_to_state_dict(self, *arguments: Any) -> None:
         self._leave_single_run()
         super()._save_to_state_dict(*arguments)
 
-    def _load_from_state_dict(self, *arguments: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, *arguments: Any) -> None:
         self._leave_single_run()
         super()._load_from_state_dict(*arguments)
 

@@ -85,7 +85,7 @@ def _sample(
     threshold, taken = (real(1) - real(draw)) * real(total), 0
     for weight in weights:
         cumulative += weight
-        taken += real(cumulative) < threshold
+        taken += int(real(cumulative) < threshold)
     action.flat[0], chance.flat[0] = taken, weights[taken] / real(total)
 
 

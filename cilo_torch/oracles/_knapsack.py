@@ -160,7 +160,7 @@ class Knapsack(BuiltIn):
         if self._weights is None or self._capacity is None:
             return []
         never_fits = (self._weights > self._capacity[:, None]).any(0)
-        return [sparse.eye_array(len(never_fits), format="csr")[never_fits]]
+        return [sparse.eye_array(self._variable_count, format="csr")[never_fits]]
 
     def _arguments(self) -> dict[str, Any]:
         built = {"weights": self._weights, "capacity": self._capacity}
