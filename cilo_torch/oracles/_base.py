@@ -126,12 +126,12 @@ class Oracle(nn.Module):
     @eager
     def _decide(self, costs: Tensor, given: GivenValues) -> Tensor:
         problem, lifted = self._ready(costs, given)
-        return problem.unlift(problem.minimize(lifted), costs)
+        return problem.unlift(problem._minimize_lifted(lifted), costs)
 
     @eager
     def _value(self, costs: Tensor, given: GivenValues) -> Tensor:
         problem, lifted = self._ready(costs, given)
-        return problem.sign * OptimalValue.apply(lifted, problem.minimize(lifted))
+        return problem.sign * OptimalValue.apply(lifted, problem._minimize_lifted(lifted))
 
     @eager
     def worst_tied(

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from cilo_torch._autograd import untracked
 from cilo_torch._checks import require_finite
+from cilo_torch.oracles._equations import tying_families
 from cilo_torch.oracles._given import Shape
 from cilo_torch.oracles._repeated import RepeatedSolves
 from cilo_torch.oracles._ties import TIE_TOLERANCE, unit_rows, worst_of_ties
@@ -265,17 +266,7 @@ class Problem:
 
         They come from the problem's equations, as a flow's balance at each node. Test one first.
         """
-        oracle = self.oracle
-        is_mapped = oracle._cost_map is not None and oracle._picked is None
-        families = (
-            [] if is_mapped else [sparse.csr_array(f, copy=True) for f in oracle._equations()]
-        )
-        if oracle._picked is not None:
-            families = [_within(family, oracle._picked) for family in families]
-        every = [sparse.csr_array(np.ones((1, oracle.dim))), *families]
-        for family in every:
-            family.resize((family.shape[0], self.width))
-        return [family for family in every if family.nnz]
+        return tying_families(self.oracle, self.width)
 
     def hull(self) -> "Hull":
         """The convex hull of each row's set, for cvxpy. An integer program has no such form."""
@@ -356,7 +347,13 @@ class Problem:
 
         return {name: fitted(values) for name, values in self._keywords.items()}
 
-    def _solve_variables(self, lifted: Tensor) -> Tensor:
+    def _minimize_lifted(self, lifted: Tensor) -> Tensor:
+        """`minimize` for costs straight from `lift`, which has checked them."""
+        return self.from_variables(
+            untracked(partial(self._solve_variables, is_checked=True), lifted)
+        )
+
+    def _solve_variables(self, lifted: Tensor, is_checked: bool = False) -> Tensor:
         oracle = self.oracle
         shape = (*lifted.shape[:-1], oracle._variable_count)
         if lifted.numel() == 0:
@@ -364,7 +361,9 @@ class Problem:
         if self.shape is not None:
             self._require_rows(lifted, "costs")
         costs = self.variable_costs(lifted).reshape(-1, shape[-1])
-        return self.solve_variables(costs).reshape(shape).to(lifted.dtype)
+        if not is_checked:
+            self._require_solvable(costs)
+        return oracle._solve(costs, self._keywords_for(costs)).reshape(shape).to(lifted.dtype)
 
     def _check_bounded(self, name: str, lenient: bool, lifted: Tensor) -> None:
         rows, cause = self.unbounded_rows(lifted)
@@ -384,12 +383,6 @@ class Problem:
 
 # What `given=` takes everywhere.
 GivenValues = Mapping[str, Any] | Problem | None
-
-
-def _within(rows: sparse.csr_array, columns: np.ndarray) -> sparse.csr_array:
-    """The rows that have no entry outside these columns."""
-    inside = sparse.csr_array(rows[:, columns])
-    return inside[np.diff(inside.indptr) == np.diff(rows.indptr)]
 
 
 def _select(keywords: Mapping[str, Any], rows: Tensor | None) -> Mapping[str, Any]:
