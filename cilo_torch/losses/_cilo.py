@@ -1,5 +1,6 @@
 """The CILO loss on predicted costs."""
 
+import math
 from functools import partial
 
 import torch
@@ -90,20 +91,24 @@ class CILOLoss(Loss):
         else:
             typical = batch.mean(best)
         spread_gradient = typical - chosen
-        lowest, paid, floor, of_best, spread, size = batch.inners(
+        lowest, paid, floor, of_best, spread, *squares = batch.inners(
             (true, best),
             (true, chosen),
             (costs, chosen),
             (costs, best),
             (costs, spread_gradient),
-            (costs.abs(), spread_gradient.abs()),
+            (costs, costs),
+            (spread_gradient, spread_gradient),
         )
         budget = Budget(solves, batch, true, best, self._target, precision, (lowest, paid))
         solution = budget.minimize(costs, chosen, self.tol, means=(paid, floor, of_best))
-        gradient, value = solution.policy - chosen, max(solution.loss, 0.0)
+        policy, value = solution.policy, max(solution.loss, 0.0)
+        gradient = torch.zeros_like(chosen) if policy is chosen else policy.sub_(chosen)
 
         # Below this, the spread is the predictions' own rounding and they tie every decision.
-        noise = 4 * precision * size
+        noise = 4 * precision * math.sqrt(math.prod(squares))
+        if self.normalize and not spread > noise:  # That bound is quick, and this one is tight.
+            noise = 4 * precision * batch.inner(costs.abs(), spread_gradient.abs())
         scale = 1 / batch.rows
         if self.normalize and spread > noise:
             value /= spread

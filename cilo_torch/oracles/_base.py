@@ -197,6 +197,14 @@ class Oracle(nn.Module):
         """
         return self
 
+    def tuned_to(self, costs: Tensor) -> Self:
+        """An oracle for the same problem that may solve costs like these (..., dim) sooner.
+
+        A `LinearProgram` starts its solves from the best decision for their mean. Objectives stay
+        the same, though a tie may go to another decision. If nothing is gained, it returns itself.
+        """
+        return self
+
     def resized(self, dim: int) -> Self:
         """The same problem for another number of items, such as a larger group of candidates.
 

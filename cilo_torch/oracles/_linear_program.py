@@ -131,6 +131,16 @@ class LinearProgram(BuiltIn):
         oracle._has_limits = True
         return oracle
 
+    def tuned_to(self, costs: Tensor) -> Self:
+        problem = self.bind()
+        own = problem.variable_costs(problem.lift(costs).detach().cpu().double())
+        own = self._deciding_costs(own.reshape(-1, self._variable_count), {})
+        if not len(own) or (program := self._program.tuned_to(own)) is self._program:
+            return self
+        oracle = copy.copy(self)
+        oracle._program = program
+        return oracle
+
     def _open_variables(self, keywords: Mapping[str, Any]) -> list[str]:
         if self._program.rays is None:
             return []

@@ -238,9 +238,12 @@ class Problem:
         lifted = costs.double()  # Autocast leaves float64 alone.
         costs = lifted[..., : oracle.dim]
         if oracle._picked is not None:
-            spread = costs.new_zeros(*costs.shape[:-1], oracle._variable_count)
-            costs = spread.index_copy(-1, oracle._constant("_picked", lifted), costs)
-        elif oracle._cost_map is not None:
+            if oracle._known_costs is None:
+                spread = costs.new_zeros(*costs.shape[:-1], oracle._variable_count)
+            else:
+                spread = lifted[..., -1:] * oracle._constant("_known_costs", lifted)
+            return spread.scatter_add_(-1, self._picked_places(lifted), costs)
+        if oracle._cost_map is not None:
             costs = costs @ oracle._constant("_cost_map", lifted).T
         if oracle._known_costs is not None:
             costs = costs.addcmul(lifted[..., -1:], oracle._constant("_known_costs", lifted))
@@ -253,7 +256,7 @@ class Problem:
             return variables
         decisions = exact = variables.double()
         if oracle._picked is not None:
-            decisions = exact.index_select(-1, oracle._constant("_picked", exact))
+            decisions = exact.gather(-1, self._picked_places(exact))
         elif oracle._cost_map is not None:
             decisions = exact @ oracle._constant("_cost_map", exact)
         if oracle._known_costs is not None:
@@ -312,6 +315,10 @@ class Problem:
         problem.given = {name: changed(values) for name, values in self.given.items()}
         problem._keywords = {name: changed(values) for name, values in self._keywords.items()}
         return problem
+
+    def _picked_places(self, rows: Tensor) -> Tensor:
+        """Along the last dimension, `gather` is much quicker than `index_select`."""
+        return self.oracle._constant("_picked", rows).expand(*rows.shape[:-1], -1)
 
     def _require_solvable(self, costs: Tensor) -> None:
         """A loss can make NaN from finite input. On a GPU, looking would cost a wait."""

@@ -35,7 +35,7 @@ class RepeatedSolves:
         if problem.shape is not None and count != math.prod(problem.shape):
             raise ValueError(f"the problem has {math.prod(problem.shape)} rows, not {count}")
         self.problem = problem
-        self._rows = torch.arange(count, device="cpu")
+        self._rows = np.arange(count)
         self._memory: dict[str, Any] = {"rows": count}
 
     def minimize(self, costs: Tensor, rows: Tensor | ArrayLike | None = None) -> Tensor:
@@ -44,9 +44,12 @@ class RepeatedSolves:
         `rows` picks the rows that the costs are for, by distinct numbers or by a mask. By default
         it is all of them.
         """
-        places = self._rows if rows is None else self._rows[torch.as_tensor(rows, device="cpu")]
-        if rows is not None and np.bincount(places.numpy()).max(initial=0) > 1:
-            raise ValueError("`rows` must not name a row twice")
+        numbers = self._rows
+        if rows is not None:
+            numbers = numbers[torch.as_tensor(rows, device="cpu").numpy()]
+            if np.bincount(numbers).max(initial=0) > 1:
+                raise ValueError("`rows` must not name a row twice")
+        places = torch.from_numpy(numbers)
         if costs.shape != (len(places), self.problem.width):
             raise ValueError(
                 f"the costs of {len(places)} rows must have shape "

@@ -15,6 +15,7 @@ from torch import nn
 from cilo_torch._lightning import log_settings, run_logger
 from cilo_torch._modules import copy_of, frozen_parts, in_training
 from cilo_torch.losses import LinearizationError, ProjectionWarning
+from cilo_torch.oracles import Oracle
 from cilo_torch.training._averaging import Scored, average, comes_close
 from cilo_torch.training._cores import side_by_side
 from cilo_torch.training._data import DecisionData
@@ -44,6 +45,7 @@ class Searcher:
         self.data, self.logs, self.options = data, logs, options
         self.steps = max(steps, len(data.train_dataloader()))
         self.result = SearchResult(data.oracle, {}, {}, [])
+        self._training_oracle = self._tuned_oracle()
         self.trained: dict[str, list[nn.Module]] = {}  # Until their method has a winner.
         self.frozen = frozen_parts(model)
         self.start = model
@@ -185,6 +187,10 @@ class Searcher:
             arguments[name] = arguments[name] * unit
         return arguments
 
+    def _tuned_oracle(self) -> Oracle:
+        _, costs, problem = self.data.split("train")
+        return self.data.oracle if problem.varies else self.data.oracle.tuned_to(costs)
+
     @cached_property
     def _cost_spread(self) -> float:
         _, costs, problem = self.data.split("train")
@@ -195,7 +201,7 @@ class Searcher:
     def _fit(
         self, method: Method, arguments: Settings, rate: float, logger: Any, timer: EndBy
     ) -> nn.Module:
-        loss = method.loss(self.data.oracle, **arguments)
+        loss = method.loss(self._training_oracle, **arguments)
         predictor = in_training(copy_of(self.start), self.frozen)
         module = method.module(predictor, loss, self.data.split("train"), rate)
         data = self.data._in_batches_of(max(self.data.batch_size, method.min_batch_size))

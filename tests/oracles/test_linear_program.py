@@ -211,3 +211,32 @@ def test_the_quick_proof_of_an_answer_from_highs_refuses_wrong_ones():
     answers = [(costs, values), (costs, nudged), (costs, 0 * values), (-costs, values)]
     verdicts = [certify_answer(*refiner._for_kernel, *each, duals, 1e-12) for each in answers]
     assert verdicts == [True, False, False, False]
+
+
+def trading_program(periods=12):
+    """A battery whose net purchase is a free variable, defined by an equation."""
+    eye, zero = np.eye(periods), np.zeros((periods, periods))
+    trade = np.hstack([eye, -eye, eye, zero])
+    store = np.hstack([zero, -0.9 * eye, eye, eye - np.eye(periods, k=-1)])
+    bounds = [(None, None)] * periods + [(0, 1)] * (2 * periods) + [(0, 3)] * periods
+    ends = np.r_[np.full(periods, 0.25), np.zeros(periods)]
+    return {"A_eq": np.vstack([trade, store]), "b_eq": ends, "bounds": bounds}
+
+
+def test_free_variables_and_a_tuned_start_change_no_objective():
+    arguments, random = trading_program(), np.random.default_rng(0)
+    costs = np.zeros((60, 48))
+    costs[:, :12] = 5 + 4 * np.sin(np.arange(12) * 1.5) + 0.3 * random.normal(size=(60, 12))
+    costs[:, 24:36] = 0.5
+    oracle = LinearProgram(**arguments)
+    tuned = oracle.tuned_to(torch.tensor(costs))
+    assert tuned is not oracle
+    costs[30:] = random.normal(size=(30, 48))
+    expected = [linprog(row, **arguments).fun for row in costs]
+    for each in (oracle, tuned):
+        solves = each.bind().repeated(60)
+        solves.minimize(torch.tensor(costs[::-1].copy()))
+        for found in (each(torch.tensor(costs)), solves.minimize(torch.tensor(costs))):
+            np.testing.assert_allclose((found.numpy() * costs).sum(1), expected, atol=1e-9)
+            np.testing.assert_allclose((found.numpy() @ arguments["A_eq"].T)[:, :12], 0.25)
+        assert each.highs_rows == 0

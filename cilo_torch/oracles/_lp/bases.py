@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from cilo_torch._kernel import Floats, Indices, inlined, kernel, prefetch
 from cilo_torch.oracles._lp.tableau import Tableau
-from cilo_torch.oracles._lp.walk import ALL_BLOCKS, Walk, aligned, load_costs, size_bits
+from cilo_torch.oracles._lp.walk import ALL_BLOCKS, Walk, aligned, size_bits
 
 # The tableaus are kept if they hold at most this many numbers, 256 MB.
 _MOST_KEPT = 2**25
@@ -98,9 +98,8 @@ def fetch_ahead(bases: Bases, index: int) -> None:
 
 
 @inlined
-def go_on(walk: Walk, costs: Floats, index: int) -> None:
-    """Stay at the last answer, with a new row of costs."""
-    load_costs(walk, costs, index)
+def go_on(walk: Walk) -> None:
+    """Stay at the last answer, with the costs that were loaded."""
     height, width = walk.slopes.shape
     for column in range(width):
         walk.reduced[column] = walk.cost[np.uint64(walk.nonbasic[column])]

@@ -116,6 +116,14 @@ def _read_vertex(start: Tableau, walk: Walk, size: float) -> None:
         value = values[row] if abs(values[row]) > rounding else 0.0
         value = high if value > high - rounding else value
         point[variable] = low if value < low + rounding else value
+    following = start.following
+    for place in range(len(start.followers)):
+        value, entry = 0.0, np.uint64(following.starts[place])
+        while entry < following.starts[place + 1]:
+            variable = following.columns[entry]
+            value += following.values[entry] * (point[variable] if variable < len(point) else 1.0)
+            entry += np.uint64(1)
+        point[start.followers[place]] = value if abs(value) > ZERO / 10 * size else 0.0
 
 
 @inlined

@@ -9,7 +9,7 @@ from cilo_torch.oracles._lp.tableau import tableau_at
 
 # The tableau and the inverse of its basis are set up as dense arrays.
 _MOST_ENTRIES, _MOST_ROWS = 8_000_000, 2000
-_TRIAL_ROWS = 8
+_TRIAL_ROWS, _TUNING_ROWS, _WORTH_A_CHANGE = 8, 32, 0.9
 # The lead over HiGHS's count of work that the batch needs. It grows as a tableau outgrows caches.
 _LEAD, _ENTRIES_PER_LEAD = 3, 300_000
 
@@ -42,3 +42,14 @@ def choose_simplex(
     is_sparse = best.work_per_row < best.dense_work
     beats_highs = is_sparse and highs.work() >= _LEAD * best.work_per_row
     return best if beats_highs or best.beats_highs_dense else None
+
+
+def nearer_simplex(polytope: Polytope, present: CpuSimplex, costs: Vector) -> CpuSimplex | None:
+    """The simplex from the best vertex for the mean of some costs, if they then take less work."""
+    costs = costs / np.abs(costs).max(1, keepdims=True).clip(min=1e-300)
+    trial, highs = costs[:: max(len(costs) // _TUNING_ROWS, 1)].copy(), Highs(polytope)
+    if highs.run_afresh(costs.mean(0)) != "Optimal":
+        return None
+    nearer = CpuSimplex(tableau_at(polytope, highs.solution()[0], highs.is_basic()), trial)
+    saves = nearer.work_per_row < _WORTH_A_CHANGE * CpuSimplex(present.start, trial).work_per_row
+    return nearer if saves else None

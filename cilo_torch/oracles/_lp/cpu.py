@@ -35,6 +35,9 @@ class CpuSimplex:
 
     def __init__(self, start: Tableau, trial_costs: Vector) -> None:
         self.start, self._no_bases = start, Bases.empty(start)
+        # Rows with bounds of their own may bound a follower, so they need the whole tableau.
+        lean = start.without_followers()
+        self._lean = None if lean is start else lean
         self._entries: Compressed | None = None  # The slopes, if the sparse kernel is the quicker.
         decisions, certified = np.empty_like(trial_costs), np.empty(len(trial_costs), bool)
         arrays, size = (trial_costs, decisions, certified), start.slopes.size
@@ -45,8 +48,8 @@ class CpuSimplex:
 
         self.work_per_row = self.dense_work = _ENDLESS
         if size <= MOST_DENSE_ENTRIES:
-            work = solve_rows(*arrays, self._no_bases, start, Walk.of(start))
-            self.work_per_row = self.dense_work = per_row(work, size // 4)
+            work = solve_rows(*arrays, self._no_bases, lean, Walk.of(lean))
+            self.work_per_row = self.dense_work = per_row(work, lean.slopes.size // 4)
         if size >= _FEWEST_SPARSE_ENTRIES and np.count_nonzero(start.slopes) <= size // 50:
             entries = Compressed.of(start.slopes)
             work = per_row(self._solve_sparse(*arrays, entries), 10 * len(entries.values))
@@ -68,6 +71,7 @@ class CpuSimplex:
         ends: Ends | None = None,
         starts: Starts | None = None,
         again: Again | None = None,
+        is_lean: bool = True,
     ) -> tuple[Tensor, Tensor]:
         """Each row's decision, and whether it is certified. `starts` go with `ends`."""
         array = costs.double().contiguous().numpy()
@@ -75,11 +79,11 @@ class CpuSimplex:
         if ends is not None:  # A row with no start is not written.
             decisions.fill(0)
 
-        bases = self._no_bases
+        bases, start = self._no_bases, (ends is None and is_lean and self._lean) or self.start
         entries = self._entries if ends is None else None
         if again is not None and entries is None:
             if "bases" not in again.memory:
-                again.memory["bases"] = Bases.empty(self.start, again.memory["rows"])
+                again.memory["bases"] = Bases.empty(start, again.memory["rows"])
             bases = again.memory["bases"].of_rows(again.rows)
 
         def solve_part(rows: slice) -> None:
@@ -87,17 +91,19 @@ class CpuSimplex:
             if entries is not None:
                 self._solve_sparse(*arrays[:3], entries)
             elif ends is None or starts is None:
-                solve_rows(*arrays, self.start, Walk.of(self.start))
+                solve_rows(*arrays, start, Walk.of(start))
             else:
                 walk = Walk.of(self.start)
                 bounds = ends.lines, ends.lower[rows], ends.upper[rows]
                 solve_repaired_rows(*arrays, *bounds, starts.of_rows(rows), self._own_start(), walk)
 
         over_rows(solve_part, len(array), self.work_per_row)
-        if len(bases.places) and not certified.all():  # A long walk gathers rounding.
+        # A long walk gathers rounding, and so does the value of a follower.
+        if (len(bases.places) or len(start.followers)) and not certified.all():
             rows = np.flatnonzero(~certified)
             own = ends and ends[rows], starts and starts.of_rows(rows)
-            decisions[rows], certified[rows] = self.solve(torch.from_numpy(array[rows]), *own)
+            left = torch.from_numpy(array[rows])
+            decisions[rows], certified[rows] = self.solve(left, *own, is_lean=False)
         return torch.from_numpy(decisions), torch.from_numpy(certified)
 
     def repair(self, ends: Ends) -> tuple[Starts, Vector]:

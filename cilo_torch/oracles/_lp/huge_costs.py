@@ -21,6 +21,14 @@ def capped(polytope: Polytope, costs: Vector, points: Vector) -> Vector:
     return costs.clip(-cap, cap)
 
 
+def may_be_capped(costs: Vector, point: Vector, polytope: Polytope) -> bool:
+    """A quick test for one row, which is False only if `capped` would change nothing."""
+    moved = np.flatnonzero(point != polytope.lower)
+    paid = costs[moved][point[moved] != polytope.upper[moved]]
+    paid = np.append(paid, costs[moved].max(initial=0))
+    return bool(np.abs(costs).max() > _HEADROOM * np.abs(paid).max())
+
+
 def carries_over(
     polytope: Polytope, costs: Vector, capped_costs: Vector, points: Vector
 ) -> NDArray[np.bool_]:

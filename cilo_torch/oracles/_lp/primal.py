@@ -7,7 +7,14 @@ from cilo_torch._kernel import Floats, inlined, kernel
 from cilo_torch.oracles._lp.bases import Bases, fetch_ahead, go_on, walk_in
 from cilo_torch.oracles._lp.certificate import conclude
 from cilo_torch.oracles._lp.tableau import LEAST_GAIN, Tableau
-from cilo_torch.oracles._lp.walk import Walk, begin, find_moving, pivot
+from cilo_torch.oracles._lp.walk import (
+    Walk,
+    begin,
+    charge_followers,
+    find_moving,
+    load_costs,
+    pivot,
+)
 
 # Positive floats order as their bits do. With a column's number in the lowest bits, finding the
 # best column is one maximum of integers, which runs in vector instructions.
@@ -28,12 +35,16 @@ def solve_rows(
     for index in range(len(costs)):
         if keeps:
             walk = walk_in(bases, bases.places[index], walk)
+        load_costs(walk, costs, index)
+        charge_followers(start, walk)
         if keeps and bases.is_kept[bases.places[index]]:
-            go_on(walk, costs, index)
+            go_on(walk)
             fetch_ahead(bases, index)
         else:
-            begin(start, walk, costs, index)
+            begin(start, walk)
         work += descend(start, walk)
+        if len(start.followers):  # The certificate is for the costs as they came.
+            load_costs(walk, costs, index)
         certified[index] = conclude(start, walk, start.size, decisions, index)
         if keeps:
             bases.is_kept[bases.places[index]] = certified[index]

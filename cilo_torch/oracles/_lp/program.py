@@ -1,5 +1,6 @@
 """A user's feasible set, prepared once for solving: checked, rescaled, and limited if open."""
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -95,6 +96,14 @@ class Program:
         assert self.rays is not None
         self.solver = LimitedSolver(self._scaled, self.rays, limits / self.units, self._known)
         self._families = {}
+
+    def tuned_to(self, costs: Tensor) -> "Program":
+        """A copy that solves costs like these with fewer pivots, or else itself."""
+        if not isinstance(self.solver, Solver):
+            return self
+        program = copy.copy(self)
+        program.solver = self.solver.tuned_to(self._times_units(costs).numpy())
+        return self if program.solver is self.solver else program
 
     def bind(self, values: dict[str, Vector]) -> Sets:
         """The sets of rows with these values, each (rows, entries)."""

@@ -44,8 +44,6 @@ class Refiner:
         self.polytope, self.highs = polytope, Highs(polytope)
         self.count = len(polytope.lower)
         self.lower, self.upper = polytope.line_bounds()
-        self.matrix, self.sizes = polytope.matrix.astype(np.longdouble), abs(polytope.matrix)
-        self.transposed, self.transposed_sizes = self.matrix.T, self.sizes.T
         self._is_large = self.count >= _FEWEST_FOR_KERNEL
 
     def solve(self, costs: Vector) -> Vector:
@@ -148,6 +146,22 @@ class Refiner:
             row_lower=zoom * (np.minimum(residuals, errors) - leeway),
             row_upper=zoom * (np.maximum(residuals, errors) + leeway),
         )
+
+    @cached_property
+    def matrix(self) -> sparse.csr_array:
+        return self.polytope.matrix.astype(np.longdouble)
+
+    @cached_property
+    def sizes(self) -> sparse.csr_array:
+        return abs(self.polytope.matrix)
+
+    @cached_property
+    def transposed(self) -> sparse.csc_array:
+        return self.matrix.T
+
+    @cached_property
+    def transposed_sizes(self) -> sparse.csc_array:
+        return self.sizes.T
 
     @cached_property
     def _for_kernel(self) -> tuple[Compressed, Compressed, Vector, Vector]:

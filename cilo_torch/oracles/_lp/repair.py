@@ -119,10 +119,10 @@ def solve_repaired_rows(
             _set_bounds(start, lines, lower, upper, index)
             if keeps:
                 walk = walk_in(bases, bases.places[index], walk)
+            load_costs(walk, costs, index)
             if keeps and bases.is_kept[bases.places[index]]:
-                go_on(walk, costs, index)
+                go_on(walk)
             else:
-                load_costs(walk, costs, index)
                 _resume(start, walk, starts, starts.slopes[starts.slots[index]], index)
             descend(start, walk)
             certified[index] = conclude(start, walk, starts.sizes[index], decisions, index)

@@ -10,11 +10,12 @@ from torch import Tensor
 from cilo_torch._checks import as_array
 from cilo_torch._kernel import over_rows
 from cilo_torch.oracles._lp.bases import Again
+from cilo_torch.oracles._lp.choice import nearer_simplex
 from cilo_torch.oracles._lp.cpu import CpuSimplex
 from cilo_torch.oracles._lp.ends import Ends
 from cilo_torch.oracles._lp.fused import FusedSimplex
 from cilo_torch.oracles._lp.highs import WORK_PER_SOLVE, Highs
-from cilo_torch.oracles._lp.huge_costs import capped, carries_over
+from cilo_torch.oracles._lp.huge_costs import capped, carries_over, may_be_capped
 from cilo_torch.oracles._lp.integer import BranchAndBound
 from cilo_torch.oracles._lp.polytope import Polytope, Vector
 from cilo_torch.oracles._lp.refinement import Refiner, Unsolved
@@ -49,6 +50,11 @@ class Solver:
     def works_on(self, costs: Tensor) -> bool:
         """Whether a fused kernel takes this problem on the device of these costs."""
         return self.simplex is not None and self._fused.works_on(self.simplex, costs)
+
+    def tuned_to(self, costs: Vector) -> "Solver":
+        """A solver that starts from the best vertex for the mean of these rows, if that pays."""
+        nearer = self.simplex and nearer_simplex(self.polytope, self.simplex, costs)
+        return self if nearer is None else Solver(self.polytope, nearer)
 
     def solve(
         self,
@@ -107,7 +113,9 @@ class Solver:
                 polytope = self.polytope if ends is None else ends.set_of(row, self.polytope)
                 solver = shared or kind(polytope)
                 point = solver.solve(present := costs[row])
-                while ((eased := capped(polytope, present, point)) != present).any():
+                while may_be_capped(present, point, polytope):
+                    if ((eased := capped(polytope, present, point)) == present).all():
+                        break
                     found = solver.solve(eased)
                     if not carries_over(polytope, present, eased, found):
                         break

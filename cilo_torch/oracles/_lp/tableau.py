@@ -43,6 +43,8 @@ class Tableau(NamedTuple):
             never degenerate, so it cannot cycle.
         duals: Maps the costs less the reduced costs to the rows' dual values.
         size: A small but typical value of a variable.
+        followers: Basic variables with no row of slopes, from `without_followers`.
+        following: Their values: one row each, over the variables followed by a constant 1.
     """
 
     slopes: Vector
@@ -58,6 +60,30 @@ class Tableau(NamedTuple):
     duals: Compressed
     size: float
     most_pivots: int
+    followers: NDArray[np.uint32] = np.zeros(0, np.uint32)
+    following: Compressed = Compressed.of(np.zeros((0, 1)))
+
+    def without_followers(self) -> "Tableau":
+        """Less the rows of free variables, which never stop a move and only follow the others.
+
+        A model's own definitions, such as net = charge − discharge, are of this kind.
+        """
+        is_free = np.isinf(self.lower[self.basic]) & np.isinf(self.upper[self.basic])
+        if 8 * is_free.sum() < max(len(is_free), 1):
+            return self
+        followers, slopes = self.basic[is_free], np.ascontiguousarray(self.slopes[~is_free])
+        following = np.zeros((len(followers), len(self.vertex) + 1))
+        is_real = self.directions != 0
+        following[:, self.nonbasic[is_real]] = self.slopes[is_free][:, is_real]
+        following[:, -1] = self.vertex[followers] - following[:, :-1] @ self.vertex
+        return self._replace(
+            slopes=slopes,
+            basic=self.basic[~is_free],
+            norms=1 + np.square(slopes).sum(0),
+            nudged=self.nudged[~is_free],
+            followers=followers.astype(np.uint32),
+            following=Compressed.of(following),
+        )
 
 
 def tableau_at(polytope: Polytope, vertex: Vector, is_basic: NDArray[np.bool_]) -> Tableau:

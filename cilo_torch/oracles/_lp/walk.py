@@ -85,6 +85,18 @@ def load_costs(walk: Walk, costs: Floats, index: int) -> None:
 
 
 @inlined
+def charge_followers(start: Tableau, walk: Walk) -> None:
+    """Pass the cost of each follower on to the variables that it follows."""
+    following, cost = start.following, walk.cost
+    for place in range(len(start.followers)):
+        price, entry = cost[start.followers[place]], np.uint64(following.starts[place])
+        while entry < following.starts[place + 1]:
+            if following.columns[entry] < len(cost):
+                cost[following.columns[entry]] += price * following.values[entry]
+            entry += np.uint64(1)
+
+
+@inlined
 def load_start(start: Tableau, walk: Walk) -> None:
     """All of the start but its slopes, and their part in the reduced costs."""
     for column in range(len(walk.nonbasic)):
@@ -98,9 +110,8 @@ def load_start(start: Tableau, walk: Walk) -> None:
 
 
 @inlined
-def begin(start: Tableau, walk: Walk, costs: Floats, index: int) -> None:
-    """Go back to the start, with one row of costs."""
-    load_costs(walk, costs, index)
+def begin(start: Tableau, walk: Walk) -> None:
+    """Go back to the start, with the costs that were loaded."""
     load_start(start, walk)
     height, width = start.slopes.shape
     for row in range(height):
