@@ -1,6 +1,6 @@
 """The policies whose mean true cost is at most β, and linear minimisation over them.
 
-A policy is one decision for each row. Everything here is lifted, and in float64.
+A policy is one decision for each row. Everything here is lifted, and summed in float64.
 """
 
 import math

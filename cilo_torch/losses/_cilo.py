@@ -1,6 +1,5 @@
 """The CILO loss on predicted costs."""
 
-import math
 from functools import partial
 
 import torch
@@ -11,6 +10,7 @@ from cilo_torch._checks import checked_together
 from cilo_torch.losses._base import Loss
 from cilo_torch.losses._batch import Batch
 from cilo_torch.losses._budget import Budget, Target
+from cilo_torch.losses._passes import Passes
 from cilo_torch.oracles import GivenValues, Oracle, Problem
 
 
@@ -83,37 +83,29 @@ class CILOLoss(Loss):
         self, problem: Problem, batch: Batch, predicted: Tensor, true: Tensor, best: Tensor
     ) -> tuple[Tensor, Tensor]:
         precision = torch.finfo(predicted.dtype).eps
-        costs, true, best = predicted.double(), true.double(), best.double()
+        costs, is_compiled = (
+            predicted.double(),
+            predicted.is_cpu and problem.solves_on_cpu(predicted),
+        )
+        if not is_compiled:
+            true, best = true.double(), best.double()
         solves = problem.repeated(len(costs))
         chosen = solves.minimize(costs)
         if problem.varies:  # The mean true decision need not be feasible for a row.
-            typical = problem.minimize(batch.from_other_rows(true))
+            typical = problem.minimize(batch.from_other_rows(true.double()))
         else:
-            typical = batch.mean(best)
-        spread_gradient = typical - chosen
-        lowest, paid, floor, of_best, spread, *squares = batch.inners(
-            (true, best),
-            (true, chosen),
-            (costs, chosen),
-            (costs, best),
-            (costs, spread_gradient),
-            (costs, costs),
-            (spread_gradient, spread_gradient),
-        )
+            typical = batch.mean(best.double()).unsqueeze(0)
+        passes = Passes(costs, true, best, chosen, typical, is_compiled)
+        lowest, paid, floor, of_best, spread, size = passes.means(batch)
         budget = Budget(solves, batch, true, best, self._target, precision, (lowest, paid))
         solution = budget.minimize(costs, chosen, self.tol, means=(paid, floor, of_best))
-        policy, value = solution.policy, max(solution.loss, 0.0)
-        gradient = torch.zeros_like(chosen) if policy is chosen else policy.sub_(chosen)
 
+        value, share, scale = max(solution.loss, 0.0), 0.0, 1 / batch.rows
         # Below this, the spread is the predictions' own rounding and they tie every decision.
-        noise = 4 * precision * math.sqrt(math.prod(squares))
-        if self.normalize and not spread > noise:  # That bound is quick, and this one is tight.
-            noise = 4 * precision * batch.inner(costs.abs(), spread_gradient.abs())
-        scale = 1 / batch.rows
-        if self.normalize and spread > noise:
-            value /= spread
-            gradient.sub_(spread_gradient, alpha=value)
+        if self.normalize and spread > 4 * precision * size:
+            value = share = value / spread
             scale /= spread
+        gradient = passes.gradient(solution.policy, share, scale, predicted.dtype)
 
         self.diagnostics.update(
             beta=problem.sign * budget.beta,
@@ -121,4 +113,4 @@ class CILOLoss(Loss):
             spread=spread,
             oracle_calls=2 - problem.knows_best + problem.varies + solution.oracle_calls,
         )
-        return predicted.new_tensor(value), gradient.mul_(scale).to(predicted.dtype)
+        return predicted.new_tensor(value), gradient
