@@ -7,6 +7,7 @@ __all__ = [
     "data",
     "inference",
     "layers",
+    "logs",
     "losses",
     "metrics",
     "online",

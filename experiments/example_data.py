@@ -1,4 +1,4 @@
-"""Write the generated tables that the trips, dispatch and market configs train on."""
+"""Write the generated tables that the example configs train on."""
 
 import argparse
 import csv
@@ -61,6 +61,22 @@ def market(days: int, random: np.random.Generator) -> Columns:
     return {"time": times} | {name: values.round(2) for name, values in columns.items()}
 
 
+def carriers(rows: int, random: np.random.Generator) -> Columns:
+    """A clerk mostly books by distance alone, and only the booked carrier sends an invoice."""
+    distance, weight, urgency = random.uniform([20, 1, 0], [900, 400, 1], (rows, 3)).round(2).T
+    prices = {
+        "courier": 15 + 0.05 * distance + 0.9 * weight,
+        "rail": 90 + 0.04 * distance + 0.05 * weight + 300 * urgency**3,
+        "truck": 40 + 0.25 * distance + 0.1 * weight + 20 * urgency,
+    }
+    habit = np.where(distance > 450, 1, 2)
+    booked = np.where(random.random(rows) < 0.6, habit, random.integers(3, size=rows))
+    invoice = np.choose(booked, [*prices.values()]) * random.uniform(0.9, 1.1, rows)
+    columns = {"shipment": np.arange(1, rows + 1), "distance_km": distance, "weight_kg": weight}
+    columns |= {"urgency": urgency, "carrier": np.array([*prices])[booked]}
+    return columns | {"invoice": invoice.round(2)}
+
+
 def write(path: str | Path, columns: Columns) -> None:
     with open(path, "w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([list(columns), *zip(*columns.values(), strict=True)])
@@ -72,7 +88,7 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=Path(), help="the folder to write to")
     options = parser.parse_args()
     options.output.mkdir(parents=True, exist_ok=True)
-    for draw in (trips, dispatch, market):
+    for draw in (trips, dispatch, market, carriers):
         path = options.output / f"{draw.__name__}.csv"
         write(path, draw(options.rows, np.random.default_rng(0)))
         print(f"Wrote {path}")

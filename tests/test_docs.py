@@ -108,6 +108,8 @@ def test_commands_with_given():
     )
     run_commands(ROOT / "docs/given.md")
     assert " > " in Path("routes.csv").read_text()
+    run_commands(ROOT / "docs/logs.md")
+    assert Path("bookings.csv").read_text().startswith("shipment,decision[courier]")
     for page in ("given.md", "routes.md"):
         Path("experiments/configs/shown.yaml").write_text(blocks(ROOT / "docs" / page, "yaml")[0])
         table = "dispatch.csv" if page == "given.md" else "trips.csv"

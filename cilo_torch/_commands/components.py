@@ -37,6 +37,13 @@ def add_arguments(parser: LightningArgumentParser) -> None:
             "SharedLinear with a bias.",
         ),
         (
+            "regression",
+            (Predictor, nn.Module),
+            {"in_features", "out_features"},
+            "For a log: the network that estimates the costs. By default it is chosen on held-out "
+            "rows, from polynomials and a small network.",
+        ),
+        (
             "oracle",
             Oracle,
             {"dim", "columns"},
@@ -94,6 +101,13 @@ def build_predictor(
     flatten = has_items and "in_features" in inspect.signature(kind).parameters and not is_by_item
     width = math.prod(features.shape[1:]) if flatten else features.shape[-1]
     return _build(config, in_features=width, out_features=items if is_shared else dim), flatten
+
+
+def build_regression(config: Namespace | None, features: Tensor, dim: int) -> nn.Module | None:
+    if config is None:
+        return None
+    network, flatten = build_predictor(config, features, dim)
+    return nn.Sequential(nn.Flatten(), network) if flatten else network
 
 
 def build_scaled_predictor(

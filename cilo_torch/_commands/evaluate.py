@@ -1,5 +1,6 @@
 """`cilo validate`, `cilo test` and `cilo predict`."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -20,7 +21,7 @@ from cilo_torch.inference import Checkpoint, DecisionModel
 from cilo_torch.losses import MSELoss
 from cilo_torch.oracles import Oracle
 from cilo_torch.predictors import Scaled
-from cilo_torch.training import DecisionData, DecisionModule
+from cilo_torch.training import DecisionData, DecisionModule, evaluate_on_log
 
 _DTYPES = {
     "64-true": torch.float64,
@@ -78,11 +79,20 @@ class Trained:
         instances = self.source.for_evaluation(split, self.stored.description)
         model = rebuild(self.stored, self.model, instances)
         module = DecisionModule(model.predictor, MSELoss(model.oracle))
-        data = DecisionData(model.oracle, **instances.bind(model.oracle).splits)  # type: ignore[arg-type]
+        splits = instances.bind(model.oracle).for_training
+        features = instances.table.features
+        regression = components.build_regression(self.model.regression, features, model.oracle.dim)
+        data = DecisionData(
+            model.oracle, **splits, seed=self.source.seed or 0, regression=regression
+        )
         data.warn_of_limits(model.predictor, split)
         bare = {"logger": False, "enable_progress_bar": _has_bar(options)}
         trainer = build_trainer(**bare | options)
-        (trainer.validate if split == "val" else trainer.test)(module, data)
+        is_log = split in data.estimates
+        (trainer.validate if split == "val" else trainer.test)(module, data, verbose=not is_log)
+        if is_log and trainer.is_global_zero:
+            scores = evaluate_on_log(model.predictor, data.estimates[split])
+            print(in_words(scores, model.oracle.maximize))
 
     def predict(self, output: Path, options: dict[str, Any]) -> None:
         for name, used in (("checkpoint", self.stored.path), ("table", self.source.path)):
@@ -104,6 +114,27 @@ class Trained:
                 features = features.to(weight_dtype(model.predictor))
             write_decisions(output, model.predictor, features, problem, table, rows)
         print(f"Wrote decisions for {len(rows)} instances to {output}")
+
+
+def in_words(scores: dict[str, float], maximize: bool) -> str:
+    """What `evaluate_on_log` found."""
+    word, verb = ("reward", "earned") if maximize else ("cost", "paid")
+    lines = [
+        f"Estimated mean {word} of the model's decisions: {scores['cost']:.5g} "
+        f"(95% interval {scores['low']:.5g} to {scores['high']:.5g})"
+    ]
+    if math.isfinite(scores["paid"]):
+        low, high = scores["change_low"], scores["change_high"]
+        verdict = "The log cannot tell the model from the logging policy."
+        if low > 0 or high < 0:
+            better = "better" if (low > 0) == maximize else "worse"
+            verdict = f"By this estimate the model is {better} than the logging policy."
+        lines += [
+            f"Mean {word} that the log {verb}: {scores['paid']:.5g}",
+            f"Estimated change: {scores['change']:+.4g} (95% interval {low:+.4g} to {high:+.4g})",
+            verdict,
+        ]
+    return "\n".join(lines)
 
 
 def _has_bar(options: dict[str, Any]) -> bool:

@@ -13,7 +13,7 @@ from torch import nn
 
 from cilo_torch._checks import positive_number
 from cilo_torch._commands import components
-from cilo_torch._commands.evaluate import build_trainer, rebuild
+from cilo_torch._commands.evaluate import build_trainer, in_words, rebuild
 from cilo_torch._commands.progress import progress_display
 from cilo_torch._commands.run import Run
 from cilo_torch._commands.run_files import Resumed, RunFiles, require_resumable, was_validated
@@ -25,6 +25,7 @@ from cilo_torch.predictors import Scaled
 from cilo_torch.training import (
     DecisionModule,
     choose_accelerator,
+    evaluate_on_log,
     module_for,
 )
 
@@ -78,7 +79,13 @@ class Fit(Run):
         shown = (
             f"{regret:.3%}" if math.isfinite(regret) else f"{scores['val_mean_regret']:.4g} a row"
         )
-        print(f"Lowest validation regret: {shown}")
+        if "val" in self.data.estimates:
+            model = rebuild(Checkpoint(files.best), self.model, self.instances, self.oracle)
+            print("The best model, on the validation rows that it was chosen on:")
+            found = evaluate_on_log(model.predictor, self.data.estimates["val"])
+            print(in_words(found, self.oracle.maximize))
+        else:
+            print(f"Lowest validation regret: {shown}")
         self._say_where("best.ckpt and last.ckpt")
 
     def _resumed(self, ckpt_path: str, module: DecisionModule) -> Resumed:

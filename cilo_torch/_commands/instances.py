@@ -10,7 +10,7 @@ import torch
 from lightning.pytorch.utilities import rank_zero_only
 from torch import Tensor
 
-from cilo_torch.data import Table
+from cilo_torch.data import Logged, Table
 from cilo_torch.oracles import InfeasibleError, Oracle, Problem, match_names
 
 BoundSplit = tuple[Tensor, Tensor, Problem]
@@ -26,6 +26,7 @@ class Instances:
         origin: The table's path, or the task's name.
         drop_infeasible: Whether `bind` leaves out the instances that allow no decision.
         patterns: The names in `given` that had a *, before the table filled it in.
+        logs: The parts of a built-in task that are logs.
     """
 
     table: Table
@@ -33,9 +34,15 @@ class Instances:
     origin: str
     drop_infeasible: bool = False
     patterns: tuple[str, ...] = ()
+    logs: dict[str, Logged] = field(default_factory=dict)
 
     @classmethod
-    def of_splits(cls, name: str, splits: dict[str, tuple[Any, ...]]) -> Self:
+    def of_splits(cls, name: str, splits: dict[str, Any], dim: int) -> Self:
+        logs = {part: log for part, log in splits.items() if isinstance(log, Logged)}
+        splits = splits | {
+            part: (log.features, torch.full((len(log), dim), torch.nan))
+            for part, log in logs.items()
+        }
         features, costs, *givens = zip(*splits.values(), strict=True)
         rows = torch.arange(sum(map(len, costs))).split([len(part) for part in costs])
         keys: list[tuple[str, ...]] = [
@@ -45,7 +52,7 @@ class Instances:
         table = Table(
             torch.cat(features), torch.cat(costs), keys, ["row"], [], [], [], 0, {}, given
         )
-        return cls(table, dict(zip(splits, rows, strict=True)), name)
+        return cls(table, dict(zip(splits, rows, strict=True)), name, logs=logs)
 
     @property
     def given(self) -> dict[str, Any]:
@@ -99,7 +106,23 @@ class Instances:
             own = problem[torch.searchsorted(rows, part)]
             bound.rows[name] = part
             bound.splits[name] = self.table.features[part], self.table.costs[part], own
+            if self.table.is_log:
+                bound.logs[name] = self._checked_log(part, own)
+            elif name in self.logs:
+                bound.logs[name] = self.logs[name]
         return bound
+
+    def _checked_log(self, rows: Tensor, problem: Problem) -> Logged:
+        log = replace(self.table, given={}).log[rows].with_given(problem)
+        if log.decisions is not None:
+            try:
+                log.decisions = problem.lift_decisions(log.decisions)
+            except InfeasibleError as error:
+                raise ValueError(
+                    f"{self.origin}, {self._place(int(rows[error.rows[0]]))}: the logged decision "
+                    f"is infeasible: {error.cause}"
+                ) from error
+        return log
 
     def _paired(self, pattern: str, given: dict[str, Any], oracle: Oracle) -> dict[str, Any]:
         """The table's values for a pattern, under the oracle's own names for it."""
@@ -155,10 +178,15 @@ class Instances:
 
 @dataclass(frozen=True)
 class Bound:
-    """For each part, its rows in the table, and their features, costs and problem."""
+    """For each part, its rows in the table, their features, costs and problem, and any log."""
 
     rows: dict[str, Tensor] = field(default_factory=dict)
     splits: dict[str, BoundSplit] = field(default_factory=dict)
+    logs: dict[str, Logged] = field(default_factory=dict)
+
+    @property
+    def for_training(self) -> dict[str, Any]:
+        return self.splits | self.logs
 
 
 def _chosen(values: Tensor | list[Any], rows: Tensor) -> Tensor | list[Any]:

@@ -150,6 +150,11 @@ class Online:
                 raise ValueError(f"{path} does not say what it was trained on; give --data.path")
             own = Source(**settings | given | {"seed": settings.get("seed", source.seed)})
             instances = own.for_evaluation("test", stored.description, whole=True)
+            if instances.table.is_log:
+                raise ValueError(
+                    f"{instances.origin} is a log, and a replay needs every cost; compare "
+                    "checkpoints on a log with `cilo test`"
+                )
             trained = rebuild(stored, model, instances)
             features, costs, problem = instances.bind(trained.oracle).splits["test"]
             problems.append((costs, trained.oracle.maximize))

@@ -42,17 +42,21 @@ class Run:
             self.instances.given,
             self.dataset.oracle,
         )
-        splits = self.instances.bind(self.oracle).splits
+        splits = self.instances.bind(self.oracle).for_training
         self.data = DecisionData(
             self.oracle,
             *map(splits.get, ("train", "val", "test")),
             batch_size=source.rows_in_a_batch,
             seed=source.seed or 0,
+            estimate=source.estimate,
+            regression=components.build_regression(
+                model.regression, table.features, self.oracle.dim
+            ),
         ).with_limits()
         self.oracle = self.data.oracle
         self.features, self.costs, self.problem = self.data.split("train")
         self.folder = Path(self.options.pop("default_root_dir", Path("runs") / self.dataset.name))
-        self.sizes = {name: len(split[0]) for name, split in splits.items()}
+        self.sizes = {name: len(self.data.split(name)[0]) for name in splits}
 
     def _introduce(self) -> None:
         sizes = ", ".join(f"{size} {name}" for name, size in self.sizes.items())

@@ -17,6 +17,7 @@ from cilo_torch.data import Table, read_table
 from cilo_torch.oracles import Oracle
 
 _log = logging.getLogger("cilo_torch")
+_LOG_SETTINGS = ("decisions", "paid", "probabilities", "unseen")
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,12 @@ class Source:
         fill_gaps: Fill in, rather than refuse, a time series' missing rows and values.
         repeats: What counts where a time has several rows.
         time_zone: Whose clock sets the periods, such as Europe/Berlin. By default, the file's.
+        decisions: For a log, the decisions that were taken: a column for each item, or the one
+            column with group_by, or one column that names the option that was chosen.
+        paid: For a log, the column of each decision's total.
+        probabilities: For a log, the column of the chance that each decision had, if it is known.
+        unseen: Read an empty cost as one that was not seen, which makes the table a log.
+        estimate: For a log, which estimate of the costs to train on.
         time_format: The form of the times, as for Python's strptime, if it is unusual.
         categories: Feature columns to read as categories, though they look like numbers.
         impute: Give a missing feature, or an unknown category, the training part's mean.
@@ -71,7 +78,15 @@ class Source:
     """
 
     task: (
-        Literal["planted", "hinge", "polynomial", "missing_features", "hinge_bounds", "trips"]
+        Literal[
+            "planted",
+            "hinge",
+            "polynomial",
+            "missing_features",
+            "hinge_bounds",
+            "trips",
+            "logged_routes",
+        ]
         | None
     ) = None
     task_args: dict[str, Any] = field(default_factory=dict)
@@ -106,11 +121,16 @@ class Source:
     repeats: Literal["mean", "first", "last"] | None = None
     time_zone: str | None = None
     time_format: str | None = None
+    decisions: list[str] | str | None = None
+    paid: str | None = None
+    probabilities: list[str] | str | None = None
+    unseen: bool = False
+    estimate: Literal["direct", "doubly-robust", "inverse-weighted"] = "direct"
 
     def __post_init__(self) -> None:
         if self.path is not None and self.task is not None:
             raise ValueError("give either --data.path or --data.task, not both")
-        if self.path is None and (self.features or self.costs or self.given or self.time):
+        if self.path is None and any((self.features, self.costs, self.given, self.time, self.paid)):
             raise ValueError("the config names columns; give their file with --data.path")
 
     @property
@@ -127,6 +147,7 @@ class Source:
             "features": table.feature_names,
             "costs": table.cost_names,
         }
+        settings |= {name: columns for name, columns in table.log_names.items() if columns[1:]}
         if table.given_names:
             asked = _by_name(self.given).items()
             settings["given"] = {
@@ -154,16 +175,19 @@ class Source:
     ) -> Instances:
         """The held-out part of a model's own data, or all of any other table or a `whole` one."""
         if self.path is None:
-            return self._draw_task().instances.only(split)
+            instances = self._draw_task().instances
+            return instances if split in instances.logs else instances.only(split)
         table = self._read(trained_on, with_costs=True)
         if whole or _fingerprint(table) != trained_on.get("fingerprint"):
             _log.warning("Scoring all %d instances of %s", _with_costs(table), self.path)
             return self._instances(table, {split: torch.arange(_with_costs(table))}, trained_on)
-        held_out = Source(**trained_on["settings"])._split(table).get(split)
-        if held_out is None:
+        parts = Source(**trained_on["settings"])._split(table)
+        if (held_out := parts.get(split)) is None:
             raise ValueError(f"the model was trained on {self.path} with no {split} part held out")
         _log.warning("Scoring the %d instances held out of training", len(held_out))
-        return self._instances(table, {split: held_out}, trained_on)
+        # A log's estimates come from models that are fitted on its training part.
+        parts = {"train": parts["train"]} if table.is_log else {}
+        return self._instances(table, parts | {split: held_out}, trained_on)
 
     def for_prediction(self, trained_on: dict[str, Any]) -> Instances:
         """What to decide, as the part "test": a table, or a task's test part.
@@ -212,12 +236,17 @@ class Source:
         task = draw(**{"seed": self.seed, **self.task_args})
         splits = {"train": task.train, "val": task.val, "test": task.test}
         return Dataset(
-            name, Instances.of_splits(name, splits), {"settings": asdict(self)}, task.oracle
+            name,
+            Instances.of_splits(name, splits, task.oracle.dim),
+            {"settings": asdict(self)},
+            task.oracle,
         )
 
     def _read(self, trained_on: dict[str, Any], with_costs: bool) -> Table:
         assert self.path is not None
-        if not (self.features or self.time) or (with_costs and not self.costs):
+        if not (self.features or self.time) or (
+            with_costs and not (self.costs or self.decisions or self.paid)
+        ):
             needed = "--data.features and --data.costs" if with_costs else "--data.features"
             needed = "--data.costs" if self.time else needed
             raise ValueError(f"name the columns of {self.path} with {needed}")
@@ -235,13 +264,20 @@ class Source:
         costs = _pinned(self.costs, stored.get("costs")) if with_costs else None
         # A few new rows may not show that a column needs the precision that it was trained in.
         is_wide = trained_on.get("feature_means", torch.zeros(())).dtype == torch.float64
+        log: dict[str, Any] = {}
+        # The model of a log can also be scored on a table that has every cost.
+        if with_costs and not (costs and not self.unseen and stored.get("paid")):
+            log = {name: getattr(self, name) for name in _LOG_SETTINGS}
+            if isinstance(stored.get("decisions"), list):
+                log["decisions"] = _pinned(self.decisions, stored["decisions"])
+        has_items = self.group_by or self.time or log.get("decisions")
         table = read_table(
             self.path,
             features,
             costs,
             self.group_by,
             item=self.item,
-            items=trained_on.get("item_names") if self.group_by or self.time else None,
+            items=trained_on.get("item_names") if has_items else None,
             pad=self.pad,
             given=_pinned_given(self.given, stored.get("given")),
             given_per_item=self.given_per_item,
@@ -263,6 +299,7 @@ class Source:
             repeats=self.repeats,
             time_zone=self.time_zone,
             time_format=self.time_format,
+            **log,
         )
         known = trained_on.get("item_names")
         if table.present is not None and self.item and known:
@@ -316,7 +353,7 @@ def _pinned(given: Any, trained: list[str] | None) -> Any:
 
 def _with_costs(table: Table) -> int:
     """How many instances there are before those at the end of a time series that lack costs."""
-    return int(table.costs.isfinite().all(1).sum())
+    return len(table.costs) if table.is_log else int(table.costs.isfinite().all(1).sum())
 
 
 def _by_name(given: Any) -> dict[str, Any]:
@@ -341,4 +378,6 @@ def _fingerprint(table: Table) -> str:
     # Always in float32, so that a table is recognised in whichever precision it was read.
     digest = hashlib.sha256(table.features.float().numpy().data)
     digest.update(table.costs.numpy().data)
+    for values in (table.decisions, table.paid):
+        digest.update(b"" if values is None else values.contiguous().numpy().data)
     return digest.hexdigest()

@@ -7,17 +7,21 @@ from cilo_torch.data._tasks import (
     Task,
     hinge,
     hinge_bounds,
+    logged_routes,
     missing_features,
     planted,
     polynomial,
     trips,
 )
+from cilo_torch.logs import Logged
 
 __all__ = [
+    "Logged",
     "Table",
     "Task",
     "hinge",
     "hinge_bounds",
+    "logged_routes",
     "missing_features",
     "planted",
     "polynomial",

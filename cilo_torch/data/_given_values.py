@@ -12,6 +12,7 @@ from torch import Tensor
 from cilo_torch.data import _values
 from cilo_torch.data._given_columns import GivenColumns
 from cilo_torch.data._groups import PADDING
+from cilo_torch.data._log_columns import DECISIONS, LOG_NAMES
 from cilo_torch.data._sheets import Column, Sheet
 
 Texts = NDArray[np.object_]
@@ -94,12 +95,15 @@ def _shared(
 ) -> NDArray[Any]:
     first = np.where(members == PADDING, len(values), members).min(1)
     rows = np.where(members == PADDING, first[:, None], members)
+    advice = "if each item has its own, list it in `given_per_item`"
+    if given.name in LOG_NAMES:
+        advice = "for the costs of single items, use `costs` with `unseen`"
     for group, item, place in np.argwhere(values[rows] != values[first, None])[:1]:
         raise sheet.fault(
             rows[group, item],
             given.columns[place],
             f"the value differs from that on {sheet.place(first[group])}, but a group has one "
-            f"{given.name!r}; if each item has its own, list it in `given_per_item`",
+            f"{given.name!r}; {advice}",
         )
     return values[first]
 
@@ -143,6 +147,8 @@ def _numbers(
 ) -> Column:
     is_flag = given.name == "available"
     words = _FLAGS if is_flag else _INFINITIES | _PLAIN_FLAGS
+    if given.name in LOG_NAMES:
+        words = _FLAGS if given.name == DECISIONS else {}
     spelled = np.full(len(numbers), np.nan)
     if cells is not None:
         rows = np.flatnonzero(np.isinf(numbers))
@@ -155,6 +161,7 @@ def _numbers(
             raise sheet.fault(row, column, f"{sheet.cells(column)[row][:50]!r} {problem}")
         return numbers
     if_labels = f"; if the column holds labels, list {given.name!r} in `given_labels`"
+    if_labels *= given.name not in LOG_NAMES
     finite = np.where(is_word, np.nan, numbers)
     _values.checked(sheet, column, finite, np.finfo(float).max, if_labels * _may_be_labels(given))
     return numbers

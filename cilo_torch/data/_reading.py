@@ -33,6 +33,7 @@ from cilo_torch.data._given_values import for_each_item, gaps, of_instances, rea
 from cilo_torch.data._grid import Roles, Series
 from cilo_torch.data._groups import DROP_ADVICE, PADDING, gather
 from cilo_torch.data._header import choose
+from cilo_torch.data._log_columns import PAID, LogColumns, log_fields, with_one_total_a_group
 from cilo_torch.data._notation import Notation
 from cilo_torch.data._opening import open_sheet
 from cilo_torch.data._periods import Period, Repeats
@@ -73,6 +74,10 @@ def read_table(
     repeats: Repeats | None = None,
     time_zone: str | None = None,
     time_format: str | None = None,
+    decisions: Names = None,
+    paid: str | None = None,
+    probabilities: Names = None,
+    unseen: bool = False,
 ) -> Table:
     """Read a table. Columns are chosen by name or by a pattern such as "cost_*", in any case.
 
@@ -118,9 +123,20 @@ def read_table(
         repeats: What counts if a time has several rows: their "mean", the "first" or the "last".
         time_zone: Whose clock sets the periods, such as "Europe/Berlin". By default, the file's.
         time_format: The form of the times, as for `datetime.strptime`, if it is an unusual one.
+        decisions: For a log, the decisions that were taken: a column for each item, or the one
+            column with `group_by`, or one column that names the option that was chosen. If the
+            options are numbered, list that column in `categories` too.
+        paid: For a log, the column of each decision's total. `Table.log` then gives a `Logged`.
+        probabilities: For a log, the column of the chance that each decision had, or a column for
+            each item.
+        unseen: Whether an empty cost means that it was not seen. This also makes the table a log.
     """
     path, series = Path(path), Series(period, delay, fill_gaps, repeats, time_zone, time_format)
+    log = LogColumns(listed(decisions), listed(paid), listed(probabilities), unseen)
+    log.check(has_costs=bool(costs))
     if time:
+        if log.is_log:
+            raise ValueError("a log does not go with `time`, whose features need all past costs")
         for name, value in {"group_by": group_by, "keys": keys, "pad": pad}.items():
             if value:
                 raise ValueError(
@@ -147,7 +163,7 @@ def read_table(
         raise ValueError(f"`{(changed or ['baseline'])[0]}` needs `time`, the column of times")
     if not features:
         raise ValueError("`features` must name at least one column")
-    if (item or items) and not group_by:
+    if (item or (items and not decisions)) and not group_by:
         raise ValueError("`item` and `items` need `group_by`")
     if pad and not group_by:
         raise ValueError("`pad` needs `group_by`")
@@ -173,7 +189,7 @@ def read_table(
     ]
     wanted = [name for names in roles for name in names]
     wanted += [pattern for pair in request.items() for pattern in patterns(*pair)]
-    with open_sheet(path, wanted, notation, encoding) as sheet:
+    with open_sheet(path, wanted + log.wanted, notation, encoding) as sheet:
         inputs, targets, key_columns, labels, tags = (
             choose(path, role, sheet.header) for role in roles
         )
@@ -185,8 +201,14 @@ def read_table(
             )
         stated = (None if n is None else listed(n) for n in (given_per_item, given_labels))
         givens = find_given(sheet, request, *stated)
+        has_options = len(items or ()) > 1 or bool({*log.decisions} & {*listed(categories)})
+        if has_options and not isinstance(categories, Mapping):
+            categories = [name for name in listed(categories) if name not in log.decisions]
+        logged = log.find(sheet, inputs, targets, bool(group_by), has_options)
+        of_items = targets or next((each.columns for each in logged), [])
         if not group_by:
-            givens = [in_order_of_costs(sheet, each, request, targets) for each in givens]
+            givens = [in_order_of_costs(sheet, each, request, of_items) for each in givens]
+        givens += logged
         known = given_columns(sheet, givens, targets, bool(group_by))
 
         raw, texts = sheet.read(inputs + targets + known, key_columns + tags + labels)
@@ -197,13 +219,18 @@ def read_table(
         declared = declared_categories(sheet, categories, inputs)
         refuse_totals(
             sheet,
-            raw[len(inputs) :] or raw,
+            raw[len(inputs) :]
+            or [raw_given[known.index(c)] for g in logged if g.name == PAID for c in g.columns]
+            or raw,
             labels_are_features=0 in inputs,
             labels_are_declared=0 in declared,
         )
         values = (
             read_given(sheet, givens, dict(zip(known, raw_given, strict=True))) if known else {}
         )
+        row_keys = list(zip(*texts[: len(key_columns)], strict=True))
+        if group_by and logged:
+            values = with_one_total_a_group(values, row_keys)
         counted = counted_rows(values, givens, inputs, targets, total, bool(group_by))
         columns, found = encode(
             sheet,
@@ -216,7 +243,10 @@ def read_table(
         )
         has_gap = np.zeros(total, bool)
         required = chain(
-            ((c, np.isnan(columns[c][0])) for c in (targets if keep_missing else inputs + targets)),
+            (
+                (c, np.isnan(columns[c][0]))
+                for c in inputs * (not keep_missing) + targets * (not unseen)
+            ),
             (pair for g in givens for pair in zip(g.columns, gaps(values[g.name]).T, strict=True)),
         )
         for column, is_missing in required:
@@ -225,10 +255,10 @@ def read_table(
                 advice = DROP_ADVICE + ", or `impute` to fill it in" * (
                     column in inputs and column not in known
                 )
+                advice += ", or `unseen` if that cost was never seen" * (column in targets)
                 raise sheet.missing_value(int(has_gap.argmax()), column, advice)
 
-        row_keys = list(zip(*texts[: len(key_columns)], strict=True))
-        item_names = [sheet.header[column] for column in targets]
+        item_names = [sheet.header[column] for column in of_items]
         if group_by:
             row_labels = list(texts[-1]) if labels else None
             members, instance_keys, item_names, total = gather(
@@ -246,12 +276,13 @@ def read_table(
         rows = members[kept]
         present = torch.from_numpy(rows != PADDING)
         of_names = {g.name: of_instances(sheet, g, values[g.name], rows) for g in givens}
+        of_log, item_names = log_fields(sheet, logged, of_names, rows, item_names, items)
         of_names = for_each_item(of_names, item_names)
         if pad:
             of_names.setdefault("available", present.clone())
         starts = np.where(rows == PADDING, len(has_gap), rows).reshape(len(rows), -1).min(1)
         row_tags = list(zip(*texts[len(key_columns) :], strict=True)) if tags else []
-        places = sheet.places(starts.tolist()) if of_names else []
+        places = sheet.places(starts.tolist()) if of_names or log.is_log else []
 
     if dropped := total - len(kept):
         _log.warning("Dropped %d incomplete of the %d instances in %s", dropped, total, path)
@@ -269,9 +300,12 @@ def read_table(
         parts = [cells(part, counted[c]).to(dtype) for c in role for part in columns[c]]
         return torch.stack(parts, -1) if parts else torch.empty(len(rows), 0, dtype=dtype)
 
+    seen = tensor(targets, dtype or torch.float32).flatten(1)
+    if log.is_log and not targets:
+        seen = seen.new_full((len(rows), len(item_names)), torch.nan)
     return Table(
-        features=tensor(inputs, feature_dtype(path, numeric, dtype, is_for_deciding=not targets)),
-        costs=tensor(targets, dtype or torch.float32).flatten(1),
+        features=tensor(inputs, feature_dtype(path, numeric, dtype, is_for_deciding=not of_items)),
+        costs=seen,
         keys=[instance_keys[index] for index in kept],
         key_names=[sheet.header[column] for column in key_columns] or ["row"],
         feature_names=[sheet.header[column] for column in inputs],
@@ -280,11 +314,13 @@ def read_table(
         dropped=dropped,
         categories=found,
         given=of_names,
-        given_names={each.name: each.names(sheet) for each in givens},
+        given_names={each.name: each.names(sheet) for each in givens if each not in logged},
         present=present if pad else None,
         places=places,
         item_keys=[[row_tags[row] for row in group if row != PADDING] for group in rows]
         if tags
         else [],
         item_key_names=[sheet.header[column] for column in tags],
+        is_log=log.is_log,
+        **of_log,
     )

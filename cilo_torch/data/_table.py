@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from cilo_torch.data._groups import Key
+from cilo_torch.logs import Logged
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,12 @@ class Table:
         derived_names: For a time series, what each of an item's features is.
         baseline: Your own forecast, as (instances, items), with NaN in the periods that it lacks.
         baseline_names: Its columns.
+        is_log: Whether it is a log. `costs` is then NaN where unseen, or everywhere if only totals
+            were seen.
+        decisions: For a log, the decisions that were taken, (instances, items).
+        paid: For a log, the objective of each of them.
+        probabilities: For a log, the chance of each decision, or of each item.
+        log_names: The columns of those three.
     """
 
     features: Tensor
@@ -62,3 +69,23 @@ class Table:
     derived_names: list[str] = field(default_factory=list)
     baseline: Tensor | None = None
     baseline_names: list[str] = field(default_factory=list)
+    is_log: bool = False
+    decisions: Tensor | None = None
+    paid: Tensor | None = None
+    probabilities: Tensor | None = None
+    log_names: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def log(self) -> Logged:
+        """The table as a `Logged`, which `search` takes in place of (features, costs)."""
+        if not self.is_log:
+            raise ValueError("this table was not read as a log; pass `decisions` and `paid`")
+        return Logged(
+            self.features,
+            self.decisions,
+            self.paid,
+            costs=None if self.paid is not None and self.costs.isnan().all() else self.costs,
+            given=self.given or None,
+            probabilities=self.probabilities,
+            names=self.item_names or None,
+        )

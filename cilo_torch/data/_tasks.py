@@ -2,27 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import combinations, pairwise
+from itertools import accumulate, combinations, pairwise
 from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor
 
 from cilo_torch._checks import whole_number
+from cilo_torch.logs import Logged
 from cilo_torch.oracles import Box, GridShortestPath, Oracle
 
 Split = tuple[Tensor, Tensor]
 GivenSplit = tuple[Tensor, Tensor, dict[str, Tensor]]
 
-_Split = TypeVar("_Split", Split, GivenSplit)
+_Split = TypeVar("_Split", Split, GivenSplit, Any)
 
 
 @dataclass(frozen=True)
 class Task(Generic[_Split]):
     """A problem with (features, costs) to train, validate and test on.
 
-    Where each row has its own problem, a split is (features, costs, given). The validation set is a
-    quarter the size of the training set.
+    Where each row has its own problem, a split is (features, costs, given), and in a logged task it
+    can be a `Logged`. The validation set is a quarter the size of the training set.
     """
 
     oracle: Oracle
@@ -164,10 +165,50 @@ def trips(
     return _with_given(task, draw, seed)
 
 
-TASKS: dict[str, Callable[..., Task[Any]]] = {
-    task.__name__: task
-    for task in (planted, hinge, polynomial, missing_features, hinge_bounds, trips)
-}
+def logged_routes(
+    rows: int = 1600,
+    *,
+    arcs_seen: bool = False,
+    caution: float = 0.0,
+    test_rows: int = 10_000,
+    seed: int = 0,
+) -> Task[Any]:
+    """A log of routes across a 5×5 grid (after Hu, Kallus, Mao and Wu, 2024).
+
+    An arc's mean cost is 3 plus a U(0, 1) multiple of each of the eight products of three standard
+    normal features, and its noise is U(−0.5, 0.5). `train` and `val` are logs, in which each row
+    took one of the 70 routes. `test` is (features, costs), with every arc's mean cost.
+
+    Args:
+        rows: The number of training rows.
+        arcs_seen: Whether the log holds the cost of each arc that was used, and not only the total.
+        caution: With 0, all routes are equally likely. Otherwise a route's chance is proportional
+            to exp(−caution × its cost under a rough forecast), which depends on the features.
+        test_rows: The number of test rows.
+        seed: Fixes the draw.
+    """
+    random, oracle = torch.Generator().manual_seed(seed), GridShortestPath(5, 5)
+    subsets = [list(subset) for size in range(4) for subset in combinations(range(3), size)]
+    weights = torch.rand(len(subsets), oracle.dim, generator=random)
+    routes = torch.zeros(70, oracle.dim)
+    for route, downs in zip(routes, combinations(range(8), 4), strict=True):
+        nodes = accumulate((5 if step in downs else 1 for step in range(8)), initial=0)
+        route[[oracle.edges.index(arc) for arc in pairwise(nodes)]] = 1
+
+    def draw(count: int, for_test: bool) -> Any:
+        features = torch.randn(count, 3, generator=random)
+        products = torch.stack([features[:, subset].prod(1) for subset in subsets], 1)
+        expected = 3 + products @ weights
+        if for_test:
+            return features, expected
+        costs = expected + torch.rand(count, oracle.dim, generator=random) - 0.5
+        chances = (-caution * products[:, :2] @ weights[:2] @ routes.T).softmax(1)
+        taken = routes[torch.multinomial(chances, 1, generator=random)[:, 0]]
+        if arcs_seen:
+            return Logged(features, taken, costs=costs.where(taken > 0, torch.nan))
+        return Logged(features, taken, (costs * taken).sum(1))
+
+    return _task(oracle, draw, rows, test_rows)
 
 
 def _with_given(

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from cilo_torch._checks import seed_or_drawn, whole_number
 
 FORMAT_VERSION = 1
+_HEADER = ("format_version", "settings")
 Values = Tensor | ArrayLike
 Shape = int | Sequence[int]
 
@@ -27,6 +28,24 @@ def require(allowed: Tensor, values: Tensor, rule: str) -> None:
         place = (~allowed).nonzero()[0].tolist()
         where = f" at {place}" if place else ""
         raise ValueError(f"{rule}, got {values[tuple(place)].item()}{where}")
+
+
+def require_state(state: dict[str, Tensor], newest: int, settings: dict[str, Any]) -> None:
+    """Refuse a stored state of a later format, or one with other settings."""
+    if "format_version" not in state:
+        raise ValueError("the state is not that of a cilo_torch policy")
+    if (version := int(state["format_version"])) > newest:
+        raise ValueError(
+            f"the state has format version {version}, and this cilo_torch reads up to {newest}; "
+            "upgrade it"
+        )
+    _require_equal(json.loads(bytes(state["settings"].tolist())), json.loads(json.dumps(settings)))
+
+
+def _require_equal(stored: dict[str, Any], own: dict[str, Any]) -> None:
+    for name, value in own.items():
+        if stored.get(name) != value:
+            raise ValueError(f"the state has {name}={stored.get(name)}, but here it is {value}")
 
 
 class Policy(nn.Module):
@@ -132,21 +151,13 @@ class Policy(nn.Module):
         destination[f"{prefix}generator"] = self._generator.get_state()
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *more: Any) -> None:
-        version = state.pop(f"{prefix}format_version", None)
-        if version is None:
-            raise ValueError("the state is not that of a cilo_torch policy")
-        if version > FORMAT_VERSION:
-            raise ValueError(
-                f"the state has format version {int(version)}, and this cilo_torch reads up to "
-                f"{FORMAT_VERSION}; upgrade it"
-            )
-        stored = json.loads(bytes(state.pop(f"{prefix}settings").tolist()))
-        own = json.loads(json.dumps(self._settings()))
-        for settings, scores in ((stored, state[f"{prefix}scores"]), (own, self.scores)):
-            settings.update(n_actions=len(scores), batch_shape=tuple(scores.shape[1:]))
-        for name, value in own.items():
-            if stored.get(name) != value:
-                raise ValueError(f"the state has {name}={stored.get(name)}, but here it is {value}")
+        own = {name: state.pop(prefix + name) for name in _HEADER if prefix + name in state}
+        sizes = [
+            {"n_actions": len(scores), "batch_shape": tuple(scores.shape[1:])}
+            for scores in (self.scores, state.get(f"{prefix}scores", self.scores))
+        ]
+        require_state(own, FORMAT_VERSION, self._settings())
+        _require_equal(sizes[1], sizes[0])
         self.steps = int(state.pop(f"{prefix}steps"))
         self._generator.set_state(state.pop(f"{prefix}generator").cpu().clone())
         for name, buffer in list(self.named_buffers()):  # Keep the stored precision.

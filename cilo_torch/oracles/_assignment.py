@@ -47,6 +47,8 @@ class Assignment(BuiltIn):
         maximize: Whether the costs are rewards.
     """
 
+    _is_binary = True
+
     def __init__(
         self,
         n: int | None = None,

@@ -43,7 +43,7 @@ class Oracle(nn.Module):
     """
 
     # The names with an underscore are shared with `Problem`, which is this class's other half.
-    _is_built_in = _is_open = _has_limits = False
+    _is_built_in = _is_open = _has_limits = _is_binary = False
     # Each cost's variable, where the cost map does no more than pick those.
     _picked: NDArray[np.int64] | None = None
 

@@ -59,14 +59,15 @@ def hull_of(problem: Problem) -> Hull:
 
         values = [given[name] for name in names]
         return Hull(constraints, values, tuple(names), is_decision, torch.clone)
-    hull = _linear_hull(*_lines(problem, {name: rows.numpy() for name, rows in given.items()}))
+    hull = _linear_hull(*lines_of(problem))
     if isinstance(oracle, LinearProgram):
         deciding = partial(oracle._deciding_costs, keywords=problem._keywords)
         return replace(hull, is_decision=is_decision, deciding=deciding)
     return hull
 
 
-def _lines(problem: Problem, given: Mapping[str, Any]) -> Lines:
+def lines_of(problem: Problem) -> Lines:
+    given: Mapping[str, Any] = {name: rows.cpu().numpy() for name, rows in problem.given.items()}
     oracle, count = problem.oracle, problem.oracle._variable_count
     zeros, most = np.zeros(count), given.get("available", np.ones(count)) * 1.0
     match oracle:

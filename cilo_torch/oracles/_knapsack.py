@@ -49,6 +49,8 @@ class Knapsack(BuiltIn):
         resources: The number of resources, where both are left out. 1 by default.
     """
 
+    _is_binary = True
+
     def __init__(
         self,
         weights: list[float] | ArrayLike | None = None,

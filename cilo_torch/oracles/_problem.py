@@ -118,6 +118,28 @@ class Problem:
             return predicted.double(), true.double()
         return predicted, true
 
+    def lift_decisions(self, decisions: Tensor) -> Tensor:
+        """Check decisions that were made elsewhere, (rows, dim), and lift them, in float64.
+
+        Variables that a decision does not show are taken to have had the best known cost that it
+        allows. A decision may instead end with its known cost. A constraint may be missed by 0.1%.
+
+        Raises:
+            InfeasibleError: For rows that the problem does not allow. With a solver of your own,
+                that is certain to be noticed only in decisions of zeros and ones.
+        """
+        from cilo_torch.oracles._taken import lift_taken  # It knows every oracle, as `hull` does.
+
+        if decisions.ndim != 2 or decisions.shape[1] not in (self.oracle.dim, self.width):
+            raise ValueError(
+                f"decisions must have shape (rows, {self.oracle.dim}), with an entry for each "
+                f"cost, got {tuple(decisions.shape)}"
+            )
+        require_finite("decisions", decisions)
+        if self.shape is not None:
+            self._require_rows(decisions, "decisions")
+        return lift_taken(self.to("cpu"), decisions.detach().cpu().double())
+
     def masked(self, values: Tensor) -> Tensor:
         """(..., dim) values, with zero for each item that is not available."""
         if self.available is None or not values.numel():

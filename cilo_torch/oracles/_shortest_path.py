@@ -54,6 +54,8 @@ class ShortestPath(BuiltIn):
         has_cycles: Whether a walk can return to a node, as it can along any two-way edge.
     """
 
+    _is_binary = True
+
     def __init__(
         self,
         edges: Iterable[Any],

@@ -30,6 +30,8 @@ class TopK(BuiltIn):
         maximize: True for the largest values, False for the smallest.
     """
 
+    _is_binary = True
+
     def __init__(self, dim: int, k: int | None = None, *, maximize: bool) -> None:
         super().__init__(dim, maximize=maximize)
         self.k = None if k is None else whole_number("k", k)

@@ -6,6 +6,7 @@ from cilo_torch.training._backtest_result import BacktestResult, Fold
 from cilo_torch.training._bootstrap import Gain, total_gain
 from cilo_torch.training._data import DecisionData
 from cilo_torch.training._device import choose_accelerator
+from cilo_torch.training._log_report import LogReport, evaluate_on_log
 from cilo_torch.training._method import Method
 from cilo_torch.training._methods import DEFAULT_METHODS, METHODS
 from cilo_torch.training._module import DecisionModule
@@ -27,11 +28,13 @@ __all__ = [
     "DecisionModule",
     "Fold",
     "Gain",
+    "LogReport",
     "Method",
     "SearchResult",
     "SmoothedModule",
     "backtest",
     "choose_accelerator",
+    "evaluate_on_log",
     "load",
     "module_for",
     "run_search",

@@ -32,7 +32,8 @@ def comes_close(model: Scored, best: Scored) -> bool:
     excess = model.regrets - best.regrets
     error = excess.std(correction=min(len(excess) - 1, 1)) / math.sqrt(len(excess))
     # One enormous regret makes the error as large as the excess, which would excuse any model.
-    return bool(excess.mean() <= min(_STANDARD_ERRORS * error, _MOST_EXCESS * best.regrets.mean()))
+    most = _MOST_EXCESS * best.regrets.abs().mean()  # A log's estimated regrets have either sign.
+    return bool(excess.mean() <= min(_STANDARD_ERRORS * error, most))
 
 
 def average(

@@ -4,22 +4,27 @@ import copy
 import logging
 import math
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import islice
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import torch
 from lightning import LightningDataModule
 from lightning.pytorch.utilities import rank_zero_only
 from torch import Tensor, nn
 
-from cilo_torch._checks import require_finite, whole_number
+from cilo_torch._checks import one_of, require_finite, whole_number
 from cilo_torch._modules import evaluating
+from cilo_torch.logs import Estimates, Logged
 from cilo_torch.metrics import Scores
 from cilo_torch.oracles import GivenValues, InfeasibleError, Oracle, Problem
 from cilo_torch.training._limits import limited_for_training
+from cilo_torch.training._logs import Estimate, estimated, rows_of
 
 Split = tuple[Tensor, Tensor] | tuple[Tensor, Tensor, GivenValues]
-# Features, true costs and true decisions. A `Problem` follows if rows have sets of their own.
+Instances = Split | Logged | Estimates
+# Features, true costs and true decisions. A log's estimates to judge by follow, and then a
+# `Problem` if rows have sets of their own.
 Rows = tuple[Any, ...]
 
 # Evaluation keeps no graph, so it can take far more rows at once than training.
@@ -36,35 +41,48 @@ class DecisionData(LightningDataModule):
 
     Args:
         oracle: The problem to decide.
-        train: (features, costs) or (features, costs, given), with one instance in each row.
+        train: (features, costs) or (features, costs, given), with one instance in each row. It can
+            also be a `data.Logged`, or the `logs.Estimates` of one.
         val: The same, to select models on.
         test: The same, to report on.
         batch_size: The most rows in a training batch. An epoch's batches are of equal size.
         seed: With the epoch's number, it fixes the order of the rows.
         drop_infeasible: Whether to leave out, and count, the rows whose `given` allows no
             decision. By default they are an error.
+        estimate: For a log, which estimate of the costs to train on. Models are always judged on
+            the doubly robust one, and their "regret" is then against the regression's decisions.
+        regression: For a log, your own network from features to costs, as in `logs.Regression`.
 
     Attributes:
         oracle: The problem to decide.
+        estimates: The `logs.Estimates` of each split that is a log.
     """
 
     def __init__(
         self,
         oracle: Oracle,
-        train: Split | None = None,
-        val: Split | None = None,
-        test: Split | None = None,
+        train: Instances | None = None,
+        val: Instances | None = None,
+        test: Instances | None = None,
         *,
         batch_size: int = 256,
         seed: int = 0,
         drop_infeasible: bool = False,
+        estimate: Estimate = "direct",
+        regression: nn.Module | None = None,
     ) -> None:
         super().__init__()
         self.batch_size, self.seed = whole_number("batch_size", batch_size), seed
         self.oracle = oracle
+        splits: dict[str, Any] = {"train": train, "val": val, "test": test}
+        one_of("estimate", estimate, get_args(Estimate))
+        bind = partial(bound, oracle=oracle, drop=drop_infeasible)
+        self.estimates = estimated(oracle, splits, regression, seed, bind)
         self._splits = {
-            name: _solved(name, split, oracle, drop_infeasible)
-            for name, split in (("train", train), ("val", val), ("test", test))
+            name: rows_of(name, self.estimates[name], estimate)
+            if name in self.estimates
+            else _solved(name, split, oracle, drop_infeasible)
+            for name, split in splits.items()
             if split is not None
         }
         shapes = {name: tuple(split[0].shape[1:]) for name, split in self._splits.items()}
@@ -78,16 +96,20 @@ class DecisionData(LightningDataModule):
         """The same data, with an `oracle` that is ready for training if its set is unbounded."""
         limited = copy.copy(self)
         _, costs, given = self.split("train")
+        if "train" in self.estimates and (open_rows := given.unbounded_rows(given.lift(costs))[0]):
+            rows = torch.tensor(sorted({*range(len(costs))} - {*open_rows}) or open_rows)
+            costs, given = costs[rows], given[rows]
         limited.oracle = oracle = limited_for_training(self.oracle, costs, given)
         limited._splits = {
-            name: (*rows[:3], *map(oracle.bind, rows[3:])) for name, rows in self._splits.items()
+            name: tuple(oracle.bind(part) if isinstance(part, Problem) else part for part in rows)
+            for name, rows in self._splits.items()
         }
         return limited
 
     def split(self, name: str) -> tuple[Tensor, Tensor, Problem]:
         """The features, costs and bound problem of "train", "val" or "test"."""
-        features, costs, _, *problem = self._on_device(name)
-        return features, costs, problem[0] if problem else self.oracle.bind()
+        features, costs, *_, last = self._on_device(name)
+        return features, costs, last if isinstance(last, Problem) else self.oracle.bind()
 
     @torch.no_grad()
     def score(
@@ -210,8 +232,8 @@ def _solved(name: str, split: Split, oracle: Oracle, drop_infeasible: bool) -> R
     is_sequence = isinstance(split, tuple | list) and len(split) in (2, 3)
     if not is_sequence or not all(isinstance(each, Mapping | Problem | None) for each in split[2:]):
         raise TypeError(
-            f"{name} must be a pair (features, costs), or those and a dict of given values, got "
-            f"{type(split).__name__}"
+            f"{name} must be a pair (features, costs), those and a dict of given values, or a "
+            f"data.Logged, got {type(split).__name__}"
         )
     features, costs = (torch.as_tensor(part).detach() for part in split[:2])
     if costs.ndim != 2 or features.ndim < 2 or len(features) != len(costs) or not len(costs):
@@ -219,7 +241,8 @@ def _solved(name: str, split: Split, oracle: Oracle, drop_infeasible: bool) -> R
             f"{name} must hold features (rows, ...) and costs (rows, {oracle.dim}) with the same "
             f"rows, at least one; got {tuple(features.shape)} and {tuple(costs.shape)}"
         )
-    problem = bound(name, oracle, split[2] if len(split) == 3 else None, costs, drop_infeasible)
+    given = split[2] if len(split) == 3 else None
+    problem = bound(name, given, costs, oracle=oracle, drop=drop_infeasible)
     if problem.kept is not None and len(problem.kept) < len(costs):
         features, costs = features[problem.kept], costs[problem.kept]
     require_finite(f"{name} features", features)
@@ -231,7 +254,7 @@ def _solved(name: str, split: Split, oracle: Oracle, drop_infeasible: bool) -> R
     return (*rows, problem) if problem.varies else rows
 
 
-def bound(name: str, oracle: Oracle, given: GivenValues, costs: Tensor, drop: bool) -> Problem:
+def bound(name: str, given: GivenValues, costs: Tensor, *, oracle: Oracle, drop: bool) -> Problem:
     try:
         problem = oracle.bind(given, costs, drop_infeasible=drop)
     except InfeasibleError as error:

@@ -102,8 +102,8 @@ def plain(options: Mapping[str, Any]) -> list[tuple[str, Any]]:
 def _fingerprint(model: Scaled, oracle: Oracle, data: DecisionData, plan: object) -> str:
     digest = hashlib.sha256(repr((model, oracle, data.batch_size, data.seed, plan)).encode())
     tensors = [tensor for split in data._splits.values() for tensor in split[:3]]
-    for split in data._splits.values():
-        digest.update("".join(problem.digest() for problem in split[3:]).encode())
+    for part in (part for split in data._splits.values() for part in split[3:]):
+        digest.update(bytes_of(part) if isinstance(part, Tensor) else part.digest().encode())
     # The splits hold the best decisions. With the worst ones, they tell oracles apart.
     _, costs, problem = data.split("train")
     problem, opposite = problem[:16], -costs[:16]

@@ -14,6 +14,7 @@ from torch import nn
 from cilo_torch import inference
 from cilo_torch._files import replacing, set_aside_earlier_run
 from cilo_torch.oracles import Oracle
+from cilo_torch.training._log_report import LogReport, table_lines
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class SearchResult:
         predictors: Each method's best model, from raw features to costs.
         winners: The candidate behind each of those.
         candidates: Every candidate, in the order trained.
+        log_report: Where validation or test data is a log, what each model would have paid.
     """
 
     oracle: Oracle
@@ -59,6 +61,7 @@ class SearchResult:
     candidates: list[Candidate]
     _data_description: dict[str, Any] = field(default_factory=dict, repr=False)
     _chosen: str | None = field(default=None, repr=False)
+    log_report: LogReport | None = field(default=None, kw_only=True)
 
     @property
     def best_method(self) -> str:
@@ -80,16 +83,26 @@ class SearchResult:
         folder = Path(folder)
         set_aside_earlier_run(folder)
         inference.save(folder / "best.ckpt", self.best, self.oracle, self._data_description)
-        results = {
+        results: dict[str, Any] = {
             "format_version": 1,
             "best": self.best_method,
             "methods": {method: _record(winner) for method, winner in self.winners.items()},
             "candidates": [_record(candidate) for candidate in self.candidates],
         }
+        if self.log_report is not None:
+            results["estimates"] = {
+                split: {name: _finite(scores) for name, scores in found.items()}
+                for split, found in self.log_report.evaluations.items()
+            }
         with replacing(folder / "results.json") as temporary:
             temporary.write_text(json.dumps(results, indent=2) + "\n")
 
     def __str__(self) -> str:
+        if self.log_report is not None:
+            of_all = {method: winner.scores for method, winner in self.winners.items()}
+            origins = {method: _origin(winner) for method, winner in self.winners.items()}
+            best, maximize = self.best_method, self.oracle.maximize
+            return "\n".join(table_lines(self.log_report, of_all, origins, best, maximize))
         scores = self.winners[self.best_method].scores
         splits = [split for split in ("train", "val", "test") if f"{split}_regret" in scores]
         # Where every best objective is zero, regret has nothing to be a percentage of.
@@ -165,6 +178,8 @@ def _record(candidate: Candidate) -> dict[str, Any]:
     scores = record.pop("scores")
     if not candidate.cut_short:
         del record["cut_short"]
-    return record | {
-        name: value if math.isfinite(value) else None for name, value in scores.items()
-    }
+    return record | _finite(scores)
+
+
+def _finite(scores: Mapping[str, float]) -> dict[str, float | None]:
+    return {name: value if math.isfinite(value) else None for name, value in scores.items()}

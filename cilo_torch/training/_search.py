@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,13 @@ from cilo_torch.oracles import Oracle
 from cilo_torch.predictors import Scaled
 from cilo_torch.training import _tensorboard
 from cilo_torch.training._cores import usable_processes
-from cilo_torch.training._data import DecisionData, Split
+from cilo_torch.training._data import DecisionData, Instances
 from cilo_torch.training._deadlines import deadline_after
 from cilo_torch.training._device import choose_accelerator
 from cilo_torch.training._identity import identity
 from cilo_torch.training._journal import Journal, plain
+from cilo_torch.training._log_report import report_on_logs
+from cilo_torch.training._logs import Estimate
 from cilo_torch.training._method import Method
 from cilo_torch.training._methods import DEFAULT_METHODS, in_running_order, is_built_in
 from cilo_torch.training._options import TrainerOptions
@@ -35,10 +38,10 @@ _LINEAR_STEPS, _NONLINEAR_STEPS = 300, 600
 def search(
     predictor: nn.Module,
     oracle: Oracle,
-    train: Split,
-    val: Split,
+    train: Instances,
+    val: Instances,
     *,
-    test: Split | None = None,
+    test: Instances | None = None,
     seed: int = 0,
     methods: Sequence[str | Method] = DEFAULT_METHODS,
     batch_size: int = 256,
@@ -48,6 +51,8 @@ def search(
     trainer: Mapping[str, Any] | None = None,
     drop_infeasible: bool = False,
     time_limit: float | None = None,
+    estimate: Estimate = "direct",
+    regression: nn.Module | None = None,
 ) -> SearchResult:
     """Train copies of a predictor by each method, and compare them on validation regret.
 
@@ -58,7 +63,8 @@ def search(
     Args:
         predictor: Any module from features to costs. It is left unchanged.
         oracle: The problem to decide.
-        train: (features, costs) or (features, costs, given), with one instance in each row.
+        train: (features, costs) or (features, costs, given), with one instance in each row. It can
+            also be a `data.Logged`, whose costs are then estimated.
         val: The same, to select on.
         test: The same, only to report on.
         seed: Fixes the batches, and any dropout.
@@ -76,13 +82,24 @@ def search(
         drop_infeasible: Whether to leave out, and count, rows whose `given` allows no decision.
         time_limit: The seconds to aim for, which the methods share. Candidates take fewer steps to
             fit in, and those that find no time are left out. A step that has begun is finished.
+        estimate: For a log, which estimate of the costs to train on: "direct", "doubly-robust" or
+            "inverse-weighted". Models are always chosen on the doubly robust one.
+        regression: For a log, your own network from features to costs, as in `logs.Regression`.
     """
     deadline = deadline_after(time_limit)
     trainer = trainer or {}
     if directory is None:
         directory = trainer.get("default_root_dir")
     data = DecisionData(
-        oracle, train, val, test, batch_size=batch_size, seed=seed, drop_infeasible=drop_infeasible
+        oracle,
+        train,
+        val,
+        test,
+        batch_size=batch_size,
+        seed=seed,
+        drop_infeasible=drop_infeasible,
+        estimate=estimate,
+        regression=regression,
     ).with_limits()
     features, costs, problem = data.split("train")
     model = copy_of(predictor).to(features.device)
@@ -170,6 +187,8 @@ def run_search(
                 bar.update()
     if time_limit is not None:
         warn_of_time_limit(searcher.result, {name: len(plan) for name, plan in plans.items()})
+    report = report_on_logs(data, searcher.result.predictors, searcher.result.best_method)
+    searcher.result = replace(searcher.result, log_report=report)
     for split in [name for name in data._splits if name != "train"]:
         data.warn_of_limits(searcher.result.best, split)
     if log_folder is not None:

@@ -114,7 +114,9 @@ class SeriesSearch:
             )
         known = int(table.costs.isfinite().all(1).sum())
         given = {key: values[:known] for key, values in table.given.items()}
-        self.problem = bound("whole", oracle, given, table.costs[:known], drop_infeasible)
+        self.problem = bound(
+            "whole", given, table.costs[:known], oracle=oracle, drop=drop_infeasible
+        )
         self.rows = torch.arange(known) if self.problem.kept is None else self.problem.kept
         self.features, self.costs = table.features[self.rows], table.costs[self.rows]
         self.table, self.oracle, self.predictor, self.name = table, oracle, predictor, name

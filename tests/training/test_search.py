@@ -8,7 +8,6 @@ from torch import nn
 from torch.testing import assert_close
 
 from cilo_torch import data, metrics, oracles, predictors
-from cilo_torch.data._tasks import TASKS
 from cilo_torch.training import load, search
 
 QUICK = {"progress": False, "trainer": {"max_steps": 3}}
@@ -148,9 +147,11 @@ def test_every_rival_gets_six_candidates_whatever_the_units():
     assert regrets[0] == pytest.approx(regrets[1])
 
 
-@pytest.mark.parametrize("name", TASKS)
+@pytest.mark.parametrize(
+    "name", ["planted", "hinge", "polynomial", "missing_features", "hinge_bounds", "trips"]
+)
 def test_the_table_says_when_test_costs_are_free_of_noise(name):
-    task = TASKS[name](8, test_rows=8)
+    task = getattr(data, name)(8, test_rows=8)
     model = nn.Linear(task.train[0].shape[1], task.oracle.dim)
     result = search(model, task.oracle, task.train, task.val, test=task.test, methods=[], **QUICK)
 
@@ -160,5 +161,5 @@ def test_the_table_says_when_test_costs_are_free_of_noise(name):
     assert "against the best decisions in hindsight" in text(None)
     assert "given for its own split" in text(None)
     assert "recorded in its own part of the table" in text({"task": None, "path": "prices.csv"})
-    expected_costs = "test costs are E[c|x]" in " ".join(TASKS[name].__doc__.split())
+    expected_costs = "test costs are E[c|x]" in " ".join(getattr(data, name).__doc__.split())
     assert ("noise-free" in text({"task": name, "path": None})) == expected_costs

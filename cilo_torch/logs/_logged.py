@@ -1,0 +1,220 @@
+"""A log of decisions, and its check against a problem."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from cilo_torch._checks import at_most, require_finite, require_oracle
+from cilo_torch.oracles import GivenValues, InfeasibleError, Oracle, Problem
+
+MOST_COSTS = 2000
+_PER_ROW = ("decisions", "paid", "costs", "probabilities", "weights")
+_FAULT = "the logged decision is not allowed, since "
+Values = Tensor | ArrayLike | None
+
+
+class Logged:
+    """Past decisions, with only the costs that they revealed.
+
+    Give either `paid`, the total of each decision, or `costs` with NaN where a cost was not seen.
+    `log[rows]` takes some of the rows. A log may have up to 2,000 costs in a row.
+
+    >>> log = Logged([[0.5], [1.5]], [[1, 0], [0, 1]], paid=[3.0, 4.0])
+    >>> len(log), log[1:].paid
+    (2, tensor([4.], dtype=torch.float64))
+
+    Args:
+        features: What was known before deciding, (rows, ...).
+        decisions: The decisions that were taken, (rows, dim), as the oracle would return them.
+            Where one of n options is chosen, their numbers (rows,) will do. With `costs`, they may
+            be left out.
+        paid: The objective of each decision, (rows,). It includes any known costs, and it is a
+            reward if the oracle maximises.
+        costs: The costs that were seen, (rows, dim), with NaN for the others.
+        given: Each row's own problem data, as for the oracle.
+        probabilities: The chance with which the logging policy took each decision, (rows,). With
+            `costs`, or where one of n options is chosen, it may instead be the chance of each item,
+            (rows, dim). By default the policy is estimated from the log.
+        weights: In place of `probabilities`, each row's Σ⁺z, (rows, dim), where z is its decision
+            and Σ is the mean of zzᵀ under the logging policy. With `costs`, it is one over the
+            chance of each item that was seen. `online.Explorer` fills this in.
+        names: The names of the costs, for messages.
+    """
+
+    def __init__(
+        self,
+        features: Tensor | ArrayLike,
+        decisions: Values = None,
+        paid: Values = None,
+        *,
+        costs: Values = None,
+        given: GivenValues = None,
+        probabilities: Values = None,
+        weights: Values = None,
+        names: Sequence[str] | None = None,
+    ) -> None:
+        self.features = torch.as_tensor(features).detach()
+        if self.features.ndim < 2:
+            raise ValueError(
+                f"features must have shape (rows, ...), got {tuple(self.features.shape)}"
+            )
+        self.decisions = self._rows("decisions", decisions, (1, 2))
+        self.paid = self._rows("paid", paid, (1, 2))
+        self.costs = self._rows("costs", costs, (2,))
+        self.probabilities = self._rows("probabilities", probabilities, (1, 2))
+        self.weights = self._rows("weights", weights, (2,))
+        self.given, self.names = given, None if names is None else list(names)
+        if self.paid is not None and self.paid.ndim == 2:
+            if self.paid.shape[1] != 1:
+                raise ValueError(
+                    f"paid must hold one total for each row, got shape {tuple(self.paid.shape)}; "
+                    "pass the costs of single items as costs="
+                )
+            self.paid = self.paid[:, 0]
+        if costs is None and (paid is None or decisions is None):
+            raise ValueError("a log needs decisions and paid, or costs with NaN where unseen")
+        if probabilities is not None and weights is not None:
+            raise ValueError("give either probabilities or weights, not both")
+        if self.probabilities is not None:
+            _require_chances(self.probabilities)
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def __getitem__(self, rows: slice | Tensor | Sequence[int]) -> Self:
+        places = torch.arange(len(self))[rows]
+        if places.ndim != 1:
+            raise TypeError("a log takes a slice, a mask or a list of rows, as in log[:100]")
+        given = self.given
+        if isinstance(given, Mapping):
+            given = {name: _chosen(values, places) for name, values in given.items()}
+        elif given is not None:
+            given = given[places]
+        parts = {name: _chosen(getattr(self, name), places) for name in _PER_ROW}
+        return type(self)(self.features[places], **parts, given=given, names=self.names)
+
+    def __repr__(self) -> str:
+        return (
+            f"Logged({len(self)} rows, with {'totals' if self.costs is None else 'single costs'})"
+        )
+
+    def with_given(self, given: GivenValues) -> Self:
+        """The same rows, with other problem data or with a `Problem` that holds it."""
+        log = self[:]
+        log.given = given
+        return log
+
+    def _rows(self, name: str, values: Values, ranks: tuple[int, ...]) -> Tensor | None:
+        if values is None:
+            return None
+        if not isinstance(values, Tensor):
+            values = torch.from_numpy(np.array(values, np.float64))
+        if values.ndim not in ranks or len(values) != len(self):
+            raise ValueError(
+                f"{name} must have an entry for each of the {len(self)} rows of features, but its "
+                f"shape is {tuple(values.shape)}"
+            )
+        values = values.detach().cpu().double()
+        known = values.where(~values.isnan(), 0) if name == "costs" else values
+        require_finite(name, known if known.ndim == 2 else known.unsqueeze(1))
+        return values
+
+
+def _chosen(values: Any, places: Tensor) -> Any:
+    if isinstance(values, Tensor | None):
+        return values if values is None else values[places]
+    return [values[place] for place in places.tolist()]
+
+
+def _require_chances(chances: Tensor) -> None:
+    is_valid = (chances <= 1 + 1e-6) & (chances > 0 if chances.ndim == 1 else chances >= 0)
+    for place in (~is_valid).nonzero()[:1].tolist():
+        raise ValueError(
+            f"probabilities must be above 0 and at most 1, but row {place[0]} has "
+            f"{chances[tuple(place)].item():g}"
+        )
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What a checked log says about the predicted costs, on the CPU.
+
+    Attributes:
+        amounts: The decisions, or else a 1 for each cost that was seen.
+        targets: The totals less their known costs, or else the costs with 0 where unseen.
+        decisions: The lifted decisions, if the log has them.
+    """
+
+    features: Tensor
+    amounts: Tensor
+    targets: Tensor
+    problem: Problem
+    decisions: Tensor | None
+
+    @property
+    def is_total(self) -> bool:
+        return self.targets.ndim == 1
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, rows: Tensor | slice) -> Self:
+        """For fitting, which needs neither the problem nor the decisions."""
+        parts = {name: getattr(self, name)[rows] for name in ("features", "amounts", "targets")}
+        return replace(self, **parts)
+
+    def residuals(self, costs: Tensor) -> Tensor:
+        """What was seen, less what these costs say: (rows, 1) for totals, or else (rows, dim)."""
+        if self.is_total:
+            return self.targets.unsqueeze(1) - (self.amounts * costs).sum(1, keepdim=True)
+        return self.targets - self.amounts * costs
+
+    def errors(self, costs: Tensor) -> Tensor:
+        return self.residuals(costs).square().sum(1)
+
+
+def checked(oracle: Oracle, log: Logged) -> Seen:
+    dim = at_most("costs in a row of a log", require_oracle(oracle, Oracle).dim, MOST_COSTS)
+    if not isinstance(log, Logged):
+        raise TypeError(f"the log must be a data.Logged, got {type(log).__name__}")
+    if not len(log):
+        raise ValueError("the log has no rows")
+    require_finite("features", features := log.features.cpu())
+    for name in ("costs", "probabilities", "weights"):
+        values = getattr(log, name)
+        if values is not None and values.shape[1:] not in ((), (dim,)):
+            raise ValueError(f"each row of {name} must have {dim} entries, got {values.shape[1]}")
+    problem = oracle.bind(log.given, torch.empty(len(log), 0)).to("cpu")
+    decisions = None
+    if log.decisions is not None:
+        try:
+            decisions = problem.lift_decisions(_as_amounts(log.decisions, dim))
+        except InfeasibleError as error:
+            raise InfeasibleError(error.rows, f"{_FAULT}{error.cause}") from None
+    if log.costs is not None:
+        is_seen = problem.masked((~log.costs.isnan()).double())
+        if not is_seen.any():
+            raise ValueError("the log has no cost that was seen: they are all NaN")
+        return Seen(features, is_seen, is_seen * log.costs.nan_to_num(), problem, decisions)
+    assert decisions is not None
+    assert log.paid is not None
+    targets = log.paid - decisions[:, dim:].sum(1)
+    if not decisions[:, :dim].any():
+        raise ValueError("every logged decision is all zeros, so the log shows no cost")
+    return Seen(features, decisions[:, :dim], targets, problem, decisions)
+
+
+def _as_amounts(decisions: Tensor, dim: int) -> Tensor:
+    if decisions.ndim == 2 or dim == 1:
+        return decisions.reshape(len(decisions), -1)
+    for row in (~torch.isin(decisions, torch.arange(dim))).nonzero()[:1, 0].tolist():
+        raise ValueError(
+            f"decisions of shape (rows,) are the numbers of options, from 0 to {dim - 1}, but row "
+            f"{row} has {decisions[row].item():g}"
+        )
+    return torch.nn.functional.one_hot(decisions.long(), dim).double()

@@ -1,0 +1,60 @@
+"""The weights of a log that states its policy's probabilities.
+
+If z was taken with chance p, then zzᵀ/p has the mean G = Σ zzᵀ, summed over the decisions that the
+policy can take. So G⁺z/p does what Σ⁺z does, and needs only the chance of the decision taken.
+"""
+
+import logging
+
+import torch
+from torch import Tensor
+
+from cilo_torch.logs._behaviour import given_values, groups_of
+from cilo_torch.logs._coverage import whitening
+from cilo_torch.logs._logged import Logged, Seen
+
+_MOST_SEEN_ONCE = 0.02
+
+
+def stated_weights(log: Logged, seen: Seen) -> Tensor | None:
+    """None if the policy has to be estimated."""
+    amounts, chances = seen.amounts, log.probabilities
+    if chances is None:
+        return log.weights if log.weights is None or seen.is_total else log.weights * amounts
+    is_one_of_n = bool(((amounts == 0) | (amounts == 1)).all() and (amounts.sum(1) <= 1).all())
+    if chances.ndim == 2:
+        if seen.is_total and not is_one_of_n:
+            raise ValueError(
+                "with totals, a chance for each item is not enough unless one option is chosen; "
+                "give the chance of each row's decision, as (rows,), or leave probabilities out"
+            )
+        for row, item in ((amounts != 0) & (chances == 0)).nonzero()[:1].tolist():
+            raise ValueError(f"row {row} shows item {item}, but gives it a probability of 0")
+        return amounts / chances.where(chances > 0, 1)
+    if is_one_of_n:
+        return amounts / chances.unsqueeze(1)
+    if (groups := groups_of(given_values(seen.problem, len(seen)))) is None:
+        logging.getLogger("cilo_torch").warning(
+            "Too few rows share their `given` values for the chance of one decision to describe "
+            "the logging policy, so it is estimated from the log"
+        )
+        return None
+    weights = torch.zeros_like(amounts)
+    for rows in groups.argsort(stable=True).split(groups.bincount().tolist()):
+        weights[rows] = _in_one_problem(amounts[rows], chances[rows], seen.is_total)
+    return weights
+
+
+def _in_one_problem(amounts: Tensor, chances: Tensor, is_total: bool) -> Tensor:
+    _, kinds, counts = amounts.unique(dim=0, return_inverse=True, return_counts=True)
+    shares = 1 / counts[kinds].double()
+    # Unless the log holds nearly every decision that the policy can take, G must be estimated.
+    adds_up = abs((shares * chances).sum() - 1) < 1e-3
+    if not adds_up and (counts == 1).sum() > _MOST_SEEN_ONCE * len(amounts):
+        shares = 1 / (len(amounts) * chances)
+    if not is_total:
+        return (amounts / (shares @ amounts) / chances.unsqueeze(1)).nan_to_num()
+    if not amounts.any():
+        return amounts
+    root = whitening(amounts * (len(amounts) * shares).sqrt().unsqueeze(1))
+    return amounts @ root @ root.T / chances.unsqueeze(1)

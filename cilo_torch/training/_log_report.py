@@ -1,0 +1,160 @@
+"""What models would have paid on a log, beside what was paid."""
+
+import logging
+import math
+import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+from cilo_torch._modules import evaluating
+from cilo_torch.logs import Estimates, plain_regression
+from cilo_torch.metrics import OffPolicyCost
+from cilo_torch.training._data import DecisionData
+
+REGRESSION = "plain regression"
+_ROWS_AT_ONCE, _ENOUGH_SUPPORT = 8192, 0.9
+
+Evaluation = dict[str, float]
+
+
+@torch.no_grad()
+def evaluate_on_log(predictor: nn.Module, estimates: Estimates, *, warn: bool = True) -> Evaluation:
+    """What a predictor's decisions would have paid in the rows of a log.
+
+    Args:
+        predictor: A module from features to costs. It should not have been trained on these rows.
+        estimates: The log's estimates, from `logs.Estimator`.
+        warn: Whether to log a warning if the decisions depend on what the log cannot show.
+
+    Returns:
+        The figures of `metrics.OffPolicyCost`, and two more. `unseen` is the share of decisions
+        that depend on costs which the log cannot tell apart. `support` is the mean of
+        `Estimates.support`.
+    """
+    features, problem = estimates.log.features, estimates.problem
+    device = next(predictor.parameters(), features).device
+    with evaluating(predictor):
+        parts = [predictor(part.to(device)).cpu() for part in features.split(_ROWS_AT_ONCE)]
+    predicted, metric = torch.cat(parts), OffPolicyCost(problem.oracle, sync_on_compute=False)
+    metric.update(predicted, estimates.doubly_robust, estimates.paid, given=problem)
+    decisions = problem.minimize(problem.lift(predicted.double()))
+    unseen, support = estimates.coverage.leans(decisions), estimates.support(decisions)
+    scores = {name: value.item() for name, value in metric.compute().items()}
+    scores |= {"unseen": unseen.double().mean().item(), "support": support.mean().item()}
+    log = logging.getLogger("cilo_torch").warning
+    if warn and unseen.any():
+        log(
+            "%d of the model's %d decisions depend on costs that the log cannot show, so their "
+            "estimated cost is partly a guess. %s",
+            *(unseen.sum(), len(unseen), estimates.coverage),
+        )
+    elif warn and support.mean() + 3 * support.std() / len(support) ** 0.5 < _ENOUGH_SUPPORT:
+        log(
+            "The logging policy seldom took the model's decisions for such features: the log "
+            "covers about %.0f%% of them. The rest of the estimate comes from the regression "
+            "alone, and the interval leaves out its error",
+            100 * max(scores["support"], 0),
+        )
+    return scores
+
+
+@dataclass(frozen=True)
+class LogReport:
+    """The estimates that `search` makes when it validates or tests on a log.
+
+    Attributes:
+        evaluations: For each such split and each method, what `evaluate_on_log` gives. The method
+            "plain regression" is the baseline.
+        regression: That baseline, from `logs.plain_regression`. It is None if the training data is
+            not a log.
+        regression_scores: Its scores on any split that has true costs, as in "test_regret".
+    """
+
+    evaluations: dict[str, dict[str, Evaluation]]
+    regression: nn.Module | None
+    regression_scores: dict[str, float]
+
+
+def report_on_logs(
+    data: DecisionData, predictors: Mapping[str, nn.Module], best: str
+) -> LogReport | None:
+    judged = {name: each for name, each in data.estimates.items() if name != "train"}
+    if not judged:
+        return None
+    regression = None
+    scores: dict[str, float] = {}
+    if "train" in data.estimates:
+        regression = plain_regression(
+            data.estimates["train"].problem.oracle, data.estimates["train"].log
+        )
+        predictors = {REGRESSION: regression, **predictors}
+        for split in data._splits.keys() - data.estimates.keys():
+            scores |= data.score(_OnCpu(regression), split)
+    last = [*judged][-1]
+    evaluations = {
+        split: {
+            name: evaluate_on_log(predictor, estimates, warn=(name, split) == (best, last))
+            for name, predictor in predictors.items()
+        }
+        for split, estimates in judged.items()
+    }
+    return LogReport(evaluations, regression, scores)
+
+
+class _OnCpu(nn.Module):
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        vars(self)["model"] = model  # Out of the module tree, so that `.to` leaves it alone.
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        return vars(self)["model"](features.cpu()).to(features.device)
+
+
+def table_lines(
+    report: LogReport,
+    scores: Mapping[str, Mapping[str, float]],
+    origins: Mapping[str, str],
+    best: str,
+    maximize: bool,
+) -> list[str]:
+    """The comparison table, from each method's `scores` and the words for its model."""
+    word, first = "reward" if maximize else "cost", next(iter(report.evaluations.values()))
+    scores = {REGRESSION: report.regression_scores, **scores}
+    columns = [["method", "logging policy", *first]]
+    for split in ("val", "test"):
+        if (found := report.evaluations.get(split)) is not None:
+            paid = found[best]["paid"]
+            columns.append([f"{split} {word} (est.)", _number(paid)])
+            columns[-1] += [_number(each["cost"]) for each in found.values()]
+            name, ends = ("change", "change_") if math.isfinite(paid) else ("cost", "")
+            columns.append(["against paid" if ends else "interval", ""])
+            for each in found.values():
+                margin = f"± {each[f'{ends}high'] - each[name]:.2g}"
+                columns[-1].append(f"{each['change']:+.3g} {margin}" if ends else margin)
+        elif f"{split}_regret" in scores[best]:
+            key, style = f"{split}_regret", ".3%"
+            if not math.isfinite(scores[best][key]):
+                key, style = f"{split}_mean_regret", ".4g"
+            columns.append([f"{split} regret", "", *(format(scores[n][key], style) for n in first)])
+    notes = {"method": "model", "logging policy": "what was paid", **origins}
+    notes[REGRESSION] = "linear least squares on what was paid"
+    widths = [max(map(len, column)) for column in columns]
+    lines = [
+        f"{'*' if name == best else ' '} {name:<{widths[0]}}"
+        + "".join(f"  {cell:>{width}}" for cell, width in zip(cells, widths[1:], strict=True))
+        + f"  {notes[name]}"
+        for name, *cells in zip(*columns, strict=True)
+    ]
+    legend = (
+        f"A model's {word} is an estimate from the log (doubly robust), as a mean for one "
+        "instance, and ± gives a 95% interval. The winner was chosen on the validation rows, so "
+        "its estimate there is a little too good."
+    )
+    return [*lines, "* best on validation", *textwrap.wrap(legend, 88)]
+
+
+def _number(value: float) -> str:
+    return f"{value:.5g}" if math.isfinite(value) else "unknown"
