@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 MOST_NUMBERS = 500_000_000
+EARLY_SOLVES = "The results are approximate: {} solves stopped at the time limit or the gap."
 
 Base = TypeVar("Base")
 

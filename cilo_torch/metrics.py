@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 from torch import Tensor, nn
 from torchmetrics import Metric
 
-from cilo_torch._checks import checked_together
+from cilo_torch._checks import checked_together, require_oracle
 from cilo_torch.oracles import GivenValues, Oracle
 
 __all__ = ["DecisionCost", "OffPolicyCost", "Regret", "Scores"]
@@ -25,8 +25,14 @@ class _Sums(Metric):
 
     def __init__(self, oracle: Oracle, count: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.oracle = oracle
+        self.oracle = require_oracle(oracle, Oracle).exact
+        self._stopped_before = self.oracle.stopped_early
         self.add_state("totals", torch.zeros(count, dtype=torch.float64), dist_reduce_fx="sum")
+
+    @property
+    def is_approximate(self) -> bool:
+        """Whether a solve of the oracle has stopped early since this metric was made."""
+        return self.oracle.stopped_early > self._stopped_before
 
     def _apply(self, fn: Callable[..., Any], exclude_state: Sequence[str] = "") -> nn.Module:
         """Follow a move to another device, but no cast: sums in half precision stop growing."""

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import re
 import resource
 import time
 from collections.abc import Callable
@@ -54,9 +55,13 @@ def searched(task: data.Task[Any], seed: int) -> training.SearchResult:
     )
 
 
+def _chosen(options: argparse.Namespace) -> list[tuple[str, Callable[..., data.Task[Any]]]]:
+    return [(name, draw) for name, draw in TASKS.items() if re.search(options.tasks, name)]
+
+
 def regret(options: argparse.Namespace) -> None:
     print("| Log | Plain regression |", *(f"{m} |" for m in training.DEFAULT_METHODS), "Winner |")
-    for name, draw in TASKS.items():
+    for name, draw in _chosen(options):
         rows = []
         for seed in range(options.seeds):
             result = searched(draw(options.rows or 1600, seed=seed), seed)
@@ -70,7 +75,7 @@ def regret(options: argparse.Namespace) -> None:
 def coverage(options: argparse.Namespace) -> None:
     """Each log is a new world, with a fixed linear model whose true cost is known."""
     print("| Log | Intervals that hold the true cost | Mean half-width, as a share of that cost |")
-    for name, draw in TASKS.items():
+    for name, draw in _chosen(options):
         covered, widths = [], []
         for seed in range(options.logs):
             task = draw(options.rows or 1600, test_rows=100_000, seed=seed)
@@ -109,7 +114,7 @@ def deciding(options: argparse.Namespace) -> None:
     print("| Policy | Regret a round, in each fifth of the rounds | Total |")
     for name, runs in curves.items():
         mean = torch.stack(runs).mean(0)
-        fifths = ", ".join(f"{part.mean():.2f}" for part in mean.chunk(5))
+        fifths = ", ".join(f"{part.mean():.3f}" for part in mean.chunk(5))
         print(f"| {name} | {fifths} | {mean.sum():,.0f} |")
 
 
@@ -131,6 +136,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, help="or rounds; each study has its own default")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--logs", type=int, default=200, help="for coverage")
+    parser.add_argument("--tasks", default="", help="a pattern for the names of the logs")
     options = parser.parse_args()
     torch.set_num_threads(1)
     logging.getLogger("cilo_torch").setLevel(logging.ERROR)

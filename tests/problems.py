@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations, permutations, product
+from itertools import combinations, pairwise, permutations, product
 
 import cvxpy as cp
 import numpy as np
@@ -158,7 +158,29 @@ def cvxpy_program(maximize):
     return oracles.from_cvxpy(cp.Problem(sense(costs @ w), cuts), costs), linear_program(False)[1]
 
 
+def all_tours(n):
+    edges = list(combinations(range(n), 2))
+    orders = [(0, *order, 0) for order in permutations(range(1, n)) if order[0] < order[-1]]
+    subsets = [{edges.index(tuple(sorted(pair))) for pair in pairwise(each)} for each in orders]
+    return indicators(subsets, len(edges))
+
+
+def tours(maximize):
+    return oracles.TravellingSalesman(6, maximize=maximize), all_tours(6)
+
+
+def not_both_ends(w):
+    return [([1, 0, 1], 1)] if w[0] + w[2] > 1 else []
+
+
+def cuts(maximize):
+    oracle, vertices = integer_program(maximize)
+    return oracle.with_cuts(not_both_ends), [w for w in vertices if w[0] + w[2] <= 1]
+
+
 BUILDERS = {
+    "tours": tours,
+    "lp-cuts": cuts,
     "assignment": partial(assignment, 4, 4),
     "assignment-wide": partial(assignment, 3, 4),
     "assignment-tall": partial(assignment, 4, 2),

@@ -255,10 +255,9 @@ def test_growth_with_rows(run, monkeypatch):
 
 @pytest.mark.usefixtures("short_searches")
 def test_the_studies_of_logs(run):
-    suppliers = {"Suppliers": import_module("logged").suppliers}
-    regrets = cells(run("logged.py regret --rows 60 --seeds 1", TASKS=suppliers))[1][1:]
+    regrets = cells(run("logged.py regret --rows 60 --seeds 1 --tasks Suppliers"))[1][1:]
     assert len(regrets) == 6
     assert all(float(regret) > 0 for regret in regrets)
-    assert " of 2 " in run("logged.py coverage --rows 60 --logs 2")
+    assert " of 2 " in run("logged.py coverage --rows 60 --logs 2 --tasks totals")
     assert len(cells(run("logged.py deciding --rows 20 --seeds 1"))) == 3
     assert "60 rows" in run("logged.py size --rows 60")

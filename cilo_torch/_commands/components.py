@@ -4,7 +4,7 @@ import inspect
 import math
 import pkgutil
 from pydoc import locate
-from typing import Any
+from typing import Any, Literal
 
 from jsonargparse import Namespace
 from lightning.pytorch.cli import LightningArgumentParser
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from cilo_torch import data
 from cilo_torch._commands.instances import BoundSplit
 from cilo_torch.losses import CILOLoss, DecisionLoss, Loss, ProximalLoss
-from cilo_torch.oracles import Oracle, match_costs, match_names
+from cilo_torch.oracles import Oracle, Pool, match_costs, match_names
 from cilo_torch.predictors import Forecaster, ItemNet, Linear, Predictor, Scaled, SharedLinear
 from cilo_torch.training import METHODS, Method
 
@@ -70,6 +70,18 @@ def add_arguments(parser: LightningArgumentParser) -> None:
         "--model.learning_rate",
         type=float | None,
         help="For fit. By default, relative to the size of the starting weights.",
+    )
+    parser.add_argument(
+        "--model.train_on",
+        type=Literal["auto", "exact", "pool", "relaxation"],
+        default="auto",
+        help="What answers the loss's solves: the exact oracle, a pool of known decisions, or the "
+        "relaxation. With auto, search leaves the exact oracle only if it is slow, and fit never.",
+    )
+    parser.add_argument(
+        "--model.pool_share",
+        type=float | None,
+        help="Train on a pool that solves this share of the rows. For fit it is 0.1 by default.",
     )
     parser.add_argument(
         "--model.start_from",
@@ -140,7 +152,14 @@ def build_oracle(
     if config is not None:
         oracle = _build(config, dim=dim, **_from_data(config, columns, given))
     assert oracle is not None
-    oracle, match = match_costs(oracle, columns or dim, earlier)
+    if isinstance(oracle, Pool):
+        raise ValueError("give the oracle itself, and ask for a pool with --model.train_on pool")
+    try:
+        oracle, match = match_costs(oracle, columns or dim, earlier)
+    except ValueError as error:
+        if not columns or oracle.dim == dim:
+            raise
+        raise ValueError(f"{error}. The table's items are {', '.join(columns)[:300]}") from error
     if match:
         rank_zero_only(print)(match)
     return oracle

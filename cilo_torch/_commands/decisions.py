@@ -13,7 +13,13 @@ from torch import Tensor, nn
 
 from cilo_torch._files import replacing
 from cilo_torch.data import Table
-from cilo_torch.oracles import LimitWarning, Problem, ShortestPath, variable_names
+from cilo_torch.oracles import (
+    LimitWarning,
+    Problem,
+    ShortestPath,
+    TravellingSalesman,
+    variable_names,
+)
 
 _ROWS_AT_ONCE = 8192
 _FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?$)[=+\-@\t\r]")
@@ -104,7 +110,8 @@ def _as_text(cell: str) -> str:
 
 def _has_routes(problem: Problem) -> bool:
     oracle = problem.oracle
-    return isinstance(oracle, ShortestPath) and (problem.varies or oracle.has_cycles)
+    is_route = isinstance(oracle, ShortestPath) and (problem.varies or oracle.has_cycles)
+    return is_route or isinstance(oracle, TravellingSalesman)
 
 
 def _decide(
@@ -116,7 +123,9 @@ def _decide(
         variables = part.variables(lifted)
         objectives = part.sign * (lifted * part.from_variables(variables)).sum(-1)
         routes = [None] * len(lifted)
-        if _has_routes(part):
+        if isinstance(part.oracle, TravellingSalesman):
+            routes = part.oracle.tours(variables)
+        elif _has_routes(part):
             routes = cast(ShortestPath, part.oracle).routes(variables, part)
         numbers = variables.tolist(), predicted[batch].tolist(), objectives.tolist()
         yield from map(_Decision, rows[batch], *numbers, routes)

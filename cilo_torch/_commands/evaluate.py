@@ -12,6 +12,7 @@ from jsonargparse import Namespace
 from lightning import Trainer
 from lightning.pytorch.callbacks import ProgressBar
 
+from cilo_torch._checks import EARLY_SOLVES
 from cilo_torch._commands import components
 from cilo_torch._commands.decisions import write_decisions
 from cilo_torch._commands.instances import Instances
@@ -93,6 +94,7 @@ class Trained:
         if is_log and trainer.is_global_zero:
             scores = evaluate_on_log(model.predictor, data.estimates[split])
             print(in_words(scores, model.oracle.maximize))
+        say_if_approximate(data.stopped_early)
 
     def predict(self, output: Path, options: dict[str, Any]) -> None:
         for name, used in (("checkpoint", self.stored.path), ("table", self.source.path)):
@@ -114,6 +116,12 @@ class Trained:
                 features = features.to(weight_dtype(model.predictor))
             write_decisions(output, model.predictor, features, problem, table, rows)
         print(f"Wrote decisions for {len(rows)} instances to {output}")
+        say_if_approximate(model.oracle.stopped_early)
+
+
+def say_if_approximate(stopped_early: int) -> None:
+    if stopped_early:
+        print(EARLY_SOLVES.format(stopped_early))
 
 
 def in_words(scores: dict[str, float], maximize: bool) -> str:

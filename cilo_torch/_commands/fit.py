@@ -13,7 +13,7 @@ from torch import nn
 
 from cilo_torch._checks import positive_number
 from cilo_torch._commands import components
-from cilo_torch._commands.evaluate import build_trainer, in_words, rebuild
+from cilo_torch._commands.evaluate import build_trainer, in_words, rebuild, say_if_approximate
 from cilo_torch._commands.progress import progress_display
 from cilo_torch._commands.run import Run
 from cilo_torch._commands.run_files import Resumed, RunFiles, require_resumable, was_validated
@@ -21,6 +21,7 @@ from cilo_torch._commands.stopping import StoppableData, StopTogether
 from cilo_torch._lightning import log_settings, run_logger
 from cilo_torch._modules import frozen_parts, in_training
 from cilo_torch.inference import Checkpoint
+from cilo_torch.oracles import Oracle, Pool
 from cilo_torch.predictors import Scaled
 from cilo_torch.training import (
     DecisionModule,
@@ -86,6 +87,7 @@ class Fit(Run):
             print(in_words(found, self.oracle.maximize))
         else:
             print(f"Lowest validation regret: {shown}")
+        say_if_approximate(self.data.stopped_early)
         self._say_where("best.ckpt and last.ckpt")
 
     def _resumed(self, ckpt_path: str, module: DecisionModule) -> Resumed:
@@ -112,8 +114,15 @@ class Fit(Run):
     def _module(self, predictor: nn.Module) -> DecisionModule:
         in_training(predictor, frozen_parts(predictor))
         start = self.data.score(predictor, "train")
-        loss = components.build_loss(self.model.loss, self.oracle, start["train_mean_regret"])
-        module = module_for(predictor, loss, (self.features, self.costs, self.problem))
+        oracle: Oracle = self._own_pool() or self.oracle
+        if self.model.train_on == "pool" and oracle is self.oracle:
+            oracle = Pool(oracle, seed=self.data.seed % 2**32)
+        elif self.model.train_on == "relaxation":
+            oracle = oracle.relaxed()
+            self.data = self.data.for_training_on(oracle)
+        loss = components.build_loss(self.model.loss, oracle, start["train_mean_regret"])
+        module = module_for(predictor, loss, self.data.split("train"))
+        module.judge_with(self.oracle)
         if self.model.learning_rate is not None:
             module.learning_rate = positive_number("learning_rate", self.model.learning_rate)
         return module

@@ -114,6 +114,10 @@ class Instances:
 
     def _checked_log(self, rows: Tensor, problem: Problem) -> Logged:
         log = replace(self.table, given={}).log[rows].with_given(problem)
+        if self.drop_infeasible and len(kept := log.feasible(problem.oracle)):
+            if dropped := len(log) - len(kept):
+                _warn("Dropped %d infeasible logged decisions of %s", dropped, self.origin)
+            return kept
         if log.decisions is not None:
             try:
                 log.decisions = problem.lift_decisions(log.decisions)
@@ -121,6 +125,7 @@ class Instances:
                 raise ValueError(
                     f"{self.origin}, {self._place(int(rows[error.rows[0]]))}: the logged decision "
                     f"is infeasible: {error.cause}"
+                    ". Set --data.drop_infeasible true to leave such instances out"
                 ) from error
         return log
 

@@ -18,14 +18,32 @@ class from_file(oracles.Oracle):
         predicted: The variables whose costs are predicted, by name or pattern. All by default.
         given: The constraints and bounds that each instance sets. By default, those that
             data.given names.
+        time_limit: The seconds that one integer solve may take.
+        gap: How far from the best an integer solve may stop, as a share of its objective.
     """
 
     # It stands for `oracles.from_file`, because only a class can have a short name in a config.
 
-    def __new__(cls, path: Path_fr, predicted: _Names = None, given: _Names = None) -> Any:
-        return oracles.from_file(path, predicted, given=given or ())
+    def __new__(
+        cls,
+        path: Path_fr,
+        predicted: _Names = None,
+        given: _Names = None,
+        time_limit: float | None = None,
+        gap: float = 0.0,
+    ) -> Any:
+        oracle = oracles.from_file(path, predicted, given=given or ())
+        is_exact = time_limit is None and not gap
+        return oracle if is_exact else oracle.with_effort(time_limit=time_limit, gap=gap)
 
-    def __init__(self, path: Path_fr, predicted: _Names = None, given: _Names = None) -> None: ...
+    def __init__(
+        self,
+        path: Path_fr,
+        predicted: _Names = None,
+        given: _Names = None,
+        time_limit: float | None = None,
+        gap: float = 0.0,
+    ) -> None: ...
 
 
 class from_edges(oracles.Oracle):

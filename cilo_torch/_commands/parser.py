@@ -42,8 +42,9 @@ class _Commands(Trainer):
 
         Args:
             methods: The methods to compare. Least squares always runs. There are also
-                fenchel-young, perturbation-gradient, perturbed, blackbox, implicit-mle, identity
-                and regularized. Your own training.Method goes by its import path.
+                fenchel-young, perturbation-gradient, perturbed, blackbox, implicit-mle,
+                adaptive-imle, identity, regularized, nce, contrastive-map, pointwise, pairwise,
+                listwise and cave. Your own training.Method goes by its import path.
             seeds: For a time series, how many networks each method is chosen on. 4 by default.
             time_limit: The seconds to aim for, once the data is read. The methods share them.
         """

@@ -11,6 +11,7 @@ from cilo_torch._commands.source import Source
 from cilo_torch._commands.stopping import Signals
 from cilo_torch._files import replacing, unused_path
 from cilo_torch.inference import Checkpoint
+from cilo_torch.oracles import Pool
 from cilo_torch.predictors import Scaled
 from cilo_torch.training import (
     DecisionData,
@@ -57,6 +58,13 @@ class Run:
         self.features, self.costs, self.problem = self.data.split("train")
         self.folder = Path(self.options.pop("default_root_dir", Path("runs") / self.dataset.name))
         self.sizes = {name: len(self.data.split(name)[0]) for name in splits}
+
+    def _own_pool(self) -> Pool | None:
+        if self.model.pool_share is None:
+            return None
+        if self.model.train_on not in ("auto", "pool"):
+            raise ValueError(f"--model.pool_share does not go with train_on {self.model.train_on}")
+        return Pool(self.oracle, self.model.pool_share, seed=self.data.seed % 2**32)
 
     def _introduce(self) -> None:
         sizes = ", ".join(f"{size} {name}" for name, size in self.sizes.items())

@@ -37,6 +37,7 @@ class Search(Run):
             predictor = self._new_predictor(is_by_item and not self._has_older_search())
             chosen = [*map(components.find_method, DEFAULT_METHODS if methods is None else methods)]
             arguments = self._search_arguments("search")
+            arguments["train_on"] = self._own_pool() or self.model.train_on
             print(run_search(predictor, self.data, chosen, **arguments, time_limit=time_limit))
         self._say_where("best.ckpt and results.json")
 
@@ -77,6 +78,8 @@ class Search(Run):
     ) -> dict[str, Any]:
         table, config = self.instances.table, self.model.predictor
         shared = self._search_arguments(command)
+        if self._own_pool() or self.model.train_on not in ("auto", "exact"):
+            raise ValueError(f"{command} trains a time series on exact solves; fit takes train_on")
 
         def network() -> nn.Module:
             return components.build_predictor(config, table.features, self.oracle.dim)[0]

@@ -14,7 +14,7 @@ from cilo_torch import data
 from cilo_torch._commands.instances import Instances
 from cilo_torch._names import fold
 from cilo_torch.data import Table, read_table
-from cilo_torch.oracles import Oracle
+from cilo_torch.oracles import Oracle, match_names
 
 _log = logging.getLogger("cilo_torch")
 _LOG_SETTINGS = ("decisions", "paid", "probabilities", "unseen")
@@ -47,7 +47,8 @@ class Source:
         given_per_item: With group_by, the names in given that have a value for each item.
         given_labels: The names in given whose cells are labels and not numbers.
         pad: Whether groups may differ in size, or a number of items to make room for.
-        drop_infeasible: Leave out, rather than refuse, instances that allow no decision.
+        drop_infeasible: Leave out, rather than refuse, instances that allow no decision, or
+            whose logged decision is not allowed.
         time: The column of times. It makes the table a time series, with features from its past.
         period: With time, what one decision covers.
         baseline: With time, the column of your own forecast of the costs.
@@ -86,6 +87,7 @@ class Source:
             "hinge_bounds",
             "trips",
             "logged_routes",
+            "tours",
         ]
         | None
     ) = None
@@ -302,6 +304,19 @@ class Source:
             **log,
         )
         known = trained_on.get("item_names")
+        # A model of totals has no cost columns of its own, so these meet its items by name.
+        if (
+            stored.get("paid")
+            and not stored["costs"]
+            and len(table.cost_names) == len(known or ()) > 1
+        ):
+            in_order = [
+                table.cost_names[place] for place in match_names(known or [], table.cost_names)
+            ]
+            if in_order != table.cost_names:
+                return replace(self, costs=in_order)._read(trained_on, with_costs)
+            pairs_in_words = ", ".join(map(" -> ".join, zip(in_order, known or [], strict=True)))
+            _log.warning("Cost columns go to the log's items: %s", pairs_in_words[:300])
         if table.present is not None and self.item and known:
             for odd in table.item_names[len(known) :]:
                 raise ValueError(

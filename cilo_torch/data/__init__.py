@@ -11,6 +11,7 @@ from cilo_torch.data._tasks import (
     missing_features,
     planted,
     polynomial,
+    tours,
     trips,
 )
 from cilo_torch.logs import Logged
@@ -28,5 +29,6 @@ __all__ = [
     "read_edges",
     "read_named_edges",
     "read_table",
+    "tours",
     "trips",
 ]

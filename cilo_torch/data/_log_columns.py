@@ -1,5 +1,7 @@
 """The columns of a table that is a log: what was decided, what was paid, and how likely it was."""
 
+import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +21,8 @@ from cilo_torch.data._values import MOST_CATEGORIES
 # They are read as `given` is, under names that no oracle can have.
 DECISIONS, PAID, PROBABILITIES = "logged decision", "amount paid", "logged probability"
 LOG_NAMES = {DECISIONS: "decisions", PAID: "paid", PROBABILITIES: "probabilities"}
+
+_log = logging.getLogger("cilo_torch")
 
 
 @dataclass(frozen=True)
@@ -131,6 +135,12 @@ def _chosen_options(
         names = ordered(spellings[key] for key in sorted(spellings))
         if len(names) > MOST_CATEGORIES:
             raise sheet.fault(rows[0], column, f"it names over {MOST_CATEGORIES:,} options")
+        counts = Counter(map(fold, labels))
+        listed = ", ".join(f"{name[:30]} ({counts[fold(name)]} rows)" for name in names[:12])
+        more = ", ..." * (len(names) > 12)
+        _log.warning(
+            "Column %r names %d options: %s%s", sheet.header[column], len(names), listed, more
+        )
     places = {fold(name): place for place, name in enumerate(names)}
     for key in spellings.keys() - places.keys():  # As "rail" names the column cost_rail.
         ends = [

@@ -33,7 +33,13 @@ from cilo_torch.data._given_values import for_each_item, gaps, of_instances, rea
 from cilo_torch.data._grid import Roles, Series
 from cilo_torch.data._groups import DROP_ADVICE, PADDING, gather
 from cilo_torch.data._header import choose
-from cilo_torch.data._log_columns import PAID, LogColumns, log_fields, with_one_total_a_group
+from cilo_torch.data._log_columns import (
+    DECISIONS,
+    PAID,
+    LogColumns,
+    log_fields,
+    with_one_total_a_group,
+)
 from cilo_torch.data._notation import Notation
 from cilo_torch.data._opening import open_sheet
 from cilo_torch.data._periods import Period, Repeats
@@ -256,6 +262,11 @@ def read_table(
                     column in inputs and column not in known
                 )
                 advice += ", or `unseen` if that cost was never seen" * (column in targets)
+                if any(
+                    each.name == DECISIONS and each.is_per_item and column in each.columns
+                    for each in logged
+                ):
+                    advice = f"write 0 for an item that was not used, or {advice}"
                 raise sheet.missing_value(int(has_gap.argmax()), column, advice)
 
         item_names = [sheet.header[column] for column in of_items]

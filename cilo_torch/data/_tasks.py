@@ -10,7 +10,7 @@ from torch import Tensor
 
 from cilo_torch._checks import whole_number
 from cilo_torch.logs import Logged
-from cilo_torch.oracles import Box, GridShortestPath, Oracle
+from cilo_torch.oracles import Box, GridShortestPath, Oracle, TravellingSalesman
 
 Split = tuple[Tensor, Tensor]
 GivenSplit = tuple[Tensor, Tensor, dict[str, Tensor]]
@@ -163,6 +163,39 @@ def trips(
 
     task = polynomial(rows, degree=degree, noise=noise, test_rows=test_rows, seed=seed)
     return _with_given(task, draw, seed)
+
+
+def tours(
+    rows: int = 1000,
+    *,
+    cities: int = 20,
+    degree: int = 6,
+    noise: float = 0.5,
+    test_rows: int = 1000,
+    seed: int = 0,
+) -> Task[Split]:
+    """A travelling salesman with ten features (Tang and Khalil, 2024).
+
+    An edge costs its length plus (Bx/√10 + 3)^degree / 3^(degree − 1) × U(1 − noise, 1 + noise),
+    where x is standard normal, and half of B's entries are U(−2, 2) and the rest 0. Half of the
+    cities are uniform on [−2, 2]², and half standard normal. The test costs are noisy too.
+    """
+    whole_number("degree", degree)
+    if not 0 <= noise <= 1:
+        raise ValueError(f"noise must lie between 0 and 1, got {noise}")
+    random, oracle = torch.Generator().manual_seed(seed), TravellingSalesman(cities)
+    places = torch.randn(cities, 2, generator=random)
+    places[: cities // 2].uniform_(-2, 2, generator=random)
+    mixing = torch.empty(10, oracle.dim).bernoulli_(0.5, generator=random)
+    mixing *= torch.empty_like(mixing).uniform_(-2, 2, generator=random)
+
+    def draw(count: int, for_test: bool) -> Split:
+        features = torch.randn(count, 10, generator=random)
+        factors = 1 + noise * (2 * torch.rand(count, oracle.dim, generator=random) - 1)
+        delays = (features @ mixing / 10**0.5 + 3) ** degree / 3 ** (degree - 1)
+        return features, torch.pdist(places) + delays * factors
+
+    return _task(oracle, draw, rows, test_rows)
 
 
 def logged_routes(

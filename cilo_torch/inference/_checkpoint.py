@@ -127,7 +127,7 @@ class Checkpoint:
         names, given = settings.get("features") or [], settings.get("given") or {}
         categories = self.description.get("categories", {})
         any_size = self.description.get("any_size", False)
-        return DecisionModel(predictor.eval(), oracle, names, categories, given, any_size)
+        return DecisionModel(predictor.eval(), oracle.exact, names, categories, given, any_size)
 
     def _empty_predictor(self, tensors: int) -> nn.Module:
         """Its weights take no memory, so sizes that the file does not bear out cost nothing."""

@@ -8,7 +8,7 @@ from torch import Tensor
 from cilo_torch.logs._logged import Logged, Seen, checked
 from cilo_torch.oracles import Oracle, Problem
 
-_SPARE_PROBES, _PROBED_ROWS, _NAMES_SHOWN = 16, 8, 8
+_SPARE_PROBES, _PROBED_ROWS, _NAMES_SHOWN, _FEW_ROWS = 16, 8, 8, 5
 # What is outside a span by less than this share is the rounding of the records.
 _ROUNDING = 1e-2
 
@@ -65,6 +65,7 @@ class Coverage:
     Attributes:
         groups: The costs that the log cannot tell apart, by their numbers. A group of one is a cost
             that was never seen.
+        rare: The items that were used in fewer than 5 rows, and in under 2% of all rows.
     """
 
     def __init__(self, oracle: Oracle, log: Logged) -> None:
@@ -74,19 +75,24 @@ class Coverage:
         dim, problem, self._span = seen.amounts.shape[1], seen.problem, span_of(seen)
         self._names = log.names or [f"item {number}" for number in range(dim)]
         self.groups: list[list[int]] = []
+        uses = (seen.amounts != 0).sum(0)
+        self.rare = ((uses > 0) & (uses < min(_FEW_ROWS, len(seen) / 50))).nonzero()[:, 0].tolist()
         if self._span.shape[1] == dim:
             return
         rows = np.unique(np.linspace(0, len(seen) - 1, _PROBED_ROWS).astype(int)).tolist()
         feasible = torch.cat(
             [varied_decisions(problem[row]) for row in rows[: None if problem.varies else 1]]
         )[:, :dim]
-        outside = self._outside(feasible[self.leans(feasible)])
+        outside = self._outside(feasible[self._is_outside(feasible)])
         if len(outside):
             self.groups = _dependent_groups(self._span.T.numpy(), outside.numpy())
 
     def leans(self, decisions: Tensor) -> Tensor:
-        """Whether the cost of each decision depends on what the log cannot show, (rows,)."""
+        """Whether the cost of each decision depends on those groups or rare items, (rows,)."""
         decisions = decisions.detach().cpu().double()[:, : len(self._span)]
+        return self._is_outside(decisions) | (decisions[:, self.rare] != 0).any(1)
+
+    def _is_outside(self, decisions: Tensor) -> Tensor:
         return self._outside(decisions).norm(dim=1) > _ROUNDING * decisions.norm(dim=1)
 
     def __str__(self) -> str:
@@ -99,6 +105,8 @@ class Coverage:
         mixed = listed([listed(group) for group in named if len(group) > 1], "; nor of ")
         sentences = [f"The log never shows the cost of {unseen}."] * bool(unseen)
         sentences += [f"The log cannot tell apart the costs of {mixed}."] * bool(mixed)
+        rare = listed([self._names[item] for item in self.rare])
+        sentences += [f"The log has under {_FEW_ROWS} rows that use {rare}."] * bool(rare)
         return " ".join(sentences) or "The log shows every cost that matters to a decision."
 
     def _outside(self, decisions: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from cilo_torch.logs._behaviour import Behaviour
-from cilo_torch.logs._coverage import Coverage
+from cilo_torch.logs._coverage import Coverage, varied_decisions
 from cilo_torch.logs._logged import Logged, Seen, checked
 from cilo_torch.logs._regression import Regression
 from cilo_torch.logs._stated import stated_weights
@@ -92,7 +92,7 @@ class Estimator:
     ) -> None:
         self.oracle, self._folds, self._seed = oracle, folds, seed
         self._seen = seen = checked(oracle, log)
-        weights = stated_weights(log, seen)
+        weights = stated_weights(log, seen, warn=True)
         # The log is checked once, since that can take a solve for each row.
         self.regression, self.coverage = Regression.__new__(Regression), Coverage.__new__(Coverage)
         self.regression._choose(seen, regression, folds, seed)
@@ -128,6 +128,9 @@ def _paid(seen: Seen, robust: Tensor) -> Tensor | None:
     """From single costs. With no decisions, the items that were seen count if they form one."""
     decisions, dim = seen.decisions, robust.shape[1]
     if decisions is None:
+        usual = varied_decisions(seen.problem[0])[:, :dim]
+        if ((usual != 0) & (usual != 1)).any():  # The items do not say how much of each was used.
+            return None
         try:
             decisions = seen.problem.lift_decisions(seen.amounts)
         except (InfeasibleError, ValueError):

@@ -32,7 +32,9 @@ class Logged:
         features: What was known before deciding, (rows, ...).
         decisions: The decisions that were taken, (rows, dim), as the oracle would return them.
             Where one of n options is chosen, their numbers (rows,) will do. With `costs`, they may
-            be left out.
+            be left out. What was paid is then unknown, unless decisions are zeros and ones and the
+            costs that were seen are those of the items used. A decision may end with its known
+            cost, as an amount of the objective.
         paid: The objective of each decision, (rows,). It includes any known costs, and it is a
             reward if the oracle maximises.
         costs: The costs that were seen, (rows, dim), with NaN for the others.
@@ -58,7 +60,8 @@ class Logged:
         weights: Values = None,
         names: Sequence[str] | None = None,
     ) -> None:
-        self.features = torch.as_tensor(features).detach()
+        is_plain = isinstance(features, Tensor | list | tuple)
+        self.features = torch.as_tensor(features if is_plain else np.array(features)).detach()
         if self.features.ndim < 2:
             raise ValueError(
                 f"features must have shape (rows, ...), got {tuple(self.features.shape)}"
@@ -108,6 +111,18 @@ class Logged:
         log = self[:]
         log.given = given
         return log
+
+    def feasible(self, oracle: Oracle) -> Self:
+        """The rows whose decisions the oracle allows."""
+        if self.decisions is None:
+            return self
+        problem = oracle.bind(self.given, torch.empty(len(self), 0))
+        is_kept = torch.ones(len(self), dtype=torch.bool)
+        try:
+            problem.lift_decisions(_as_amounts(self.decisions, oracle.dim))
+        except InfeasibleError as error:
+            is_kept[error.rows] = False
+        return self[is_kept]
 
     def _rows(self, name: str, values: Values, ranks: tuple[int, ...]) -> Tensor | None:
         if values is None:
@@ -198,6 +213,14 @@ def checked(oracle: Oracle, log: Logged) -> Seen:
             raise InfeasibleError(error.rows, f"{_FAULT}{error.cause}") from None
     if log.costs is not None:
         is_seen = problem.masked((~log.costs.isnan()).double())
+        is_unused = problem.masked(
+            (is_seen if decisions is None else decisions[:, :dim]) == 0
+        ).bool()
+        if is_unused.any() and not log.costs[is_unused].any():
+            raise ValueError(
+                "every item that was not used has a cost of exactly 0; mark a cost that was not "
+                "seen with NaN, or with an empty cell in a table"
+            )
         if not is_seen.any():
             raise ValueError("the log has no cost that was seen: they are all NaN")
         return Seen(features, is_seen, is_seen * log.costs.nan_to_num(), problem, decisions)

@@ -16,12 +16,13 @@ from cilo_torch.logs._logged import Logged, Seen
 _MOST_SEEN_ONCE = 0.02
 
 
-def stated_weights(log: Logged, seen: Seen) -> Tensor | None:
+def stated_weights(log: Logged, seen: Seen, warn: bool = False) -> Tensor | None:
     """None if the policy has to be estimated."""
     amounts, chances = seen.amounts, log.probabilities
     if chances is None:
         return log.weights if log.weights is None or seen.is_total else log.weights * amounts
-    is_one_of_n = bool(((amounts == 0) | (amounts == 1)).all() and (amounts.sum(1) <= 1).all())
+    taken = amounts if seen.decisions is None else seen.decisions[:, : amounts.shape[1]]
+    is_one_of_n = torch.equal(taken, (amounts != 0).double()) and bool((taken.sum(1) <= 1).all())
     if chances.ndim == 2:
         if seen.is_total and not is_one_of_n:
             raise ValueError(
@@ -34,19 +35,20 @@ def stated_weights(log: Logged, seen: Seen) -> Tensor | None:
     if is_one_of_n:
         return amounts / chances.unsqueeze(1)
     if (groups := groups_of(given_values(seen.problem, len(seen)))) is None:
-        logging.getLogger("cilo_torch").warning(
+        logging.getLogger("cilo_torch").log(
+            logging.WARNING if warn else logging.DEBUG,
             "Too few rows share their `given` values for the chance of one decision to describe "
-            "the logging policy, so it is estimated from the log"
+            "the logging policy, so it is estimated from the log",
         )
         return None
     weights = torch.zeros_like(amounts)
     for rows in groups.argsort(stable=True).split(groups.bincount().tolist()):
-        weights[rows] = _in_one_problem(amounts[rows], chances[rows], seen.is_total)
+        weights[rows] = _in_one_problem(taken[rows], amounts[rows], chances[rows], seen.is_total)
     return weights
 
 
-def _in_one_problem(amounts: Tensor, chances: Tensor, is_total: bool) -> Tensor:
-    _, kinds, counts = amounts.unique(dim=0, return_inverse=True, return_counts=True)
+def _in_one_problem(taken: Tensor, amounts: Tensor, chances: Tensor, is_total: bool) -> Tensor:
+    _, kinds, counts = taken.unique(dim=0, return_inverse=True, return_counts=True)
     shares = 1 / counts[kinds].double()
     # Unless the log holds nearly every decision that the policy can take, G must be estimated.
     adds_up = abs((shares * chances).sum() - 1) < 1e-3

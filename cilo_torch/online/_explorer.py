@@ -31,6 +31,7 @@ class Exploration(NamedTuple):
         features: The round's features.
         given: The round's problem data, as checked tensors.
         known_cost: The part of its objective that needs no prediction.
+        number: How many decisions came before it.
     """
 
     decision: Tensor
@@ -41,6 +42,11 @@ class Exploration(NamedTuple):
     features: Tensor
     given: dict[str, Tensor]
     known_cost: float
+    number: int
+
+
+# A choice that still waits for its update can be saved beside the policy's state.
+torch.serialization.add_safe_globals([Exploration])
 
 
 class Explorer(nn.Module):
@@ -85,7 +91,8 @@ class Explorer(nn.Module):
         self._seed = seed_or_drawn(seed)
         self._generator = torch.Generator().manual_seed(self._seed)
         self._rounds: list[dict[str, Tensor]] = []
-        self._fitted_rounds = 0
+        self._fitted_rounds = self._decided = 0
+        self._updated: set[int] = set()
         self._options: dict[str, Tensor] = {}
 
     oracle: Oracle
@@ -123,6 +130,7 @@ class Explorer(nn.Module):
         drawn = int(torch.multinomial(chances, 1, generator=self._generator))
         amounts, taken = options[:, :dim], options[drawn, :dim]
         root = torch.linalg.pinv(amounts * chances.sqrt().unsqueeze(1), rtol=1e-9)
+        self._decided += 1
         return Exploration(
             decision=taken.to(
                 features.dtype if features.is_floating_point() else torch.float32, copy=True
@@ -134,6 +142,7 @@ class Explorer(nn.Module):
             features=features,
             given=own,
             known_cost=options[drawn, dim:].sum().item(),
+            number=self._decided - 1,
         )
 
     def update(
@@ -149,6 +158,8 @@ class Explorer(nn.Module):
         """
         if (costs is None) == (paid is None):
             raise ValueError("give either the objective that was paid, or the costs of the items")
+        if choice.number in self._updated:
+            raise ValueError("this choice has had its update already")
         decision = choice.decision.double()
         if self.oracle.bind().width > self.oracle.dim:
             decision = torch.cat([decision, decision.new_tensor([choice.known_cost])])
@@ -157,7 +168,8 @@ class Explorer(nn.Module):
         name, shape = ("paid", ()) if costs is None else ("costs", (self.oracle.dim,))
         seen = torch.as_tensor(paid if costs is None else costs, dtype=torch.float64).detach().cpu()
         if seen.numel() != math.prod(shape):
-            raise ValueError(f"{name} must have shape {shape}, got {tuple(seen.shape)}")
+            advice = "; pass a total as paid=" * (seen.numel() == 1)
+            raise ValueError(f"{name} must have shape {shape}, got {tuple(seen.shape)}{advice}")
         seen, is_used = seen.reshape(shape).clone(), choice.decision != 0
         require_finite(name, seen.reshape(1) if costs is None else seen.where(is_used, 0))
         if costs is None:
@@ -169,6 +181,7 @@ class Explorer(nn.Module):
             raise ValueError(f"earlier rounds did not give {name}; use one form in every round")
         self._require_alike(entry)
         self._rounds.append(entry)
+        self._updated.add(choice.number)
         if self.steps >= max(_FIRST_FIT, _GROWTH * self._fitted_rounds):
             self.refit()
 
@@ -245,6 +258,8 @@ class Explorer(nn.Module):
             "seed": torch.tensor(self._seed),
             "generator": self._generator.get_state(),
             "fitted_rounds": torch.tensor(self._fitted_rounds),
+            "decided": torch.tensor(self._decided),
+            "updated": torch.tensor(sorted(self._updated), dtype=torch.long),
         }
         state |= {f"history.{name}": rows for name, rows in self._columns(self.steps).items()}
         destination.update({prefix + name: values for name, values in state.items()})
@@ -256,6 +271,7 @@ class Explorer(nn.Module):
         self._rounds = [
             dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
         ]
-        self._seed = int(own["seed"])
+        self._seed, self._decided = int(own["seed"]), int(own["decided"])
+        self._updated = set(own["updated"].tolist())
         self._generator.set_state(own["generator"].clone())
         self._fit(int(own["fitted_rounds"]))

@@ -15,11 +15,13 @@ from cilo_torch.oracles._knapsack import Knapsack
 from cilo_torch.oracles._layer import Layer
 from cilo_torch.oracles._linear_program import LinearProgram
 from cilo_torch.oracles._matching import match_names
+from cilo_torch.oracles._pool import Pool, PooledProblem
 from cilo_torch.oracles._problem import GivenValues, LimitWarning, Problem
 from cilo_torch.oracles._pyepo import from_pyepo, to_pyepo
 from cilo_torch.oracles._repeated import RepeatedSolves
 from cilo_torch.oracles._shortest_path import ShortestPath
 from cilo_torch.oracles._top_k import Simplex, TopK
+from cilo_torch.oracles._travelling_salesman import TravellingSalesman
 
 __all__ = [
     "Assignment",
@@ -34,11 +36,14 @@ __all__ = [
     "LimitWarning",
     "LinearProgram",
     "Oracle",
+    "Pool",
+    "PooledProblem",
     "Problem",
     "RepeatedSolves",
     "ShortestPath",
     "Simplex",
     "TopK",
+    "TravellingSalesman",
     "describe",
     "from_cvxpy",
     "from_description",

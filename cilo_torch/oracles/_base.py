@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from cilo_torch._autograd import OptimalValue, eager, is_recording
 from cilo_torch._checks import at_most, finite_array, require_finite, whole_number
 from cilo_torch.oracles._binding import bind_values, prepared
+from cilo_torch.oracles._effort import Effort
 from cilo_torch.oracles._given import Given, require_names
 from cilo_torch.oracles._graphs import can_compile, reference_to, solve_in_graph
 from cilo_torch.oracles._naming import Naming
@@ -40,10 +41,14 @@ class Oracle(nn.Module):
     Attributes:
         dim: The number of costs in a row.
         maximize: Whether the costs are rewards.
+        stopped_early: How many solves have ended at the limits of `with_effort`, without proof
+            that their decision is the best.
     """
 
     # The names with an underscore are shared with `Problem`, which is this class's other half.
-    _is_built_in = _is_open = _has_limits = _is_binary = False
+    _is_built_in = _is_open = _has_limits = _is_binary = _is_integer = False
+    _effort = Effort()
+    stopped_early = 0
     # Each cost's variable, where the cost map does no more than pick those.
     _picked: NDArray[np.int64] | None = None
 
@@ -197,6 +202,45 @@ class Oracle(nn.Module):
         """
         return self
 
+    def with_effort(self, *, time_limit: float | None = None, gap: float = 0.0) -> Self:
+        """A copy whose integer solves may stop early, with the best decision found by then.
+
+        `stopped_early` counts such solves. It applies to integer programs, to tours, and to
+        knapsacks that go to HiGHS. Other oracles stay exact.
+
+        Args:
+            time_limit: The seconds for one row. A solve goes on until it has some feasible
+                decision. The answers then depend on the machine's speed.
+            gap: A solve stops once its decision is provably within this share of the best
+                objective.
+        """
+        oracle = copy.deepcopy(self)
+        oracle._effort, oracle.stopped_early = Effort(time_limit, gap), 0
+        return oracle
+
+    def relaxed(self) -> "Oracle":
+        """The same problem without whole numbers, which is far quicker to solve.
+
+        Train a loss on it, and judge the model on this oracle. A tour is relaxed to shares of edges
+        that add up to 2 at each city, and lazy constraints are left out. An oracle whose best
+        decisions need no whole numbers returns itself.
+        """
+        if not self._is_built_in:
+            raise ValueError(
+                f"this {type(self).__name__.lstrip('_')} runs a solver that cannot be relaxed; "
+                "state the relaxation as an oracle of its own"
+            )
+        if not self._is_integer:
+            return self
+        relaxed = self._relaxation()
+        relaxed._set_objective(self._cost_map, self._known_costs)
+        return relaxed
+
+    @property
+    def exact(self) -> "Oracle":
+        """The oracle to judge and to decide with. It is this one, unless this is a `Pool`."""
+        return self
+
     def tuned_to(self, costs: Tensor) -> Self:
         """An oracle for the same problem that may solve costs like these (..., dim) sooner.
 
@@ -238,6 +282,7 @@ class Oracle(nn.Module):
         return problem, lifted
 
     def _rebound(self, problem: Problem, shape: tuple[int, ...] | None) -> Problem:
+        problem = getattr(problem, "exact", problem)  # It may have been bound to a `Pool`.
         if problem.shape is None:
             return Problem(self)
         if shape not in (None, problem.shape):
@@ -307,6 +352,13 @@ class Oracle(nn.Module):
     def _deciding_costs(self, costs: Tensor, keywords: Mapping[str, Any]) -> Tensor:
         """With zero for any cost that changes no decision, so that it sets no row's scale."""
         return costs
+
+    def _relaxation(self) -> "Oracle":
+        raise NotImplementedError
+
+    def _admits(self, variables: np.ndarray, keywords: Mapping[str, Any]) -> np.ndarray | None:
+        """Which rows allow each of some other rows' decisions, (rows, count), if that is quick."""
+        return None
 
     def _equations(self) -> list[Any]:
         """Sparse matrices E for which Ew is likely to be the same for all decisions w."""

@@ -13,6 +13,7 @@ from cilo_torch.oracles._cost_map import (
 )
 from cilo_torch.oracles._matching import match
 from cilo_torch.oracles._shortest_path import ShortestPath
+from cilo_torch.oracles._travelling_salesman import TravellingSalesman
 
 _PAIRS_SHOWN = 24
 
@@ -82,7 +83,7 @@ def variable_names(oracle: Oracle, items: Sequence[str] | None = None) -> list[t
         return list(zip(oracle._naming.labels(), oracle._naming.places.tolist(), strict=True))
     if items and oracle._cost_map is None:
         labels = items
-    elif isinstance(oracle, ShortestPath):
+    elif isinstance(oracle, ShortestPath | TravellingSalesman):
         labels = [f"{tail}->{head}" for tail, head in oracle.edges]
     else:
         labels = [str(index) for index in range(oracle._variable_count)]

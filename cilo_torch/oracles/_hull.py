@@ -14,11 +14,13 @@ from torch import Tensor
 from cilo_torch.oracles._assignment import Assignment
 from cilo_torch.oracles._box import Box
 from cilo_torch.oracles._convex import ConvexProgram
+from cilo_torch.oracles._knapsack import Knapsack
 from cilo_torch.oracles._linear_program import LinearProgram
 from cilo_torch.oracles._lp.polytope import Vector
 from cilo_torch.oracles._problem import Problem
 from cilo_torch.oracles._shortest_path import ShortestPath
 from cilo_torch.oracles._top_k import Simplex, TopK
+from cilo_torch.oracles._travelling_salesman import TravellingSalesman
 
 # Where only some rows lack a bound, theirs lies this many times beyond the largest of the others.
 _LOOSE = 1e3
@@ -59,6 +61,12 @@ def hull_of(problem: Problem) -> Hull:
 
         values = [given[name] for name in names]
         return Hull(constraints, values, tuple(names), is_decision, torch.clone)
+    if oracle._is_integer or not oracle._is_built_in:
+        raise ValueError(
+            "Regularized needs a convex description of the feasible set, but this oracle has "
+            "whole-number variables or a solver of its own. Give it oracle.relaxed(), or use "
+            "Perturbed, which takes any oracle"
+        )
     hull = _linear_hull(*lines_of(problem))
     if isinstance(oracle, LinearProgram):
         deciding = partial(oracle._deciding_costs, keywords=problem._keywords)
@@ -92,7 +100,9 @@ def lines_of(problem: Problem) -> Lines:
             lower = _joined(zeros, agents * (surplus <= 0), tasks * (surplus >= 0))
             return sparse.vstack(sums), lower, _joined(most, agents, tasks)
         case ShortestPath() if oracle.has_cycles:
-            raise ValueError("Regularized needs an acyclic graph; Perturbed takes any oracle")
+            raise ValueError(
+                "Regularized and CaVE need an acyclic graph; Perturbed takes any oracle"
+            )
         case ShortestPath():
             number = {node: place for place, node in enumerate(oracle.nodes)}
             ends = [number[node] for edge in oracle.edges for node in edge]
@@ -104,12 +114,20 @@ def lines_of(problem: Problem) -> Lines:
             supply = 1.0 * (source == np.arange(len(number))) - (target == np.arange(len(number)))
             outflow = sparse.csr_array(arcs, (len(number), count))
             return outflow, _joined(zeros, supply), _joined(most, supply)
-        case LinearProgram() if not oracle._polytope.integer.any():
+        case TravellingSalesman():
+            twos = np.full(oracle.n, 2.0)
+            return oracle._equations()[0], _joined(zeros, twos), _joined(most, twos)
+        case Knapsack() if "weights" not in given:
+            weights, capacity = oracle._weights_and_capacity(problem.to("cpu").given)
+            capacity = capacity if "capacity" in given else capacity[0]
+            lower = _joined(zeros, np.full(len(weights[0]), -np.inf))
+            return sparse.csr_array(weights[0]), lower, _joined(most, capacity.astype(np.float64))
+        case LinearProgram():
             return oracle._lines(problem._keywords)
     raise ValueError(
-        "Regularized needs a convex description of the feasible set, but this oracle has "
-        "whole-number variables or a solver of its own. Give it the relaxation as a "
-        "LinearProgram, or use Perturbed, which takes any oracle"
+        "this method needs the problem's linear constraints, with one matrix for all rows, and "
+        f"this {type(oracle).__name__.lstrip('_')} has none. State the problem as a LinearProgram, "
+        "or use a loss such as SPO+, which takes any oracle"
     )
 
 

@@ -15,6 +15,7 @@ from cilo_torch._kernel import Floats, run_kernel
 from cilo_torch.oracles._base import MOST_COSTS
 from cilo_torch.oracles._built_in import BuiltIn
 from cilo_torch.oracles._decimals import Measured, as_decimals, in_whole_units
+from cilo_torch.oracles._effort import Effort, on_behalf_of
 from cilo_torch.oracles._given import Given
 from cilo_torch.oracles._linear_program import LinearProgram
 from cilo_torch.oracles._packing import pack_alike, pack_by_highs, pack_each
@@ -47,9 +48,11 @@ class Knapsack(BuiltIn):
         maximize: True if the costs are the items' values.
         dim: The number of items, where `weights` is left out.
         resources: The number of resources, where both are left out. 1 by default.
+        time_limit: The seconds that HiGHS may take for one row, as in `Oracle.with_effort`.
+        gap: How far from the best HiGHS may stop, as a share of the objective.
     """
 
-    _is_binary = True
+    _is_binary = _is_integer = True
 
     def __init__(
         self,
@@ -59,12 +62,14 @@ class Knapsack(BuiltIn):
         maximize: bool,
         dim: int | None = None,
         resources: int | None = None,
+        time_limit: float | None = None,
+        gap: float = 0.0,
     ) -> None:
         rows = None if weights is None else np.atleast_2d(_amounts("weights", weights))
         limits = None if capacity is None else np.atleast_1d(_amounts("capacity", capacity))
         self._resources, items = _sizes(rows, limits, resources, dim)
         super().__init__(items, maximize=maximize)
-        self._weights, self._capacity = rows, limits
+        self._weights, self._capacity, self._effort = rows, limits, Effort(time_limit, gap)
         self._program: LinearProgram | None = None
         if rows is None or limits is None:
             return
@@ -121,7 +126,7 @@ class Knapsack(BuiltIn):
             keywords |= {name: torch.tensor(values) for name, values in rest.items()}
         return keywords
 
-    def _weights_and_capacity(self, given: dict[str, Tensor]) -> tuple[Floats, Floats]:
+    def _weights_and_capacity(self, given: Mapping[str, Tensor]) -> tuple[Floats, Floats]:
         """As (rows, resources, items) and (rows, resources). Built ones have a single row."""
         weights = given["weights"].numpy() if "weights" in given else self._weights
         capacity = given["capacity"].numpy() if "capacity" in given else self._capacity
@@ -138,9 +143,11 @@ class Knapsack(BuiltIn):
         if given:
             own, work = [given["units"], given["room"]], 1 + given["most_room"] // 4
             packed = run_kernel(pack_each, costs, per_row=own, work_per_entry=work)
-            return _with_highs_rows(packed, costs, given)
+            with on_behalf_of(self):
+                return _with_highs_rows(packed, costs, given)
         if self._program is not None:
-            return self._program.minimize(costs)
+            with on_behalf_of(self):
+                return self._program.minimize(costs)
         self._require_built()
         work = 1 + self._room // 4
         return run_kernel(pack_alike, costs, self._units, self._room, work_per_entry=work)
@@ -157,6 +164,23 @@ class Knapsack(BuiltIn):
             return pack(costs, given["units"], given["room"], given["most_room"])
         units = self._constant("_units", costs).expand_as(costs)
         return pack(costs, units, units.new_full((len(costs),), self._room), self._room)
+
+    def _relaxation(self) -> "Knapsack":
+        from cilo_torch.oracles._fractional import _FractionalKnapsack
+
+        return _FractionalKnapsack(**self._arguments(), maximize=self.maximize)
+
+    def _admits(self, variables: np.ndarray, keywords: Mapping[str, Any]) -> np.ndarray | None:
+        if "units" not in keywords:
+            return None
+        admitted = (
+            keywords["units"].double().numpy() @ variables.T <= keywords["room"].numpy()[:, None]
+        )
+        if (rows := keywords.get("by_highs")) is not None:
+            weights, capacity = (keywords[name][rows].numpy() for name in ("weights", "capacity"))
+            loads = np.minimum(weights, 2 * capacity[..., None] + 1) @ variables.T
+            admitted[rows.numpy()] = (loads <= capacity[..., None]).all(1)
+        return admitted
 
     def _equations(self) -> list[Any]:
         if self._weights is None or self._capacity is None:

@@ -11,6 +11,7 @@ from scipy import sparse
 from torch import Tensor
 
 from cilo_torch.oracles._built_in import BuiltIn
+from cilo_torch.oracles._effort import Effort, on_behalf_of
 from cilo_torch.oracles._given import Given
 from cilo_torch.oracles._lp.bases import Again
 from cilo_torch.oracles._lp.inputs import Inputs
@@ -41,11 +42,16 @@ class LinearProgram(BuiltIn):
         bounds: One (lower, upper) pair, or one for each variable. None is no bound.
         integrality: 1 for a variable that is a whole number and 0 otherwise, for each or for all.
         maximize: Whether the costs are rewards.
+        time_limit: The seconds that one integer solve may take, as in `Oracle.with_effort`.
+        gap: How far from the best an integer solve may stop, as a share of its objective.
 
     Attributes:
         solved_rows: How many rows of costs it has solved.
         highs_rows: How many of those HiGHS solved.
     """
+
+    # Whether its matrix holds all of its constraints.
+    _is_linear = True
 
     def __init__(
         self,
@@ -57,9 +63,12 @@ class LinearProgram(BuiltIn):
         integrality: Any = None,
         *,
         maximize: bool = False,
+        time_limit: float | None = None,
+        gap: float = 0.0,
     ) -> None:
         polytope = Polytope.from_scipy(A_ub, b_ub, A_eq, b_eq, bounds, integrality)
         self._prepare(polytope, maximize, None)
+        self._effort = Effort(time_limit, gap)
 
     @classmethod
     def _of(cls, *arguments: Any, **keywords: Any) -> Self:
@@ -104,6 +113,7 @@ class LinearProgram(BuiltIn):
         movable = self._polytope.lower < self._polytope.upper
         self._movable = None if movable.all() else movable
         self._is_open = self._program.rays is not None
+        self._is_integer = bool(polytope.integer.any())
         self.solved_rows = self.highs_rows = 0
 
     @cached_property
@@ -130,6 +140,53 @@ class LinearProgram(BuiltIn):
             oracle._program.limit_to(np.maximum(oracle._program.limits, self._program.limits))
         oracle._has_limits = True
         return oracle
+
+    def with_cuts(self, find_cuts: Callable[..., Any]) -> "LinearProgram":
+        """A copy with *lazy constraints*: those that are too many to list, and are added as needed.
+
+        Each row is solved, the cuts that its solution breaks are added, and it is solved again,
+        until there are none. The program must be bounded without them.
+
+        >>> def not_both(w):
+        ...     return [([1, 1], 1)] if w.sum() > 1 else []
+        >>> program = LinearProgram(bounds=[(0, 1)] * 2, integrality=1, maximize=True)
+        >>> program.with_cuts(not_both)(torch.tensor([2.0, 3.0]))
+        tensor([0., 1.])
+
+        Args:
+            find_cuts: Takes a solution w, as a NumPy vector of all variables. It returns a list of
+                (coefficients, limit) pairs, each for a constraint `coefficients @ w <= limit` that
+                w breaks, or an empty list. Further parameters get that row's `given` of their name.
+        """
+        from cilo_torch.oracles._cutting import _WithCuts
+
+        if not callable(find_cuts):
+            raise TypeError(f"find_cuts must be a function, got {find_cuts!r}")
+        if self._is_open or not self._is_linear:
+            cause = "has no bound on some variable" if self._is_open else "has lazy constraints"
+            raise ValueError(f"lazy constraints cannot be added to this program, which {cause}")
+        oracle: Any = copy.deepcopy(self)
+        oracle.__class__, oracle._find_cuts, oracle._is_integer = _WithCuts, find_cuts, True
+        return oracle
+
+    def _relaxation(self) -> "LinearProgram":
+        arguments = self._arguments()
+        arguments["polytope"]["integer"] = torch.zeros(self._variable_count, dtype=torch.bool)
+        return LinearProgram._from_arguments(arguments, self.maximize)
+
+    def _admits(self, variables: np.ndarray, keywords: Mapping[str, Any]) -> np.ndarray | None:
+        if not self._is_linear:
+            return None
+        matrix, *bounds = self._lines(keywords)
+        lower, upper = np.atleast_2d(*bounds)
+        values = np.hstack([variables, variables @ matrix.T])
+        slack = 1e-12 * np.hstack([np.abs(variables), np.abs(variables) @ abs(matrix).T])
+        admitted = np.ones((len(lower), len(variables)), bool)
+        may_break = (values + slack < lower.max(0)) | (values - slack > upper.min(0))
+        for line in np.flatnonzero(may_break.any(0)):
+            admitted &= values[:, line] + slack[:, line] >= lower[:, [line]]
+            admitted &= values[:, line] - slack[:, line] <= upper[:, [line]]
+        return admitted
 
     def tuned_to(self, costs: Tensor) -> Self:
         problem = self.bind()
@@ -194,7 +251,8 @@ class LinearProgram(BuiltIn):
     def _solve_counted(self, costs: Tensor, keywords: Mapping[str, Any], way: Way) -> Tensor:
         solver = keywords.get("sets", self._program.solver)
         before, deciding = solver.highs_rows, self._deciding_costs(costs, keywords)
-        decisions = self._program.solve(deciding, way, _own(keywords))
+        with on_behalf_of(self):
+            decisions = self._program.solve(deciding, way, _own(keywords))
         self.solved_rows += len(costs)
         self.highs_rows += solver.highs_rows - before
         return decisions.to(costs.dtype)

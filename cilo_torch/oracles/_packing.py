@@ -3,14 +3,16 @@
 Rows are "alike" if they share their weights and their capacity. Otherwise each has its own.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
 
 from cilo_torch._checks import as_array
-from cilo_torch._kernel import Floats, Indices, kernel, over_rows
-from cilo_torch.oracles._lp.highs import WORK_PER_SOLVE
+from cilo_torch._kernel import Floats, Indices, kernel
+from cilo_torch.oracles._effort import in_threads
 from cilo_torch.oracles._lp.polytope import Polytope
 from cilo_torch.oracles._lp.refinement import Unsolved
 from cilo_torch.oracles._lp.solver import Solver
@@ -54,11 +56,11 @@ def pack_by_highs(costs: Tensor, weights: Tensor, capacity: Tensor) -> Tensor:
     rows = list(zip(*map(as_array, (costs, weights, capacity)), strict=True))
     decisions = np.zeros(costs.shape)
 
-    def solve(part: slice) -> None:
-        for row in range(len(rows))[part]:
+    def solve(numbers: Iterator[int]) -> None:
+        for row in numbers:
             decisions[row] = _pack_one(*rows[row])
 
-    over_rows(solve, len(rows), WORK_PER_SOLVE)
+    in_threads(solve, len(rows))
     return torch.from_numpy(decisions).to(costs)
 
 

@@ -205,9 +205,9 @@ class Problem:
                 unit_rows(self.oracle._deciding_costs(costs, keywords)) for costs in (first, second)
             )
             worst = worst_of_ties(
-                lambda rows, costs: self.oracle._solve(costs, _select(keywords, rows)),
+                lambda rows, costs: self.oracle._solve(costs, select(keywords, rows)),
                 lambda rows, costs, tilt: self.oracle._solve_worst(
-                    costs, tilt, tol, _select(keywords, rows)
+                    costs, tilt, tol, select(keywords, rows)
                 ),
                 first,
                 second,
@@ -298,6 +298,16 @@ class Problem:
         from cilo_torch.oracles._hull import hull_of  # It knows every oracle, and they know this.
 
         return hull_of(self)
+
+    def linear_constraints(self) -> tuple[sparse.sparray, np.ndarray, np.ndarray]:
+        """A matrix A, and the lower and upper bounds on (w, Aw), for the problem's variables w.
+
+        The bounds are one vector for all rows, or one for each. They describe the `relaxed`
+        problem. A solver of your own has none, and nor has a graph with cycles.
+        """
+        from cilo_torch.oracles._hull import lines_of
+
+        return lines_of(self)
 
     def solve_variables(self, costs: Tensor) -> Tensor:
         """The best variables for costs of the variables themselves, both (rows, variables)."""
@@ -414,7 +424,7 @@ class Problem:
 GivenValues = Mapping[str, Any] | Problem | None
 
 
-def _select(keywords: Mapping[str, Any], rows: Tensor | None) -> Mapping[str, Any]:
+def select(keywords: Mapping[str, Any], rows: Tensor | None) -> Mapping[str, Any]:
     if rows is None:
         return keywords
     return {

@@ -23,27 +23,30 @@ _SEPARATION_STEPS, _ROWS_AT_ONCE = 8, 8192
 
 def lift_taken(problem: Problem, decisions: Tensor) -> Tensor:
     """From float64 decisions on the CPU, (rows, dim) or already (rows, width)."""
-    oracle, parts = problem.oracle, []
-    known = _by_constraints if isinstance(oracle, Box | Simplex | LinearProgram) else _by_solving
-    for start in range(0, len(decisions), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
-        taken, places = decisions[rows, : oracle.dim], torch.arange(len(decisions[rows]))
+    oracle, parts, faulty = problem.oracle, [], []
+    is_linear = isinstance(oracle, Box | Simplex) or getattr(oracle, "_is_linear", False)
+    check = _by_constraints if is_linear else _by_solving
+    needs_known = decisions.shape[1] < problem.width
+    for rows in torch.arange(len(decisions)).split(_ROWS_AT_ONCE) if len(decisions) else ():
+        taken, places = decisions[rows, : oracle.dim], torch.arange(len(rows))
         if not problem.varies:
             taken, places = taken.unique(dim=0, return_inverse=True)
         try:
-            parts.append(known(problem[rows], taken, decisions.shape[1] < problem.width)[places])
+            parts.append(check(problem[rows], taken, needs_known)[places])
         except InfeasibleError as error:
-            faulty = np.flatnonzero(np.isin(places, error.rows))
-            if len(decisions[rows]) > 1:  # The cause must be that of the first row.
-                first = slice(start + faulty[0], start + faulty[0] + 1)
-                try:
-                    lift_taken(problem[first], decisions[first])
-                except InfeasibleError as own:
-                    error = own
-            raise InfeasibleError(start + faulty, error.cause) from None
-    if decisions.shape[1] == problem.width or not parts:
-        return decisions.reshape(-1, problem.width)
-    return torch.column_stack([decisions, torch.cat(parts)])
+            faulty += rows[np.isin(places, error.rows)].tolist()
+            cause = error.cause
+    if faulty:
+        try:  # The cause must be that of the first row.
+            check(problem[torch.tensor(faulty[:1])], decisions[faulty[:1], : oracle.dim], False)
+        except InfeasibleError as error:
+            cause = error.cause
+        if not problem.varies and oracle._naming is not None and oracle.accepts:
+            cause += ", with the problem's own numbers since there is no `given`"
+        raise InfeasibleError(faulty, cause)
+    if needs_known and parts:
+        return torch.column_stack([decisions, torch.cat(parts)])
+    return decisions.reshape(-1, problem.width)
 
 
 def _refuse(is_faulty: np.ndarray | Tensor, cause: str) -> NoReturn:
@@ -104,7 +107,14 @@ def _completed(
                 found[row] = highs.solution()[0][:count] @ known
                 break
     if np.isnan(found).any():
-        _refuse(np.isnan(found), "no values of the other variables satisfy the constraints")
+        row, oracle = int(np.isnan(found).argmax()), problem.oracle
+        cause = "no values of the other variables satisfy the constraints"
+        if (picked := oracle._picked) is not None and isinstance(oracle, LinearProgram):
+            excess = np.maximum(lower[row, picked] - taken[row], taken[row] - upper[row, picked])
+            if excess[place := excess.argmax()] > 0:
+                name = oracle._program.wording.line_name(int(picked[place]))
+                cause = f"{name} is {taken[row, place]:g}, which is outside its bounds"
+        _refuse(np.isnan(found), cause)
     return torch.from_numpy(found)
 
 
@@ -116,8 +126,6 @@ def _by_solving(problem: Problem, taken: Tensor, needs_known: bool) -> Tensor:
     oracle, dim = problem.oracle, problem.oracle.dim
     is_fraction = ((taken != 0) & (taken != 1)).any(1)
     is_binary = oracle._is_binary and (oracle._cost_map is None or oracle._picked is not None)
-    if is_binary and is_fraction.any():
-        _refuse(is_fraction, "each of its entries must be 0 or 1")
 
     def solve(rows: Tensor, costs: Tensor, known_weight: float = 0.0) -> Tensor:
         padded = torch.nn.functional.pad(costs, (0, problem.width - dim), value=known_weight)
@@ -137,6 +145,8 @@ def _by_solving(problem: Problem, taken: Tensor, needs_known: bool) -> Tensor:
         if not is_open.any():
             break
         rows, nearest, costs = rows[is_open], found[is_open], (found - own)[is_open]
+    if is_binary and is_fraction.any():
+        _refuse(is_faulty | is_fraction, "each of its entries must be 0 or 1")
     if is_faulty.any():
         name = type(oracle).__name__.lstrip("_")
         _refuse(is_faulty, f"it is not one of the decisions that this {name} can make")

@@ -13,7 +13,7 @@ from lightning import LightningDataModule
 from lightning.pytorch.utilities import rank_zero_only
 from torch import Tensor, nn
 
-from cilo_torch._checks import one_of, require_finite, whole_number
+from cilo_torch._checks import one_of, require_finite, require_oracle, whole_number
 from cilo_torch._modules import evaluating
 from cilo_torch.logs import Estimates, Logged
 from cilo_torch.metrics import Scores
@@ -73,11 +73,12 @@ class DecisionData(LightningDataModule):
     ) -> None:
         super().__init__()
         self.batch_size, self.seed = whole_number("batch_size", batch_size), seed
-        self.oracle = oracle
+        self.oracle = oracle = require_oracle(oracle, Oracle).exact
+        self._stopped_before = oracle.stopped_early
         splits: dict[str, Any] = {"train": train, "val": val, "test": test}
         one_of("estimate", estimate, get_args(Estimate))
         bind = partial(bound, oracle=oracle, drop=drop_infeasible)
-        self.estimates = estimated(oracle, splits, regression, seed, bind)
+        self.estimates = estimated(oracle, splits, regression, seed, drop_infeasible, bind)
         self._splits = {
             name: rows_of(name, self.estimates[name], estimate)
             if name in self.estimates
@@ -105,6 +106,23 @@ class DecisionData(LightningDataModule):
             for name, rows in self._splits.items()
         }
         return limited
+
+    def for_training_on(self, oracle: Oracle) -> Self:
+        """The same data, with training batches for a loss on another oracle, such as a relaxation.
+
+        Validation and test data stay as they are.
+        """
+        relaxed = copy.copy(self)
+        features, costs, problem = self.split("train")
+        problem = oracle.bind(problem).to(costs.device)
+        rows = features, costs, problem.minimize(problem.lift(costs))
+        relaxed._splits = self._splits | {"train": (*rows, *[problem] * problem.varies)}
+        return relaxed
+
+    @property
+    def stopped_early(self) -> int:
+        """How many solves of the oracle have stopped early since this data was prepared."""
+        return self.oracle.stopped_early - self._stopped_before
 
     def split(self, name: str) -> tuple[Tensor, Tensor, Problem]:
         """The features, costs and bound problem of "train", "val" or "test"."""

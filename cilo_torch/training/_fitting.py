@@ -48,7 +48,7 @@ def fit(
         return keeper.state_of(module)
 
     def on_the_same_rows(predictor: nn.Module) -> Scored:
-        regrets = validate(predictor, module.loss.oracle, data).regrets
+        regrets = validate(predictor, module.oracle, data).regrets
         return Scored(predictor, regrets[: len(keeper.kept[0].regrets)])
 
     return average(keeper.kept, on_the_same_rows)[0].predictor

@@ -29,6 +29,7 @@ class Journal:
 
     Attributes:
         accelerator: What `choose_accelerator` chose for this search.
+        train_on: What `choose_stand_in` chose for it.
     """
 
     def __init__(
@@ -36,6 +37,7 @@ class Journal:
     ) -> None:
         self.path = None
         self.accelerator: str | None = None
+        self.train_on: str | None = None
         if folder is not None:
             self.path = folder / f"unfinished-{_fingerprint(model, oracle, data, plan)}.ckpt"
 
@@ -51,6 +53,7 @@ class Journal:
 
         stored = Checkpoint(self.path).contents["search"]
         self.accelerator = stored.get("accelerator")
+        self.train_on = stored.get("train_on", "exact")
         result.candidates.extend(Candidate(**record) for record in stored["candidates"])
         for method, (record, weights) in stored["winners"].items():
             result.winners[method], result.predictors[method] = (
@@ -73,6 +76,7 @@ class Journal:
         contents["search"] = {
             "done": done,
             "accelerator": self.accelerator,
+            "train_on": self.train_on,
             "candidates": [asdict(candidate) for candidate in result.candidates],
             "winners": {
                 method: (asdict(winner), result.predictors[method].state_dict())

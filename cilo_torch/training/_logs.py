@@ -21,6 +21,7 @@ def estimated(
     splits: Mapping[str, Any],
     regression: nn.Module | None,
     seed: int,
+    drop_infeasible: bool,
     bind: Callable[[str, Any, Tensor], Problem],
 ) -> dict[str, Estimates]:
     """The estimates of each split that is a log. The first log is the one that is fitted."""
@@ -33,10 +34,11 @@ def estimated(
         if problem.varies:
             log = (log if problem.kept is None else log[problem.kept]).with_given(problem)
         try:
+            log = _feasible_part(name, oracle, log) if drop_infeasible else log
             if estimator is None:
                 estimator = Estimator(oracle, log, regression, seed=seed % 2**32)
                 found[name] = estimator.estimates
-                if estimator.coverage.groups:
+                if estimator.coverage.groups or estimator.coverage.rare:
                     _warn("%s Decisions that depend on this rest on a guess", estimator.coverage)
             else:
                 found[name] = estimator.estimate(log)
@@ -45,6 +47,14 @@ def estimated(
     if regression is not None and estimator is None:
         raise ValueError("`regression` is for a data.Logged, and no split is one")
     return found
+
+
+def _feasible_part(name: str, oracle: Oracle, log: Logged) -> Logged:
+    kept = log.feasible(oracle)
+    if len(kept) < len(log):
+        dropped = len(log) - len(kept)
+        _warn("Dropped %d rows of the %s log, whose decisions are infeasible", dropped, name)
+    return kept
 
 
 def rows_of(name: str, estimates: Estimates, estimate: Estimate) -> tuple[Any, ...]:

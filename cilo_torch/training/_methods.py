@@ -86,6 +86,23 @@ _BUILT_IN = [
         _grid("strength", (0.1, 0.5, 2.5)),
         units={"strength": "cost"},
     ),
+    Method("adaptive-imle", _through(layers.AdaptiveImplicitMLE), _SIGMAS, units={"sigma": "cost"}),
+    Method("nce", losses.NCELoss, _RATES),
+    Method("contrastive-map", losses.ContrastiveMAPLoss, _RATES),
+    Method("pointwise", losses.PointwiseRankingLoss, _RATES),
+    Method(
+        "pairwise",
+        losses.PairwiseRankingLoss,
+        _grid("margin", (0.1, 0.5, 2.5)),
+        units={"margin": "cost"},
+    ),
+    Method(
+        "listwise",
+        losses.ListwiseRankingLoss,
+        _grid("temperature", (0.1, 0.5, 2.5)),
+        units={"temperature": "cost"},
+    ),
+    Method("cave", losses.CaVELoss, _grid("inner", (0.02, 0.1, 0.4))),
 ]
 METHODS = {method.name: method for method in _BUILT_IN}
 DEFAULT_METHODS = ("mse", "spo+", "cilo", "s-cilo")

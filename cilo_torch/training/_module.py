@@ -16,6 +16,7 @@ from cilo_torch._modules import copy_of
 from cilo_torch.inference import pack
 from cilo_torch.losses import Loss, ProximalLoss
 from cilo_torch.metrics import Scores
+from cilo_torch.oracles import Oracle
 from cilo_torch.predictors import Scaled
 from cilo_torch.training._data import Rows, unpacked
 from cilo_torch.training._precision import HalfPredictor, predict
@@ -56,6 +57,7 @@ class DecisionModule(LightningModule):
         self.predictor, self.loss = predictor, loss
         self.learning_rate, self.decay = positive_number("learning_rate", learning_rate), decay
         self._train_scores, self._scores = Scores(loss.oracle), Scores(loss.oracle)
+        self._scores_training = loss.oracle.exact is loss.oracle  # A pool is there to save solves.
         self._recent: dict[str, list[Any]] = defaultdict(list)
         self.data_description: dict[str, Any] = {}
         self._own_optimizer: torch.optim.Optimizer | None = None
@@ -73,6 +75,19 @@ class DecisionModule(LightningModule):
             self.__dict__[name] = value
         else:
             super().__setattr__(name, value)
+
+    @property
+    def oracle(self) -> Oracle:
+        """The oracle that validates, tests, predicts and goes into checkpoints.
+
+        By default it is the loss's, or the one that its `Pool` wraps. Where the loss has a
+        relaxation, pass the integer problem to `judge_with`.
+        """
+        return self._scores.oracle
+
+    def judge_with(self, oracle: Oracle) -> None:
+        """Validate, test, predict and save with this oracle, whatever the loss trains on."""
+        self._scores = Scores(oracle)
 
     def forward(self, features: Tensor) -> Tensor:
         return self._predict(self._trained_predictor(), features)
@@ -133,7 +148,7 @@ class DecisionModule(LightningModule):
     def predict_step(self, batch: Batch | Tensor, batch_idx: int) -> Tensor:
         """The decisions for a batch, or for bare features."""
         features, _, given = unpacked((batch,) if isinstance(batch, Tensor) else batch)
-        return self.loss.oracle(self(features), **given)
+        return self.oracle(self(features), **given)
 
     def on_validation_epoch_end(self) -> None:
         self._log_scores("val", self._scores)
@@ -145,7 +160,7 @@ class DecisionModule(LightningModule):
         predictor = self._trained_predictor()
         if self._narrowed:  # Widening loses nothing, and `load` then takes usual features.
             predictor = copy_of(predictor).float()
-        checkpoint.update(pack(predictor, self.loss.oracle, self.data_description))
+        checkpoint.update(pack(predictor, self.oracle, self.data_description))
         checkpoint["accelerator"] = self.device.type
         checkpoint["loss"] = type(self.loss).__name__
         checkpoint["random_state"] = {"cpu": torch.get_rng_state()}
@@ -163,7 +178,7 @@ class DecisionModule(LightningModule):
             real = max(len(share) - self._rows_scored, 0)
         self._rows_scored += len(batch[0])
         features, targets, given = unpacked(batch)
-        problem = self.loss.oracle.bind(given.get("given"), targets[0])
+        problem = self.oracle.bind(given.get("given"), targets[0])
         if real < len(features):
             problem = problem[:real]
         self._scores.update(*(part[:real] for part in (self(features), *targets)), given=problem)
@@ -187,9 +202,10 @@ class DecisionModule(LightningModule):
             self._recent["train/loss"] = torch.stack(self._recent["train/loss"]).tolist()
             self.log_dict({name: fmean(values) for name, values in self._recent.items()})
             self._recent.clear()
-            _, targets, given = unpacked(batch)
-            self._train_scores.update(predicted.detach(), *targets, **given)
-            self._log_scores("train", self._train_scores)
+            if self._scores_training:
+                _, targets, given = unpacked(batch)
+                self._train_scores.update(predicted.detach(), *targets, **given)
+                self._log_scores("train", self._train_scores)
 
     def _log_scores(self, stage: str, scores: Scores) -> None:
         for name, value in scores.compute().items():

@@ -29,6 +29,7 @@ class TrainerOptions:
         allows_logs: Whether the search may write its TensorBoard logs.
         precision: Lightning's name for the precision, such as "32-true".
         test_batches: How many batches of test data to score, or None for all.
+        validations: How often a fit validates, unless the user says.
         is_plain_cpu: Whether fits run on the CPU, with no callback or other object of the user's.
     """
 
@@ -43,6 +44,7 @@ class TrainerOptions:
         self.loggers: list[Logger] = [] if isinstance(logger, bool) else _as_list(logger)
         self.allows_logs = logger is not False and not given.get("barebones")
         self._run_loggers: list[Logger] = []
+        self.validations = _VALIDATIONS
         self._check(data)
         self.test_batches = None
         if "test" in data._splits:
@@ -100,6 +102,9 @@ class TrainerOptions:
         own["enable_progress_bar"] = has(ProgressBar) and given.get("enable_progress_bar", True)
         return Trainer(**defaults | given | own | self._schedule(data, default_steps))
 
+    def steps(self, data: DecisionData, default_steps: int) -> int:
+        return self._schedule(data, default_steps)["max_steps"]
+
     def _check(self, data: DecisionData) -> None:
         whole_number("accumulate_grad_batches", self._given.get("accumulate_grad_batches", 1))
         if not self._epoch_batches(data):
@@ -144,7 +149,7 @@ class TrainerOptions:
         schedule: dict[str, Any] = {"max_steps": steps, "max_epochs": -1}
 
         # Lightning counts the validation interval in batches, of which a step may take several.
-        interval = max(steps * batches // self._epoch_steps(data) // _VALIDATIONS, 1)
+        interval = max(steps * batches // self._epoch_steps(data) // self.validations, 1)
         epochs = given.get("check_val_every_n_epoch")
         interval = given.get("val_check_interval", interval if epochs is None else 1.0)
         if isinstance(interval, float):

@@ -12,6 +12,7 @@ from typing import Any
 from torch import nn
 
 from cilo_torch import inference
+from cilo_torch._checks import EARLY_SOLVES
 from cilo_torch._files import replacing, set_aside_earlier_run
 from cilo_torch.oracles import Oracle
 from cilo_torch.training._log_report import LogReport, table_lines
@@ -53,6 +54,9 @@ class SearchResult:
         winners: The candidate behind each of those.
         candidates: Every candidate, in the order trained.
         log_report: Where validation or test data is a log, what each model would have paid.
+        trained_on: What answered the losses' solves: "exact", "pool" or "relaxation".
+        stopped_early: How many solves for the scores ended at the oracle's time limit or gap. If
+            there are any, the regrets are approximate.
     """
 
     oracle: Oracle
@@ -62,6 +66,8 @@ class SearchResult:
     _data_description: dict[str, Any] = field(default_factory=dict, repr=False)
     _chosen: str | None = field(default=None, repr=False)
     log_report: LogReport | None = field(default=None, kw_only=True)
+    trained_on: str = field(default="exact", kw_only=True)
+    stopped_early: int = field(default=0, kw_only=True)
 
     @property
     def best_method(self) -> str:
@@ -89,6 +95,10 @@ class SearchResult:
             "methods": {method: _record(winner) for method, winner in self.winners.items()},
             "candidates": [_record(candidate) for candidate in self.candidates],
         }
+        if self.trained_on != "exact":
+            results["trained_on"] = self.trained_on
+        if self.stopped_early:
+            results["stopped_early"] = self.stopped_early
         if self.log_report is not None:
             results["estimates"] = {
                 split: {name: _finite(scores) for name, scores in found.items()}
@@ -98,6 +108,14 @@ class SearchResult:
             temporary.write_text(json.dumps(results, indent=2) + "\n")
 
     def __str__(self) -> str:
+        notes = []
+        if self.trained_on != "exact":
+            notes.append(f"The losses trained on the {self.trained_on}, and the scores did not.")
+        if self.stopped_early:
+            notes.append(EARLY_SOLVES.format(self.stopped_early))
+        return "\n".join([self._table(), *notes])
+
+    def _table(self) -> str:
         if self.log_report is not None:
             of_all = {method: winner.scores for method, winner in self.winners.items()}
             origins = {method: _origin(winner) for method, winner in self.winners.items()}

@@ -15,7 +15,7 @@ from cilo_torch._files import unused_path
 from cilo_torch._lightning import quiet_lightning
 from cilo_torch._modules import copy_of
 from cilo_torch.losses import CILOLoss, SPOPlusLoss
-from cilo_torch.oracles import Oracle
+from cilo_torch.oracles import Oracle, Pool
 from cilo_torch.predictors import Scaled
 from cilo_torch.training import _tensorboard
 from cilo_torch.training._cores import usable_processes
@@ -31,6 +31,7 @@ from cilo_torch.training._methods import DEFAULT_METHODS, in_running_order, is_b
 from cilo_torch.training._options import TrainerOptions
 from cilo_torch.training._result import SearchResult, warn_of_time_limit
 from cilo_torch.training._searcher import Searcher
+from cilo_torch.training._stand_ins import TrainOn, choose_stand_in
 
 _LINEAR_STEPS, _NONLINEAR_STEPS = 300, 600
 
@@ -53,6 +54,7 @@ def search(
     time_limit: float | None = None,
     estimate: Estimate = "direct",
     regression: nn.Module | None = None,
+    train_on: TrainOn = "auto",
 ) -> SearchResult:
     """Train copies of a predictor by each method, and compare them on validation regret.
 
@@ -70,7 +72,9 @@ def search(
         seed: Fixes the batches, and any dropout.
         methods: Which to run. Least squares always runs, since the others start from it. Besides
             the default ones there are "fenchel-young", "perturbation-gradient", "perturbed",
-            "blackbox", "implicit-mle", "identity" and "regularized". Your own go in as `Method`s.
+            "blackbox", "implicit-mle", "adaptive-imle", "identity", "regularized", "nce",
+            "contrastive-map", "pointwise", "pairwise", "listwise" and "cave". Your own go in as
+            `Method`s.
         batch_size: The most rows in a batch.
         scale: Whether to scale features and costs inside the predictor. Turn it off for a
             predictor already trained on raw features.
@@ -85,6 +89,9 @@ def search(
         estimate: For a log, which estimate of the costs to train on: "direct", "doubly-robust" or
             "inverse-weighted". Models are always chosen on the doubly robust one.
         regression: For a log, your own network from features to costs, as in `logs.Regression`.
+        train_on: What answers the losses' solves: the "exact" oracle, a "pool" of known decisions,
+            or the "relaxation". "auto" times the oracle, and leaves it only if its solves are slow.
+            Pass an `oracles.Pool` as the oracle to set a pool's share. Scores are always exact.
     """
     deadline = deadline_after(time_limit)
     trainer = trainer or {}
@@ -115,6 +122,7 @@ def search(
         progress=progress,
         trainer=trainer,
         time_limit=time_limit and max(deadline - time.monotonic(), 1e-9),
+        train_on=oracle if isinstance(oracle, Pool) and train_on in ("auto", "pool") else train_on,
     )
     for trained in result.predictors.values():
         trained.to(features.device)
@@ -134,6 +142,7 @@ def run_search(
     trainer: Mapping[str, Any] | None = None,
     description: Mapping[str, Any] | None = None,
     time_limit: float | None = None,
+    train_on: TrainOn | Pool = "auto",
 ) -> SearchResult:
     """`search`, for a predictor and data that you have prepared yourself. It prints no table.
 
@@ -147,6 +156,7 @@ def run_search(
         trainer: As in `search`.
         description: Plain data about the training data, which the checkpoint keeps.
         time_limit: As in `search`.
+        train_on: As in `search`, or a `Pool` whose settings each candidate's own pool takes.
     """
     deadline = deadline_after(time_limit)
     if not isinstance(predictor, Scaled):
@@ -167,9 +177,18 @@ def run_search(
     plans = {method.name: searcher.plan(method) for method in chosen}
     own = [identity(vars(method)) for method in chosen if folder and not is_built_in(method)]
     own += ["limited in time"] * (time_limit is not None)
+    own_pool, asked = (train_on, "pool") if isinstance(train_on, Pool) else (None, train_on)
+    own += [(asked, own_pool and (own_pool.share, own_pool.capacity))] * (
+        asked not in ("auto", "exact")
+    )
     journal = Journal(folder, predictor, data.oracle, data, [plans, plain(trainer), *own])
     done = journal.restore(searcher.result, searcher.trained, model)
-    trial = [SPOPlusLoss(data.oracle), *[CILOLoss(data.oracle, fraction=0.9)] * ("cilo" in plans)]
+    rows = len(data.split("train")[0]) // len(data.train_dataloader())
+    solves = options.steps(data, searcher.steps) * rows * max(map(len, plans.values()))
+    journal.train_on = choose_stand_in(asked, data, solves, journal.train_on)
+    searcher.train_on(journal.train_on, own_pool)
+    timed = data.oracle if journal.train_on == "exact" else Pool(data.oracle, 0, seed=0)
+    trial = [SPOPlusLoss(timed), *[CILOLoss(timed, fraction=0.9)] * ("cilo" in plans)]
     journal.accelerator = choose_accelerator(model, trial, data, trainer, journal.accelerator)
     total, hidden = sum(map(len, plans.values())), None if progress else True
     with (
@@ -188,7 +207,12 @@ def run_search(
     if time_limit is not None:
         warn_of_time_limit(searcher.result, {name: len(plan) for name, plan in plans.items()})
     report = report_on_logs(data, searcher.result.predictors, searcher.result.best_method)
-    searcher.result = replace(searcher.result, log_report=report)
+    searcher.result = replace(
+        searcher.result,
+        log_report=report,
+        trained_on=journal.train_on,
+        stopped_early=data.stopped_early,
+    )
     for split in [name for name in data._splits if name != "train"]:
         data.warn_of_limits(searcher.result.best, split)
     if log_folder is not None:

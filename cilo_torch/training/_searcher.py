@@ -3,7 +3,7 @@
 import logging
 import math
 import warnings
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from torch import nn
 from cilo_torch._lightning import log_settings, run_logger
 from cilo_torch._modules import copy_of, frozen_parts, in_training
 from cilo_torch.losses import LinearizationError, ProjectionWarning
-from cilo_torch.oracles import Oracle
+from cilo_torch.oracles import Oracle, Pool
 from cilo_torch.training._averaging import Scored, average, comes_close
 from cilo_torch.training._cores import side_by_side
 from cilo_torch.training._data import DecisionData
@@ -26,6 +26,10 @@ from cilo_torch.training._methods import is_built_in
 from cilo_torch.training._options import TrainerOptions
 from cilo_torch.training._result import Candidate, SearchResult
 from cilo_torch.training._settings import candidate_name, recorded
+from cilo_torch.training._stand_ins import pool_for
+
+# Where solves are dear, validating a candidate would otherwise cost more than training it.
+_FEW_VALIDATIONS = 3
 
 
 class _Trial(NamedTuple):
@@ -45,7 +49,8 @@ class Searcher:
         self.data, self.logs, self.options = data, logs, options
         self.steps = max(steps, len(data.train_dataloader()))
         self.result = SearchResult(data.oracle, {}, {}, [])
-        self._training_oracle = self._tuned_oracle()
+        self._training_data = data
+        self._training_oracle: Callable[[], Oracle] = lambda: data.oracle
         self.trained: dict[str, list[nn.Module]] = {}  # Until their method has a winner.
         self.frozen = frozen_parts(model)
         self.start = model
@@ -187,9 +192,18 @@ class Searcher:
             arguments[name] = arguments[name] * unit
         return arguments
 
-    def _tuned_oracle(self) -> Oracle:
+    def train_on(self, choice: str, own_pool: Pool | None) -> None:
+        """Take the answer of `choose_stand_in`."""
         _, costs, problem = self.data.split("train")
-        return self.data.oracle if problem.varies else self.data.oracle.tuned_to(costs)
+        oracle = self.data.oracle.relaxed() if choice == "relaxation" else self.data.oracle
+        if oracle is not self.data.oracle:
+            self._training_data = self.data.for_training_on(oracle)
+        tuned = oracle if problem.varies else oracle.tuned_to(costs)
+        self._training_oracle = lambda: tuned
+        if choice == "pool":  # Each candidate has its own, so that none depends on another.
+            self._training_oracle = partial(pool_for, self.data, self.steps, own_pool)
+        if choice != "exact":
+            self.options.validations = _FEW_VALIDATIONS
 
     @cached_property
     def _cost_spread(self) -> float:
@@ -201,10 +215,12 @@ class Searcher:
     def _fit(
         self, method: Method, arguments: Settings, rate: float, logger: Any, timer: EndBy
     ) -> nn.Module:
-        loss = method.loss(self._training_oracle, **arguments)
+        loss, data = method.loss(self._training_oracle(), **arguments), self._training_data
         predictor = in_training(copy_of(self.start), self.frozen)
-        module = method.module(predictor, loss, self.data.split("train"), rate)
-        data = self.data._in_batches_of(max(self.data.batch_size, method.min_batch_size))
+        module = method.module(predictor, loss, data.split("train"), rate)
+        if data is not self.data:
+            module.judge_with(self.data.oracle)
+        data = data._in_batches_of(max(data.batch_size, method.min_batch_size))
         options = self.options.also_logging_to(logger)
         if not module.allows_half_weights:
             options = options.without_half_weights()

@@ -95,6 +95,14 @@ def test_one_of_n_gives_the_usual_importance_weighted_estimate(for_each_option):
     assert_close(found.inverse_weighted, nn.functional.one_hot(taken) * (paid / own)[:, None])
 
 
+def test_different_amounts_of_the_same_items_are_different_decisions():
+    oracle = oracles.LinearProgram(A_eq=[[1, 1]], b_eq=[3], bounds=(0, 3))
+    taken, costs = torch.tensor([[1, 2], [2, 1]] * 5), torch.full((10, 2), 5.0)
+    log = Logged(torch.ones(10, 1), taken, costs=costs, probabilities=torch.full([10], 0.5))
+    assert_close(logs.Estimator(oracle, log).estimates.inverse_weighted, costs.double())
+    assert logs.Estimator(oracle, Logged(log.features, costs=costs)).estimates.paid is None
+
+
 def test_a_row_has_no_say_in_its_own_regression():
     log = data.logged_routes(80, test_rows=1).train
     oracle, other = oracles.GridShortestPath(5, 5), log[:]
@@ -205,6 +213,7 @@ def test_costs_that_no_route_tells_apart_do_not_count():
         ({"decisions": PAIRS.index_fill(0, torch.tensor(3), 1)}, "row 3 is infeasible"),
         ({"probabilities": [1, 0, 1, 1, 1, 1]}, "above 0 .* row 1"),
         ({"probabilities": PAIRS}, "a chance for each item is not enough"),
+        ({"costs": 3 * PAIRS}, "exactly 0; mark a cost that was not seen"),
         ({"costs": torch.full((6, 4), torch.nan)}, "no cost that was seen"),
     ],
 )

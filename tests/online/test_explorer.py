@@ -75,3 +75,7 @@ def test_bad_feedback_changes_nothing():
     with pytest.raises(ValueError, match="same shapes"):
         policy.decide(torch.ones(2))
     assert policy.steps == 2
+    torch.save(choice, file := io.BytesIO())
+    policy.update(torch.load(io.BytesIO(file.getvalue())), paid=1.0)
+    with pytest.raises(ValueError, match="already"):
+        policy.update(choice, paid=1.0)

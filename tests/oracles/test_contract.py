@@ -136,11 +136,8 @@ def test_pickles_and_copies(problem):
 @pytest.mark.parametrize("name", problems.NAMES)
 def test_threads_change_nothing_and_leave_forking_safe(name):
     problem = problems.make(name)
-    rows = (
-        10
-        if name in ("function", "knapsack-2d", "lp-highs", "lp-integer")
-        else 900_000 // problem.oracle.dim
-    )
+    is_slow = name in ("function", "knapsack-2d", "lp-highs", "lp-integer", "lp-cuts")
+    rows = 10 if is_slow else (30_000 if name == "tours" else 900_000) // problem.oracle.dim
     costs = problem.costs(rows)
     expected = problem.oracle(costs)
     torch.set_num_threads(2)

@@ -180,6 +180,30 @@ def test_the_commands_on_a_log(layout, table, capsys, short_searches):
     assert "Estimated change" in capsys.readouterr().out
 
 
+def test_a_model_of_totals_meets_cost_columns_by_name(table, capsys):
+    main(["fit", *flags(table("label")), "--trainer.max_epochs", "1"])
+    Path("all.csv").write_text("x,c_road,c_air,c_rail\n0,5,1,3\n1,2,5,3\n")
+    main(
+        ["test", "--ckpt_path", "runs/t/best.ckpt", "--data.path", "all.csv", "--data.costs", "c_*"]
+    )
+    assert re.search(r"test/cost\W+1\.5\b", capsys.readouterr().out)
+
+
+def test_a_misspelt_option_is_pointed_out(table, caplog):
+    settings = table("label", lambda lines: [*lines, "0.5,rial,3"])
+    log = data.read_table("t.csv", "x", **settings).log
+    assert "rial (1 rows)" in caplog.text
+    assert str(logs.Coverage(oracles.Simplex(4), log)) == "The log has under 5 rows that use rial."
+
+
+def test_infeasible_logged_decisions_can_be_dropped():
+    log = data.Logged(torch.rand(9, 1), [[1, 0], [0, 1], [1, 1]] * 3, torch.ones(9))
+    assert (
+        len(training.DecisionData(oracles.Simplex(2), log, drop_infeasible=True).split("train")[0])
+        == 6
+    )
+
+
 def test_faults_in_a_table_name_their_line(table, capsys):
     settings = table("wide", lambda lines: [*lines[:5], "0.5,1,1,0,3", *lines[5:]])
     with pytest.raises(SystemExit):

@@ -1,11 +1,12 @@
 """A thin wrapper of HiGHS. Its tolerances are absolute, so its callers check what it returns."""
 
-from concurrent.futures import ThreadPoolExecutor
+import math
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cilo_torch.oracles._effort import Abandoned, in_threads, present_attempt
 from cilo_torch.oracles._lp.polytope import Polytope, Vector
 
 _OPTIONS = {
@@ -42,7 +43,10 @@ class Highs:
         )
         self._cold_pivots, self._saved_pivots = -1, 0
         self._solver = cast(Any, highspy.Highs())  # Its stubs are incomplete.
-        self._set(**_OPTIONS, **({"presolve": "off"} if self._is_linear else {"threads": 1}))
+        self._set(**_OPTIONS, presolve="off" if self._is_linear else "choose")
+        # A thread's first run fixes this number, so it is set only for threads of our own.
+        if not self._is_linear or present_attempt() is not None:
+            self._set(threads=1)
         matrix = polytope.matrix
         self._check(
             self._solver.passModel(
@@ -71,12 +75,38 @@ class Highs:
         self._solver.changeColsCost(len(costs), self._columns, costs)
         if self._is_linear:
             self._solver.run()
-        else:
-            # HiGHS keeps helpers for each calling thread. A forked worker has lost them, and
-            # branch and bound would wait for them for ever. A new thread starts afresh.
-            with ThreadPoolExecutor(1) as pool:
-                pool.submit(self._solver.run).result()
+            return self._status()
+        statuses: list[str] = []
+        in_threads(lambda jobs: statuses.extend(self._branch_and_bound() for _ in jobs), 1)
+        return statuses[0]
+
+    def _status(self) -> str:
         return self._solver.getModelStatus().name.removeprefix("k")
+
+    def _branch_and_bound(self) -> str:
+        """An answer from a solve that stopped early counts as "Optimal", and as early."""
+        attempt = present_attempt()
+        assert attempt is not None
+
+        def check(event: Any) -> None:
+            is_late = attempt.seconds_left <= 0 and math.isfinite(event.data_out.mip_primal_bound)
+            event.interrupt(is_late or attempt.stop.is_set())
+
+        self._set(mip_rel_gap=float(attempt.effort.gap))
+        self._solver.cbMipInterrupt.subscribe(check)
+        try:
+            self._solver.run()
+        finally:
+            self._solver.cbMipInterrupt.unsubscribe(check)
+        if attempt.stop.is_set():
+            raise Abandoned
+        status = self._status()
+        has_gap = (
+            attempt.effort.gap and status == "Optimal" and self._solver.getInfo().mip_gap > 1e-12
+        )
+        if status == "Interrupt" or has_gap:
+            attempt.early, status = 1, "Optimal"
+        return status
 
     def run_afresh(self, costs: Vector) -> str:
         """From nothing, since an earlier answer would win every tie. A failure is retried once."""

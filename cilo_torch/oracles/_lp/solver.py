@@ -1,5 +1,6 @@
 """Solving batches over one set: by the batched simplex where it can, and otherwise by HiGHS."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,13 +9,13 @@ import torch
 from torch import Tensor
 
 from cilo_torch._checks import as_array
-from cilo_torch._kernel import over_rows
+from cilo_torch.oracles._effort import in_threads
 from cilo_torch.oracles._lp.bases import Again
 from cilo_torch.oracles._lp.choice import nearer_simplex
 from cilo_torch.oracles._lp.cpu import CpuSimplex
 from cilo_torch.oracles._lp.ends import Ends
 from cilo_torch.oracles._lp.fused import FusedSimplex
-from cilo_torch.oracles._lp.highs import WORK_PER_SOLVE, Highs
+from cilo_torch.oracles._lp.highs import Highs
 from cilo_torch.oracles._lp.huge_costs import capped, carries_over, may_be_capped
 from cilo_torch.oracles._lp.integer import BranchAndBound
 from cilo_torch.oracles._lp.polytope import Polytope, Vector
@@ -107,9 +108,9 @@ class Solver:
         decisions = np.empty_like(costs)
         kind = BranchAndBound if self.polytope.integer.any() else Refiner
 
-        def solve_part(part: slice) -> None:
+        def solve_part(rows: Iterator[int]) -> None:
             shared = kind(self.polytope) if ends is None else None
-            for row in range(len(costs))[part]:
+            for row in rows:
                 polytope = self.polytope if ends is None else ends.set_of(row, self.polytope)
                 solver = shared or kind(polytope)
                 point = solver.solve(present := costs[row])
@@ -124,7 +125,8 @@ class Solver:
 
         if len(costs):
             self.highs_rows += len(costs)
-            over_rows(solve_part, len(costs), WORK_PER_SOLVE)
+            # Hot starts would pass on their rounding in an order that varies from run to run.
+            in_threads(solve_part, len(costs), in_turn=kind is Refiner)
         return decisions
 
 

@@ -1,0 +1,136 @@
+"""The cheapest round trip through all cities."""
+
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cilo_torch._checks import as_array, at_most, whole_number
+from cilo_torch.oracles._base import Oracle
+from cilo_torch.oracles._built_in import BuiltIn
+from cilo_torch.oracles._effort import Effort, in_threads, on_behalf_of, present_attempt
+from cilo_torch.oracles._linear_program import LinearProgram
+from cilo_torch.oracles._tours.search import PROVEN, UNFINISHED, Search, solve_tours
+from cilo_torch.oracles._tours.subtours import by_highs, incidence
+from cilo_torch.oracles._tours.trees import FORBIDDEN, Tree
+
+MOST_CITIES = 500
+# The compiled search looks at about this many pairs of cities in a second, and gets a third of one.
+_PAIRS_A_SECOND, _SECONDS_OF_SEARCH = 6e8, 0.3
+
+
+class TravellingSalesman(BuiltIn):
+    """The cheapest tour that visits each of `n` cities once, as a 0 or 1 for each pair of cities.
+
+    There is one cost for each pair i < j, in the order of `itertools.combinations`, and it holds
+    for both directions. The answer is exact for costs of either sign. A compiled branch and bound
+    solves most tours of up to 60 cities, and HiGHS takes over where that needs too long.
+
+    >>> square = TravellingSalesman(4)
+    >>> square.tours(square(torch.tensor([5.0, 1.0, 1.0, 1.0, 1.0, 5.0])))
+    [0, 2, 1, 3]
+
+    Args:
+        n: The number of cities, from 3 to 500.
+        maximize: Whether to find the longest tour.
+        time_limit: The seconds that one solve may take, as in `Oracle.with_effort`.
+        gap: How far from the best a tour may be, as a share of its cost.
+
+    Attributes:
+        edges: The pairs of cities, in the order of their costs.
+    """
+
+    _is_binary = _is_integer = True
+
+    def __init__(
+        self, n: int, *, maximize: bool = False, time_limit: float | None = None, gap: float = 0.0
+    ) -> None:
+        self.n = at_most("cities", whole_number("n", n, 3), MOST_CITIES)
+        super().__init__(self.n * (self.n - 1) // 2, maximize=maximize)
+        self.edges = list(combinations(range(self.n), 2))
+        self._effort = Effort(time_limit, gap)
+
+    def tours(self, decisions: Tensor) -> list[Any]:
+        """Each decision, (..., dim), as its list of cities, in lists nested like the rows.
+
+        A tour starts at city 0, and goes first to the lower of its two neighbours.
+        """
+        used = torch.as_tensor(decisions).detach().cpu()
+        if used.shape[-1:] != (len(self.edges),):
+            raise ValueError(
+                f"each row of decisions must have {len(self.edges)} entries, one for each pair of "
+                f"cities, but the shape is {tuple(used.shape)}"
+            )
+        tours = [self._tour(row, own) for row, own in enumerate(used.reshape(-1, len(self.edges)))]
+        return np.array(tours, int).reshape(*used.shape[:-1], self.n).tolist()
+
+    def _tour(self, row: int, decision: Tensor) -> list[int]:
+        neighbours: list[list[int]] = [[] for _ in range(self.n)]
+        for first, second in (self.edges[edge] for edge in decision.nonzero()[:, 0].tolist()):
+            neighbours[first].append(second)
+            neighbours[second].append(first)
+        if all(len(each) == 2 for each in neighbours):
+            tour = [0, neighbours[0][0]]
+            while len(tour) < self.n:
+                tour.append(sum(neighbours[tour[-1]]) - tour[-2])
+            if len(set(tour)) == self.n:
+                return tour
+        raise ValueError(f"row {row} of the decisions is not one tour through all {self.n} cities")
+
+    def _relaxation(self) -> Oracle:
+        twos = np.full(self.n, 2)
+        return LinearProgram(
+            A_eq=incidence(self.n), b_eq=twos, bounds=(0, 1), maximize=self.maximize
+        )
+
+    def _works_on(self, costs: Tensor, keywords: Mapping[str, Any]) -> bool:
+        return False
+
+    def _solve_cpu(self, costs: Tensor) -> Tensor:
+        rows, n, effort = as_array(costs), self.n, self._effort
+        # Sums of costs near the largest float would overflow, and whole costs must stay whole.
+        rows *= np.where(np.abs(rows).max(1, keepdims=True, initial=0) > 1e300, 2.0**-40, 1)
+        decisions, outcomes = np.zeros_like(rows), np.empty(len(rows), np.int64)
+        size = 1 if effort.time_limit else max(200_000 // n**3, 1)
+        trees = min(effort.time_limit or 1, _SECONDS_OF_SEARCH) * _PAIRS_A_SECOND / n**2
+
+        def work(blocks: Iterator[int]) -> None:
+            search, tree = Search.of(n, min(n + 2, 100)), Tree.of(n)
+
+            def solve(part: slice, trees: float) -> None:
+                decisions[part] = 0
+                solve_tours(
+                    rows[part],
+                    decisions[part],
+                    outcomes[part],
+                    float(effort.gap),
+                    trees,
+                    search,
+                    tree,
+                )
+
+            for block in blocks:
+                attempt, part = present_attempt(), slice(block * size, (block + 1) * size)
+                assert attempt is not None
+                solve(part, trees)
+                early = int((outcomes[part] != PROVEN).sum())
+                for row in part.start + np.flatnonzero(outcomes[part] == UNFINISHED):
+                    known, attempt.early = decisions[row].copy(), 0
+                    if size > 1:  # The search's memory must be that of this row.
+                        solve(slice(row, row + 1), trees)
+                    decisions[row] = by_highs(rows[row], known, search.kept != FORBIDDEN)
+                    early += attempt.early - 1
+                attempt.early = early
+
+        with on_behalf_of(self):
+            in_threads(work, -(-len(rows) // size))
+        return torch.from_numpy(decisions).to(costs.dtype)
+
+    def _equations(self) -> list[Any]:
+        return [incidence(self.n)]
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"n": self.n}

@@ -1,0 +1,78 @@
+"""Choosing what answers a loss's solves when exact ones take too long."""
+
+import logging
+import time
+from typing import Literal, get_args
+
+from torch import Tensor
+
+from cilo_torch._checks import one_of
+from cilo_torch.oracles import Oracle, Pool, Problem
+from cilo_torch.training._data import DecisionData
+
+TrainOn = Literal["auto", "exact", "pool", "relaxation"]
+
+# Solves are dear if each takes this long, and SPO+ alone would spend this long on them.
+_DEAR_SOLVE, _DEAR_TRAINING = 5e-4, 60.0
+_TRIAL_ROWS, _TRIAL_SECONDS = 32, 0.2
+# A relaxation stands in if its best objective is this close to the true one, and it is this quick.
+_TIGHT, _QUICKER = 0.01, 10
+# A pool solves each training row about this many times for a candidate, within these shares.
+_SOLVES_A_ROW, _SHARES = 2, (0.01, 0.1)
+
+_warn = logging.getLogger("cilo_torch").warning
+
+
+def choose_stand_in(asked: str, data: DecisionData, solves: int, stored: str | None) -> str:
+    """ "exact", "pool" or "relaxation", for about this many `solves` of SPO+ training."""
+    oracle = data.oracle
+    if one_of("train_on", asked, get_args(TrainOn)) != "auto" or stored is not None:
+        return stored or asked
+    relaxed = _relaxation(oracle)
+    if relaxed is oracle:  # A pool holds too few of a linear program's corners to pay.
+        return "exact"
+    _, costs, problem = data.split("train")
+    problem, costs = problem[:_TRIAL_ROWS], costs[:_TRIAL_ROWS]
+    seconds, best = _timed(problem, costs)
+    if seconds < _DEAR_SOLVE or seconds * solves < _DEAR_TRAINING:
+        return "exact"
+    choice, words = "pool", "a pool of known decisions, which solves only a share of the rows"
+    if relaxed is not None:
+        quick, bound = _timed(relaxed.bind(problem), costs)
+        best, bound = best[: len(bound)], bound[: len(best)]
+        if (best - bound).sum() <= _TIGHT * best.abs().sum() and _QUICKER * quick <= seconds:
+            choice, words = "relaxation", "the relaxation, in which variables need not be whole"
+    _warn(
+        "A solve takes %.3g ms, so the losses train on %s. Validation and test use exact solves. "
+        "To choose for yourself, set train_on",
+        *(1e3 * seconds, words),
+    )
+    return choice
+
+
+def pool_for(data: DecisionData, steps: int, like: Pool | None) -> Pool:
+    """A new pool, with the settings of the user's own if there is one."""
+    if like is not None:
+        return Pool(data.oracle, like.share, capacity=like.capacity, seed=data.seed % 2**32)
+    share = _SOLVES_A_ROW * len(data.train_dataloader()) / steps
+    return Pool(data.oracle, min(max(share, _SHARES[0]), _SHARES[1]), seed=data.seed % 2**32)
+
+
+def _relaxation(oracle: Oracle) -> Oracle | None:
+    try:
+        return oracle.relaxed()
+    except ValueError:  # It runs the user's own code.
+        return None
+
+
+def _timed(problem: Problem, costs: Tensor) -> tuple[float, Tensor]:
+    """The seconds for a row, and the best objectives of as many rows as were tried."""
+    lifted, count, seconds = problem.lift(costs).double(), 1, 0.0
+    while True:
+        start = time.perf_counter()
+        decisions = problem[:count].minimize(lifted[:count])
+        seconds = time.perf_counter() - start
+        # The first call may have had to load a kernel.
+        if count >= len(lifted) or (count > 1 and seconds > _TRIAL_SECONDS):
+            return seconds / len(decisions), (lifted[:count] * decisions).sum(1)
+        count *= 4 if count > 1 else 2
