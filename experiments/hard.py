@@ -20,11 +20,11 @@ Split = tuple[Tensor, Tensor]
 
 
 def peer_model(cities: int) -> Any:
+    import gurobipy
     from pyepo.model.grb import tspDFJModel
 
-    model = tspDFJModel(cities)
-    model._model.Params.Threads = 1
-    return model
+    gurobipy.setParam("Threads", 1)
+    return tspDFJModel(cities)
 
 
 def peer_data(rows: int, cities: int, seed: int) -> list[Split]:
@@ -116,6 +116,12 @@ def tours(options: argparse.Namespace) -> None:
         seconds = time.perf_counter() - start
         for name, model in {**result.predictors, "Our winner": result.best}.items():
             found.setdefault(name, []).append((regret(test, model), seconds))
+        start = time.perf_counter()
+        alone = training.search(
+            predictor, oracle, train, val, seed=seed, methods=["spo+"], progress=False
+        )
+        pair = regret(test, alone.best), time.perf_counter() - start
+        found.setdefault("Our search with SPO+ alone", []).append(pair)
         for name, method in peer_methods(peer_model(cities), train).items():
             torch.manual_seed(seed)
             fits = {
@@ -123,6 +129,8 @@ def tours(options: argparse.Namespace) -> None:
             }
             rates[name] = (rate := min(fits, key=lambda rate: fits[rate][0]),)  # type: ignore[assignment]
             found.setdefault(name, []).append((regret(test, fits[rate][2]), fits[rate][1]))
+            if len(fits) > 1:
+                print(f"{name} at six rates: {sum(fit[1] for fit in fits.values()):.0f} s")
         print(f"Seed {seed}:", {name: runs[-1] for name, runs in found.items()}, rates, flush=True)
     print("| Method | Test regret | Seconds, for our whole search or for one fit of PyEPO's |")
     for name, runs in found.items():

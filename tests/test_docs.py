@@ -55,6 +55,11 @@ def test_losses_page_commands():
     assert "fenchel-young" in Path("runs/planted/results.json").read_text()
 
 
+def test_hard_problems_commands():
+    run_commands(ROOT / "docs/hard-problems.md")
+    assert Path("runs/tours/best.ckpt").exists()
+
+
 def test_each_extension_is_short_and_public():
     for example in blocks(ROOT / "docs/extending.md", "python"):
         assert len(example.splitlines()) < 15

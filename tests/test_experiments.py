@@ -253,6 +253,19 @@ def test_growth_with_rows(run, monkeypatch):
     assert {"last.ckpt", "decisions.csv", "results.json"} <= made
 
 
+def test_the_pool_study(run):
+    rows = cells(run("hard.py pool --rows 4 --seeds 1 --epochs 1"))[1:]
+    assert len(rows) == 4
+    assert all(float(regret) >= 0 for _, regret, _ in rows)
+
+
+@pytest.mark.usefixtures("short_searches")
+def test_the_studies_of_tours(run):
+    pytest.importorskip("gurobipy")
+    assert [row[4] for row in cells(run("hard.py solves --cities 6 --rows 4"))[1:]] == ["2", "2"]
+    assert "PyEPO's CaVE" in run("hard.py tours --cities 6 --rows 8 --seeds 1 --epochs 1")
+
+
 @pytest.mark.usefixtures("short_searches")
 def test_the_studies_of_logs(run):
     regrets = cells(run("logged.py regret --rows 60 --seeds 1 --tasks Suppliers"))[1][1:]

@@ -102,7 +102,7 @@ _BUILT_IN = [
         _grid("temperature", (0.1, 0.5, 2.5)),
         units={"temperature": "cost"},
     ),
-    Method("cave", losses.CaVELoss, _grid("inner", (0.02, 0.1, 0.4))),
+    Method("cave", losses.CaVELoss, _grid("inner", (0.0, 0.02, 0.2))),
 ]
 METHODS = {method.name: method for method in _BUILT_IN}
 DEFAULT_METHODS = ("mse", "spo+", "cilo", "s-cilo")

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import sys
 import warnings
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import replace
@@ -28,8 +29,8 @@ from cilo_torch.training._result import Candidate, SearchResult
 from cilo_torch.training._settings import candidate_name, recorded
 from cilo_torch.training._stand_ins import pool_for
 
-# Where solves are dear, validating a candidate would otherwise cost more than training it.
-_FEW_VALIDATIONS = 3
+# Where solves are slow, a candidate gets few validations, small batches and half of the steps.
+_FEW_VALIDATIONS, _SMALL_BATCH = 3, 64
 
 
 class _Trial(NamedTuple):
@@ -50,6 +51,7 @@ class Searcher:
         self.steps = max(steps, len(data.train_dataloader()))
         self.result = SearchResult(data.oracle, {}, {}, [])
         self._training_data = data
+        self._batch_size, self._largest_batch = data.batch_size, sys.maxsize
         self._training_oracle: Callable[[], Oracle] = lambda: data.oracle
         self.trained: dict[str, list[nn.Module]] = {}  # Until their method has a winner.
         self.frozen = frozen_parts(model)
@@ -126,7 +128,7 @@ class Searcher:
             reported = method.report(self.data.split("train")[2], arguments, scores)
             shown |= {key: float(value) for key, value in reported.items()}
         if logger:
-            described = {"method": method.name, "batch_size": self.data.batch_size, **shown}
+            described = {"method": method.name, "batch_size": self._batch_size, **shown}
             log_settings(logger, described, scores["val_regret"])
         return _Trial(
             Candidate(method.name, name, shown, scores, cut_short=timer.has_cut), predictor
@@ -201,9 +203,15 @@ class Searcher:
         tuned = oracle if problem.varies else oracle.tuned_to(costs)
         self._training_oracle = lambda: tuned
         if choice == "pool":  # Each candidate has its own, so that none depends on another.
-            self._training_oracle = partial(pool_for, self.data, self.steps, own_pool)
+            self._training_oracle = lambda: pool_for(
+                self.data, self.steps * self._batch_size, own_pool
+            )
         if choice != "exact":
             self.options.validations = _FEW_VALIDATIONS
+            # The steps must still reach every row.
+            self.steps = max(self.steps // 2, len(self.data.train_dataloader()))
+            size = max(_SMALL_BATCH, math.ceil(len(costs) / self.steps))
+            self._batch_size = self._largest_batch = min(self._batch_size, size)
 
     @cached_property
     def _cost_spread(self) -> float:
@@ -220,7 +228,8 @@ class Searcher:
         module = method.module(predictor, loss, data.split("train"), rate)
         if data is not self.data:
             module.judge_with(self.data.oracle)
-        data = data._in_batches_of(max(data.batch_size, method.min_batch_size))
+        size = min(max(self._batch_size, method.min_batch_size), self._largest_batch)
+        data = data._in_batches_of(size)
         options = self.options.also_logging_to(logger)
         if not module.allows_half_weights:
             options = options.without_half_weights()

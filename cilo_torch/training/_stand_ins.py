@@ -12,11 +12,13 @@ from cilo_torch.training._data import DecisionData
 
 TrainOn = Literal["auto", "exact", "pool", "relaxation"]
 
-# Solves are dear if each takes this long, and SPO+ alone would spend this long on them.
-_DEAR_SOLVE, _DEAR_TRAINING = 5e-4, 60.0
-_TRIAL_ROWS, _TRIAL_SECONDS = 32, 0.2
+# Solves are slow if SPO+ alone would spend this many seconds on them.
+_SLOW_TRAINING = 20.0
+# A pool costs some regret, so it stands in only for solves that take this many seconds.
+_SLOW_SOLVE = 5e-4
+_TRIAL_ROWS, _TRIAL_SECONDS = 128, 0.2
 # A relaxation stands in if its best objective is this close to the true one, and it is this quick.
-_TIGHT, _QUICKER = 0.01, 10
+_TIGHT, _QUICKER = 0.02, 1.5
 # A pool solves each training row about this many times for a candidate, within these shares.
 _SOLVES_A_ROW, _SHARES = 2, (0.01, 0.1)
 
@@ -34,14 +36,14 @@ def choose_stand_in(asked: str, data: DecisionData, solves: int, stored: str | N
     _, costs, problem = data.split("train")
     problem, costs = problem[:_TRIAL_ROWS], costs[:_TRIAL_ROWS]
     seconds, best = _timed(problem, costs)
-    if seconds < _DEAR_SOLVE or seconds * solves < _DEAR_TRAINING:
+    if seconds * solves < _SLOW_TRAINING:
         return "exact"
-    choice, words = "pool", "a pool of known decisions, which solves only a share of the rows"
-    if relaxed is not None:
-        quick, bound = _timed(relaxed.bind(problem), costs)
-        best, bound = best[: len(bound)], bound[: len(best)]
-        if (best - bound).sum() <= _TIGHT * best.abs().sum() and _QUICKER * quick <= seconds:
-            choice, words = "relaxation", "the relaxation, in which variables need not be whole"
+    if relaxed is not None and _can_stand_in(relaxed.bind(problem), costs, seconds, best):
+        choice, words = "relaxation", "the relaxation, in which variables need not be whole"
+    elif seconds >= _SLOW_SOLVE:
+        choice, words = "pool", "a pool of known decisions, which solves only a share of the rows"
+    else:
+        return "exact"
     _warn(
         "A solve takes %.3g ms, so the losses train on %s. Validation and test use exact solves. "
         "To choose for yourself, set train_on",
@@ -50,12 +52,18 @@ def choose_stand_in(asked: str, data: DecisionData, solves: int, stored: str | N
     return choice
 
 
-def pool_for(data: DecisionData, steps: int, like: Pool | None) -> Pool:
-    """A new pool, with the settings of the user's own if there is one."""
+def pool_for(data: DecisionData, solves: int, like: Pool | None) -> Pool:
+    """A new pool for about this many `solves`, or one with the settings of the user's own."""
     if like is not None:
         return Pool(data.oracle, like.share, capacity=like.capacity, seed=data.seed % 2**32)
-    share = _SOLVES_A_ROW * len(data.train_dataloader()) / steps
+    share = _SOLVES_A_ROW * len(data.split("train")[0]) / solves
     return Pool(data.oracle, min(max(share, _SHARES[0]), _SHARES[1]), seed=data.seed % 2**32)
+
+
+def _can_stand_in(relaxed: Problem, costs: Tensor, seconds: float, best: Tensor) -> bool:
+    quick, bound = _timed(relaxed, costs)
+    best, bound = best[: len(bound)], bound[: len(best)]
+    return bool((best - bound).sum() <= _TIGHT * best.abs().sum()) and _QUICKER * quick <= seconds
 
 
 def _relaxation(oracle: Oracle) -> Oracle | None:

@@ -16,6 +16,7 @@ RANDOM = {
     "perturbed": partial(layers.Perturbed, seed=0),
     "multiplicative": partial(layers.Perturbed, noise="multiplicative", seed=0),
     "implicit-mle": partial(layers.ImplicitMLE, seed=0),
+    "adaptive-imle": partial(layers.AdaptiveImplicitMLE, seed=0),
 }
 LAYERS = RANDOM | {
     "blackbox": layers.Blackbox,

@@ -35,6 +35,11 @@ THROUGH_LAYERS = {
 }
 
 
+# Their value depends on a pool or a projection, which `test_few_solves.py` checks.
+FEW_SOLVES = ["NCELoss", "ContrastiveMAPLoss", "CaVELoss"]
+FEW_SOLVES += [f"{kind}RankingLoss" for kind in ("Pointwise", "Pairwise", "Listwise")]
+
+
 @pytest.fixture(params=LOSSES | THROUGH_LAYERS)
 def fresh(request, problem):
     return partial((LOSSES | THROUGH_LAYERS)[request.param], problem.oracle)
@@ -118,6 +123,22 @@ def test_runs_inside_compiled_code(fresh, problem):
     plain, compiled = squashed(fresh()), torch.compile(squashed(fresh()), backend="aot_eager")
     for predicted, true in problem.costs(32).view(2, 2, 8, -1):
         assert_close(gradient(compiled, predicted, true), gradient(plain, predicted, true))
+
+
+@pytest.mark.parametrize("problem", ["grid", "known-costs"], indirect=True)
+@pytest.mark.parametrize("name", FEW_SOLVES)
+def test_the_losses_with_few_solves_keep_these_promises(name, problem):
+    fresh = partial(getattr(losses, name), problem.oracle)
+
+    def loss(*arguments):
+        return fresh()(*arguments)
+
+    test_given_decisions_change_nothing(loss, problem)
+    test_leading_dimensions_are_rows(loss, problem)
+    test_nothing_broadcasts(loss, problem)
+    test_nan_names_its_tensor_and_row(loss, problem)
+    test_mixed_precision(loss, problem, torch.float32)
+    test_pickle_deepcopy_and_func_grad(fresh, problem)
 
 
 @pytest.mark.parametrize("kind", [LOSSES["spo+"], partial(LOSSES["cilo"], normalize=False)])

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from cilo_torch import data, metrics, oracles, predictors, training
+from cilo_torch import data, losses, metrics, oracles, predictors, training
 from cilo_torch.cli import main
 from cilo_torch.training import _stand_ins
 
@@ -74,6 +74,20 @@ def test_dear_solves_are_noticed_and_said(task, tight, expected, monkeypatch, ca
     monkeypatch.setattr(_stand_ins, "_TIGHT", tight)
     assert search(task, methods=["spo+"]).trained_on == expected
     assert "A solve takes 1e+03 ms" in caplog.text
+
+
+@pytest.mark.parametrize(("train_on", "steps", "rows"), [("exact", 10, 200), ("pool", 5, 50)])
+def test_slow_solves_get_fewer_and_smaller_batches(short_searches, train_on, steps, rows):
+    sizes = []
+
+    class Counting(losses.MSELoss):
+        def row_losses(self, problem, predicted, true):
+            sizes.append(len(true))
+            return super().row_losses(problem, predicted, true)
+
+    method = training.Method("own", Counting, [{"rate": 0.1}], min_batch_size=4096)
+    search(data.tours(200, cities=5, test_rows=4), methods=[method], train_on=train_on)
+    assert sizes == [rows] * steps
 
 
 def test_solves_that_stop_early_mark_the_result(task):
