@@ -3,6 +3,8 @@
 from importlib import import_module
 from types import ModuleType
 
+__version__ = "0.2.0"
+
 __all__ = [
     "data",
     "inference",

@@ -3,6 +3,8 @@
 import sys
 from typing import Any
 
+from cilo_torch import __version__
+
 __all__ = ["main"]
 
 # The real parser needs torch and Lightning, which take seconds to import.
@@ -13,6 +15,7 @@ Learn to decide from features and costs.
 
 options:
   -h, --help            Show this help message and exit.
+  --version             Print the version and exit.
   -c CONFIG, --config CONFIG
                         Path to a configuration file in json or yaml format.
   --print_config        Print the configuration after applying all other
@@ -39,8 +42,9 @@ subcommands:
 
 def main(args: list[str] | None = None) -> None:
     """Run `cilo` with these arguments, or with the command line's."""
-    if (sys.argv[1:] if args is None else args) in (["--help"], ["-h"]):
-        print(_HELP)
+    words = sys.argv[1:] if args is None else args
+    if words in (["--help"], ["-h"], ["--version"]):
+        print(f"cilo {__version__}" if words == ["--version"] else _HELP)
         raise SystemExit(0)
     from cilo_torch._commands.main import run
 

@@ -5,6 +5,7 @@ import math
 import shlex
 from pathlib import Path
 
+from jsonargparse import Namespace
 from lightning import Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.loggers import TensorBoardLogger
@@ -12,7 +13,7 @@ from lightning.pytorch.utilities import rank_zero_only
 from torch import nn
 
 from cilo_torch._checks import positive_number
-from cilo_torch._commands import components
+from cilo_torch._commands import components, optimizers
 from cilo_torch._commands.evaluate import build_trainer, in_words, rebuild, say_if_approximate
 from cilo_torch._commands.progress import progress_display
 from cilo_torch._commands.run import Run
@@ -34,7 +35,11 @@ _EPOCHS = 50
 
 
 class Fit(Run):
-    def fit(self, ckpt_path: str | None) -> None:
+    def fit(
+        self, ckpt_path: str | None, optimizer: Namespace | None, lr_scheduler: Namespace | None
+    ) -> None:
+        if optimizer is not None and self.model.learning_rate is not None:
+            raise ValueError("with --optimizer, set --optimizer.lr and not --model.learning_rate")
         self._introduce()
         if self.instances.table.baseline is not None:
             logging.getLogger("cilo_torch").warning(
@@ -42,6 +47,7 @@ class Fit(Run):
             )
         predictor = self._starting_predictor()
         module = self._module(predictor)
+        optimizers.configure(module, optimizer, lr_scheduler)
         module.data_description = self.dataset.description
         files = RunFiles(
             self.folder, None if ckpt_path is None else self._resumed(ckpt_path, module)
@@ -73,7 +79,8 @@ class Fit(Run):
         scores = self._validation_scores(files.best)
         regret = scores["val_regret"]
         if isinstance(trainer.logger, TensorBoardLogger):
-            settings = {"learning_rate": module.learning_rate, "batch_size": self.data.batch_size}
+            rate = trainer.optimizers[0].defaults.get("lr") if optimizer else module.learning_rate
+            settings = {"learning_rate": rate, "batch_size": self.data.batch_size}
             arguments = components.arguments(self.model.loss) if self.model.loss else {}
             log_settings(trainer.logger, names | settings | arguments, regret)
         # Where every best objective is zero, regret has nothing to be a percentage of.

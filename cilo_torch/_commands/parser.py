@@ -12,14 +12,15 @@ from jsonargparse.typing import Path_fr
 from lightning import Trainer
 from lightning.pytorch.cli import ArgsType, LightningArgumentParser, LightningCLI
 
-from cilo_torch._commands import components, evaluate
+from cilo_torch._commands import components, evaluate, optimizers
 from cilo_torch._commands.fit import Fit
-from cilo_torch._commands.log_failures import naming_log_failures
 from cilo_torch._commands.online import Online
 from cilo_torch._commands.search import Search
 from cilo_torch._commands.source import Source
 from cilo_torch._commands.stopping import Signals
+from cilo_torch._commands.tensorboard_failures import naming_log_failures
 from cilo_torch._commands.trainer_settings import used_settings
+from cilo_torch._commands.usage_errors import Parser
 from cilo_torch._lightning import default_accelerator
 from cilo_torch.inference import Checkpoint
 
@@ -119,6 +120,11 @@ class CiloCLI(LightningCLI):
             load_from_checkpoint_support=False,
         )
 
+    def init_parser(self, **options: Any) -> LightningArgumentParser:
+        parser = super().init_parser(**options)
+        parser.__class__ = Parser
+        return parser
+
     def subcommands(self) -> dict[str, set[str]]:  # type: ignore[override]
         # Each command's parser is slow to build, so only the one that is asked for is built.
         asked = [name for name in _COMMANDS if self.words[:1] == [name]]
@@ -134,6 +140,7 @@ class CiloCLI(LightningCLI):
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         components.add_arguments(parser)
+        optimizers.add_arguments(parser)
         parser.add_class_arguments(Source, "data")
         parser.add_lightning_class_args(Trainer, "trainer")
 
@@ -188,6 +195,8 @@ class CiloCLI(LightningCLI):
 
     def _run_subcommand(self, subcommand: str) -> None:
         settings, model = self.settings, self.settings.model
+        if subcommand in ("search", "backtest"):
+            optimizers.warn_if_given(subcommand, settings)
         if subcommand == "backtest":  # Its own blocks take the place of the held-out test part.
             self.source = replace(self.source, test_fraction=0.0)
         if subcommand in ("search", "backtest", "fit"):
@@ -196,7 +205,7 @@ class CiloCLI(LightningCLI):
             run: Fit | Search = Fit(*shared) if subcommand == "fit" else Search(*shared)
             with naming_log_failures(run.folder / "tensorboard"):
                 if isinstance(run, Fit):
-                    run.fit(settings.ckpt_path)
+                    run.fit(settings.ckpt_path, settings.optimizer, settings.lr_scheduler)
                 elif subcommand == "search":
                     run.search(settings.methods, settings.seeds, settings.time_limit)
                 else:

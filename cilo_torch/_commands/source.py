@@ -12,12 +12,11 @@ from torch import Tensor
 
 from cilo_torch import data
 from cilo_torch._commands.instances import Instances
-from cilo_torch._names import fold
-from cilo_torch.data import Table, read_table
-from cilo_torch.oracles import Oracle, match_names
+from cilo_torch._commands.model_columns import by_name, read_for_model
+from cilo_torch.data import Table
+from cilo_torch.oracles import Oracle
 
 _log = logging.getLogger("cilo_torch")
-_LOG_SETTINGS = ("decisions", "paid", "probabilities", "unseen")
 
 
 @dataclass(frozen=True)
@@ -143,7 +142,7 @@ class Source:
         """A model to start from fixes the order of the columns, and their categories."""
         if self.path is None:
             return self._draw_task()
-        table = self._read(started_on, with_costs=True)
+        table = read_for_model(self, started_on, with_costs=True)
         settings = asdict(self) | {
             "path": str(Path(self.path).resolve()),
             "features": table.feature_names,
@@ -151,7 +150,7 @@ class Source:
         }
         settings |= {name: columns for name, columns in table.log_names.items() if columns[1:]}
         if table.given_names:
-            asked = _by_name(self.given).items()
+            asked = by_name(self.given).items()
             settings["given"] = {
                 name: table.given_names.get(name, columns) for name, columns in asked
             }
@@ -179,7 +178,7 @@ class Source:
         if self.path is None:
             instances = self._draw_task().instances
             return instances if split in instances.logs else instances.only(split)
-        table = self._read(trained_on, with_costs=True)
+        table = read_for_model(self, trained_on, with_costs=True)
         if whole or _fingerprint(table) != trained_on.get("fingerprint"):
             _log.warning("Scoring all %d instances of %s", _with_costs(table), self.path)
             return self._instances(table, {split: torch.arange(_with_costs(table))}, trained_on)
@@ -198,7 +197,7 @@ class Source:
         """
         if self.path is None:
             return self._draw_task().instances.only("test")
-        table = self._read(trained_on, with_costs=bool(self.time))
+        table = read_for_model(self, trained_on, with_costs=bool(self.time))
         rows = torch.arange(len(table.keys))
         if self.time and not len(rows := rows[_with_costs(table) :]):
             for date in table.undecided[:1]:
@@ -217,7 +216,7 @@ class Source:
     def _instances(
         self, table: Table, parts: dict[str, Tensor], trained_on: dict[str, Any]
     ) -> Instances:
-        patterns = tuple(name for name in _by_name(self.given) if "*" in name)
+        patterns = tuple(name for name in by_name(self.given) if "*" in name)
         filled = replace(table, features=self._filled(table.features, trained_on))
         return Instances(filled, parts, str(self.path), self.drop_infeasible, patterns)
 
@@ -244,93 +243,6 @@ class Source:
             task.oracle,
         )
 
-    def _read(self, trained_on: dict[str, Any], with_costs: bool) -> Table:
-        assert self.path is not None
-        if not (self.features or self.time) or (
-            with_costs and not (self.costs or self.decisions or self.paid)
-        ):
-            needed = "--data.features and --data.costs" if with_costs else "--data.features"
-            needed = "--data.costs" if self.time else needed
-            raise ValueError(f"name the columns of {self.path} with {needed}")
-        stored = trained_on.get("settings", {})
-        for name in ("period", "delay") if stored.get("time") else ():
-            if not self.time or getattr(self, name) != stored[name]:
-                raise ValueError(f"the model needs a time series with {name} {stored[name]}")
-        features = _pinned(self.features, stored.get("features")) or []
-        categories = self.categories
-        if stored.get("features"):  # By place, since the columns may be given under new names.
-            names, known = stored["features"], trained_on.get("categories", {})
-            given = [features] if isinstance(features, str) else features
-            pairs = zip(given, names, strict=False)
-            categories = {new: known[old] for new, old in pairs if old in known}  # type: ignore[assignment]
-        costs = _pinned(self.costs, stored.get("costs")) if with_costs else None
-        # A few new rows may not show that a column needs the precision that it was trained in.
-        is_wide = trained_on.get("feature_means", torch.zeros(())).dtype == torch.float64
-        log: dict[str, Any] = {}
-        # The model of a log can also be scored on a table that has every cost.
-        if with_costs and not (costs and not self.unseen and stored.get("paid")):
-            log = {name: getattr(self, name) for name in _LOG_SETTINGS}
-            if isinstance(stored.get("decisions"), list):
-                log["decisions"] = _pinned(self.decisions, stored["decisions"])
-        has_items = self.group_by or self.time or log.get("decisions")
-        table = read_table(
-            self.path,
-            features,
-            costs,
-            self.group_by,
-            item=self.item,
-            items=trained_on.get("item_names") if has_items else None,
-            pad=self.pad,
-            given=_pinned_given(self.given, stored.get("given")),
-            given_per_item=self.given_per_item,
-            given_labels=self.given_labels,
-            keys=None if with_costs and trained_on else self.keys,  # Only decisions carry keys.
-            categories=categories,
-            keep_missing=self.impute,
-            drop_incomplete=self.drop_incomplete,
-            missing=self.missing,
-            decimal=self.decimal,
-            thousands=self.thousands,
-            encoding=self.encoding,
-            dtype=torch.float64 if is_wide else None,
-            time=self.time,
-            period=self.period,
-            baseline=self.baseline,
-            delay=self.delay,
-            fill_gaps=self.fill_gaps,
-            repeats=self.repeats,
-            time_zone=self.time_zone,
-            time_format=self.time_format,
-            **log,
-        )
-        known = trained_on.get("item_names")
-        # A model of totals has no cost columns of its own, so these meet its items by name.
-        if (
-            stored.get("paid")
-            and not stored["costs"]
-            and len(table.cost_names) == len(known or ()) > 1
-        ):
-            in_order = [
-                table.cost_names[place] for place in match_names(known or [], table.cost_names)
-            ]
-            if in_order != table.cost_names:
-                return replace(self, costs=in_order)._read(trained_on, with_costs)
-            pairs_in_words = ", ".join(map(" -> ".join, zip(in_order, known or [], strict=True)))
-            _log.warning("Cost columns go to the log's items: %s", pairs_in_words[:300])
-        if table.present is not None and self.item and known:
-            for odd in table.item_names[len(known) :]:
-                raise ValueError(
-                    f"{self.path} has the item {odd!r}, which the model was not trained on. If "
-                    "each group has its own items, train with --data.keys in place of --data.item"
-                )
-        trained = [*(stored.get("features") or []), *(stored.get("costs") or [])]
-        for asked, found in zip(features, table.feature_names, strict=False):
-            if asked != found and fold(asked) == fold(found) and {asked, found} <= set(trained):
-                raise ValueError(
-                    f"{self.path} has no column {asked!r}; in training, its {found!r} was another"
-                )
-        return replace(table, costs=table.costs.float())
-
     def _split(self, table: Table) -> dict[str, Tensor]:
         count = _with_costs(table)
         val, test = round(count * self.val_fraction), round(count * self.test_fraction)
@@ -349,44 +261,9 @@ class Source:
         return {name: rows for name, rows in parts if len(rows)}
 
 
-def _pinned(given: Any, trained: list[str] | None) -> Any:
-    """The columns trained on, in their order, unless `given` plainly names other ones."""
-    names = [given] if isinstance(given, str) else given or []
-    # An array's name stands for its columns, as a pattern does.
-    arrays = {fold(name).split("[")[0] for name in trained or [] if "[" in name}
-    has_pattern = any(set("*?[") & set(name) or fold(name) in arrays for name in names)
-    if not trained or has_pattern or set(names) == set(trained):
-        return trained or given
-    # The spelling is the user's, since the table may have both `t` and `T`.
-    spelled = {fold(name): name for name in names}
-    if sorted(spelled) == sorted(map(fold, trained)):
-        return [spelled[fold(name)] for name in trained]
-    if len(names) != len(trained):
-        raise ValueError(f"the model takes the columns {trained}, which {names} cannot stand for")
-    return given
-
-
 def _with_costs(table: Table) -> int:
     """How many instances there are before those at the end of a time series that lack costs."""
     return len(table.costs) if table.is_log else int(table.costs.isfinite().all(1).sum())
-
-
-def _by_name(given: Any) -> dict[str, Any]:
-    if isinstance(given, dict):
-        return given
-    return {name: name for name in ([given] if isinstance(given, str) else given or ())}
-
-
-def _pinned_given(given: Any, trained: dict[str, Any] | None) -> Any:
-    """A pattern stands for the columns that it gave in training, in their order."""
-    if not given or not trained:
-        return given
-    return {
-        name: _pinned(columns, trained[name])
-        if isinstance(trained.get(name), list) and isinstance(columns, str)
-        else columns
-        for name, columns in _by_name(given).items()
-    }
 
 
 def _fingerprint(table: Table) -> str:

@@ -30,7 +30,6 @@ from cilo_torch.data._given_columns import (
     requested,
 )
 from cilo_torch.data._given_values import for_each_item, gaps, of_instances, read_given
-from cilo_torch.data._grid import Roles, Series
 from cilo_torch.data._groups import DROP_ADVICE, PADDING, gather
 from cilo_torch.data._header import choose
 from cilo_torch.data._log_columns import (
@@ -42,6 +41,7 @@ from cilo_torch.data._log_columns import (
 )
 from cilo_torch.data._notation import Notation
 from cilo_torch.data._opening import open_sheet
+from cilo_torch.data._period_columns import Roles, Series
 from cilo_torch.data._periods import Period, Repeats
 from cilo_torch.data._series import read_series
 from cilo_torch.data._sheets import Column

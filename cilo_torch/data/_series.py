@@ -27,11 +27,11 @@ from cilo_torch.data._given_columns import (
     patterns,
 )
 from cilo_torch.data._given_values import for_each_item, of_instances, read_given
-from cilo_torch.data._grid import Grid, Roles, Series
 from cilo_torch.data._groups import ordered
 from cilo_torch.data._header import choose
 from cilo_torch.data._notation import Notation
 from cilo_torch.data._opening import open_sheet
+from cilo_torch.data._period_columns import Grid, Roles, Series
 from cilo_torch.data._periods import lay_out, slot_names
 from cilo_torch.data._sheets import Sheet
 from cilo_torch.data._table import Table

@@ -11,12 +11,13 @@ from cilo_torch.losses._linearization import LinearizationError
 from cilo_torch.losses._mse import MAELoss, MSELoss
 from cilo_torch.losses._perturbation_gradient import PerturbationGradientLoss
 from cilo_torch.losses._prox import CollapseError, ProjectionWarning
+from cilo_torch.losses._proximal import ProximalLoss
 from cilo_torch.losses._ranking import (
     ListwiseRankingLoss,
     PairwiseRankingLoss,
     PointwiseRankingLoss,
 )
-from cilo_torch.losses._smoothed import LogCILOLoss, ProximalLoss, SmoothedCILOLoss
+from cilo_torch.losses._smoothed import LogCILOLoss, SmoothedCILOLoss
 from cilo_torch.losses._spo_plus import SPOPlusLoss
 
 __all__ = [

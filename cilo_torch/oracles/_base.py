@@ -1,8 +1,7 @@
 """The contract that every oracle keeps."""
 
 import copy
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -15,14 +14,14 @@ from cilo_torch._checks import at_most, finite_array, require_finite, whole_numb
 from cilo_torch.oracles._binding import bind_values, prepared
 from cilo_torch.oracles._effort import Effort
 from cilo_torch.oracles._given import Given, require_names
-from cilo_torch.oracles._graphs import can_compile, reference_to, solve_in_graph
+from cilo_torch.oracles._keywords import keywords_of, require_keywords
 from cilo_torch.oracles._naming import Naming
 from cilo_torch.oracles._problem import GivenValues, Problem
 from cilo_torch.oracles._ties import TIE_TOLERANCE
+from cilo_torch.oracles._tracing import can_compile, reference_to, solve_in_graph
 
 MOST_COSTS = 100_000_000
 _NOTICEABLE_TILT = 1e-3
-_NO_DEFAULT = inspect.Parameter.empty
 
 
 class Oracle(nn.Module):
@@ -419,20 +418,3 @@ def _is_in_graph(given: GivenValues) -> bool:
     if torch.compiler.is_dynamo_compiling():
         return can_compile(given)
     return is_recording()
-
-
-def require_keywords(solve: Callable[..., Any], given: Mapping[str, Any]) -> None:
-    parameters = inspect.signature(solve).parameters
-    needed = [name for name in keywords_of(solve)[0] if parameters[name].default is _NO_DEFAULT]
-    if lacking := [repr(name) for name in needed if name not in given]:
-        name = getattr(solve, "__qualname__", "the solver")
-        raise ValueError(f"given lacks {' and '.join(lacking)}, which {name} needs") from None
-
-
-def keywords_of(solve: Callable[..., Any]) -> tuple[dict[str, Given], bool]:
-    """The parameters after the costs, and whether any other keyword is taken too."""
-    others = list(inspect.signature(solve).parameters.values())[1:]
-    kinds = inspect.Parameter
-    named = [p.name for p in others if p.kind in (kinds.POSITIONAL_OR_KEYWORD, kinds.KEYWORD_ONLY)]
-    takes_any = any(p.kind == kinds.VAR_KEYWORD for p in others)
-    return dict.fromkeys(named, Given(None, "any")), takes_any

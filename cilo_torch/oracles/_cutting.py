@@ -12,8 +12,8 @@ from scipy import sparse
 from torch import Tensor
 
 from cilo_torch._checks import as_array, finite_array
-from cilo_torch.oracles._base import keywords_of
 from cilo_torch.oracles._effort import in_threads, on_behalf_of
+from cilo_torch.oracles._keywords import keywords_of
 from cilo_torch.oracles._linear_program import LinearProgram
 from cilo_torch.oracles._lp.cuts import Cuts, solve_with_cuts
 from cilo_torch.oracles._lp.polytope import Polytope, Vector

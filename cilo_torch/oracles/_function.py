@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from cilo_torch._checks import as_array
-from cilo_torch.oracles._base import Oracle, keywords_of, require_keywords
+from cilo_torch.oracles._base import Oracle
 from cilo_torch.oracles._given import Given
+from cilo_torch.oracles._keywords import keywords_of, require_keywords
 
 Solver = Callable[..., ArrayLike]
 

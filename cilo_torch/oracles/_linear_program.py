@@ -59,7 +59,7 @@ class LinearProgram(BuiltIn):
         b_ub: Any = None,
         A_eq: Any = None,
         b_eq: Any = None,
-        bounds: Any = (0, None),
+        bounds: tuple[float | None, float | None] | Any = (0, None),
         integrality: Any = None,
         *,
         maximize: bool = False,

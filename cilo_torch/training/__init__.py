@@ -4,11 +4,11 @@ from cilo_torch.inference import DecisionModel, load
 from cilo_torch.training._backtest import backtest
 from cilo_torch.training._backtest_result import BacktestResult, Fold
 from cilo_torch.training._bootstrap import Gain, total_gain
+from cilo_torch.training._built_in_methods import DEFAULT_METHODS, METHODS
 from cilo_torch.training._data import DecisionData
 from cilo_torch.training._device import choose_accelerator
 from cilo_torch.training._log_report import LogReport, evaluate_on_log
 from cilo_torch.training._method import Method
-from cilo_torch.training._methods import DEFAULT_METHODS, METHODS
 from cilo_torch.training._module import DecisionModule
 from cilo_torch.training._module_choice import module_for
 from cilo_torch.training._result import Candidate, SearchResult

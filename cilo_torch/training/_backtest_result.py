@@ -140,7 +140,7 @@ class BacktestResult:
 
     def save(self, folder: str | Path) -> None:
         """Write report.html, backtest.json and best.ckpt. Earlier ones move to a subfolder."""
-        from cilo_torch.training._report import report  # It is written against this class.
+        from cilo_torch.training._backtest_report import report  # It is written against this class.
 
         folder, final = Path(folder), self.final
         files = {"report.html": report(self), "backtest.json": json.dumps(self._record(), indent=2)}

@@ -13,7 +13,8 @@ from torch import nn
 from cilo_torch._lightning import Unchosen
 from cilo_torch._modules import copy_of
 from cilo_torch.losses import Loss, ProximalLoss, SPOPlusLoss
-from cilo_torch.training._data import DecisionData, unpacked
+from cilo_torch.training._batches import unpacked
+from cilo_torch.training._data import DecisionData
 
 _WARM_UP_STEPS, _TIMED_STEPS = 2, 5
 

@@ -13,7 +13,8 @@ from cilo_torch.losses import CollapseError
 from cilo_torch.metrics import Scores
 from cilo_torch.oracles import Oracle
 from cilo_torch.training._averaging import Scored, average, rivals
-from cilo_torch.training._data import DecisionData, unpacked
+from cilo_torch.training._batches import unpacked
+from cilo_torch.training._data import DecisionData
 from cilo_torch.training._deadlines import EndBy
 from cilo_torch.training._module import DecisionModule
 from cilo_torch.training._options import TrainerOptions

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from statistics import fmean
 from typing import Any
 
@@ -9,6 +10,8 @@ import torch
 from lightning import LightningModule
 from lightning.pytorch.plugins import HalfPrecision
 from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import CyclicLR, LRScheduler, OneCycleLR, ReduceLROnPlateau
 from torch.utils.data import DistributedSampler
 
 from cilo_torch._checks import positive_number
@@ -18,10 +21,11 @@ from cilo_torch.losses import Loss, ProximalLoss
 from cilo_torch.metrics import Scores
 from cilo_torch.oracles import Oracle
 from cilo_torch.predictors import Scaled
-from cilo_torch.training._data import Rows, unpacked
+from cilo_torch.training._batches import Rows, unpacked
 from cilo_torch.training._precision import HalfPredictor, predict
 
 Batch = Rows
+_DEFAULT_OPTIMIZATION = "the default optimiser"
 
 
 class DecisionModule(LightningModule):
@@ -61,6 +65,10 @@ class DecisionModule(LightningModule):
         self._recent: dict[str, list[Any]] = defaultdict(list)
         self.data_description: dict[str, Any] = {}
         self._own_optimizer: torch.optim.Optimizer | None = None
+        self._new_optimizer: Callable[[list[nn.Parameter]], Optimizer] | None = None
+        self._new_scheduler: Callable[[Optimizer], LRScheduler] | None = None
+        self._optimized_by = _DEFAULT_OPTIMIZATION
+        self._resumed_with: str | None = None
         self._last_step = math.inf
         self._random_state: dict[str, Tensor] = {}
         self._rows_scored = 0
@@ -89,6 +97,27 @@ class DecisionModule(LightningModule):
         """Validate, test, predict and save with this oracle, whatever the loss trains on."""
         self._scores = Scores(oracle)
 
+    def optimize_with(
+        self,
+        optimizer: Callable[[list[nn.Parameter]], Optimizer] | None = None,
+        lr_scheduler: Callable[[Optimizer], LRScheduler] | None = None,
+    ) -> None:
+        """Train with your own optimiser or scheduler. Either one turns `decay` off.
+
+        Args:
+            optimizer: Builds the optimiser from the parameters, as `partial(SGD, lr=0.1)` does. By
+                default it is Adam at `learning_rate`.
+            lr_scheduler: Builds a scheduler from the optimiser. It steps after each epoch, except
+                that `OneCycleLR` and `CyclicLR` step after each batch. `ReduceLROnPlateau` watches
+                "val/regret", unless it has a `monitor` of its own.
+        """
+        if self._trains_proximal_losses:
+            raise ValueError(
+                f"{type(self.loss).__name__} works out each step itself, so it takes no optimiser "
+                "or scheduler; set its learning rate instead"
+            )
+        self._new_optimizer, self._new_scheduler = optimizer, lr_scheduler
+
     def forward(self, features: Tensor) -> Tensor:
         return self._predict(self._trained_predictor(), features)
 
@@ -105,13 +134,47 @@ class DecisionModule(LightningModule):
 
     def configure_optimizers(self) -> Any:
         parameters = [p for p in self.predictor.parameters() if p.requires_grad]
+        optimizer = self._own_optimizer = (self._new_optimizer or self._adam)(parameters)
+        scheduler = self._new_scheduler and self._new_scheduler(optimizer)
+        names = " and ".join(type(each).__name__ for each in (optimizer, scheduler) if each)
+        self._optimized_by = _DEFAULT_OPTIMIZATION if self._follows_own_schedule else names
+        stored, self._resumed_with = self._resumed_with, None
+        if stored not in (None, self._optimized_by):
+            raise ValueError(
+                f"the checkpoint was trained with {stored}, so it cannot be resumed with "
+                f"{self._optimized_by}; repeat its settings, or start a new fit from its model"
+            )
+        if scheduler is None:
+            return optimizer
+        return [optimizer], [
+            {
+                "scheduler": scheduler,
+                "interval": "step" if isinstance(scheduler, OneCycleLR | CyclicLR) else "epoch",
+                "monitor": getattr(scheduler, "monitor", "val/regret"),
+            }
+        ]
+
+    def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
+        if self._new_scheduler is None or not isinstance(scheduler, ReduceLROnPlateau):
+            super().lr_scheduler_step(scheduler, metric)
+
+    def on_train_epoch_end(self) -> None:
+        # Lightning would step a plateau scheduler only after it has saved the epoch's checkpoint,
+        # and a resumed run would then miss that step.
+        for config in self.trainer.lr_scheduler_configs if self._new_scheduler else ():
+            if config.reduce_on_plateau and config.monitor in self.trainer.callback_metrics:
+                config.scheduler.step(self.trainer.callback_metrics[config.monitor])  # type: ignore[arg-type]
+
+    @property
+    def _follows_own_schedule(self) -> bool:
+        return self._new_optimizer is None and self._new_scheduler is None
+
+    def _adam(self, parameters: list[nn.Parameter]) -> Optimizer:
         # The fused step is quicker, but Lightning cannot clip gradients around it under AMP.
         fused = not self.trainer.gradient_clip_val and all(map(torch.is_floating_point, parameters))
         # In float16, Adam's usual epsilon is zero, and so is the square of a small gradient.
         epsilon = 1e-4 if any(p.dtype == torch.float16 for p in parameters) else 1e-8
-        optimizer = torch.optim.Adam(parameters, self.learning_rate, eps=epsilon, fused=fused)
-        self._own_optimizer = optimizer
-        return optimizer
+        return torch.optim.Adam(parameters, self.learning_rate, eps=epsilon, fused=fused)
 
     def on_train_start(self) -> None:
         steps = self.trainer.estimated_stepping_batches
@@ -124,12 +187,14 @@ class DecisionModule(LightningModule):
             torch.cuda.set_rng_state(stored["cuda"].cpu(), self.device)
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        if optimizer is not self._own_optimizer or self._new_optimizer is not None:
+            return
         # A scheduler's stored state would hold the rate at zero in a run resumed for more epochs.
-        if optimizer is self._own_optimizer:
+        if self._follows_own_schedule:
             optimizer.param_groups[0]["lr"] = self._present_rate()
-            for parameter in optimizer.param_groups[0]["params"]:
-                if parameter.grad is not None and parameter.grad.is_sparse:  # Adam takes none.
-                    parameter.grad = parameter.grad.to_dense()
+        for parameter in optimizer.param_groups[0]["params"]:
+            if parameter.grad is not None and parameter.grad.is_sparse:  # Adam takes none.
+                parameter.grad = parameter.grad.to_dense()
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         features, targets, given = unpacked(batch)
@@ -163,6 +228,7 @@ class DecisionModule(LightningModule):
         checkpoint.update(pack(predictor, self.oracle, self.data_description))
         checkpoint["accelerator"] = self.device.type
         checkpoint["loss"] = type(self.loss).__name__
+        checkpoint["optimized_by"] = self._optimized_by
         checkpoint["random_state"] = {"cpu": torch.get_rng_state()}
         if self.device.type == "cuda":
             checkpoint["random_state"]["cuda"] = torch.cuda.get_rng_state(self.device)
@@ -170,6 +236,8 @@ class DecisionModule(LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         resuming = self._trainer is not None and self.trainer.state.fn == "fit"
         self._random_state = checkpoint.get("random_state", {}) if resuming else {}
+        if resuming:
+            self._resumed_with = checkpoint.get("optimized_by", _DEFAULT_OPTIMIZATION)
 
     def _score(self, batch: Batch, loader: object) -> None:
         real, sampler = len(batch[0]), getattr(loader, "sampler", None)

@@ -18,16 +18,16 @@ from cilo_torch.losses import CILOLoss, SPOPlusLoss
 from cilo_torch.oracles import Oracle, Pool
 from cilo_torch.predictors import Scaled
 from cilo_torch.training import _tensorboard
+from cilo_torch.training._built_in_methods import DEFAULT_METHODS, in_running_order, is_built_in
 from cilo_torch.training._cores import usable_processes
 from cilo_torch.training._data import DecisionData, Instances
 from cilo_torch.training._deadlines import deadline_after
 from cilo_torch.training._device import choose_accelerator
 from cilo_torch.training._identity import identity
 from cilo_torch.training._journal import Journal, plain
+from cilo_torch.training._log_costs import Estimate
 from cilo_torch.training._log_report import report_on_logs
-from cilo_torch.training._logs import Estimate
 from cilo_torch.training._method import Method
-from cilo_torch.training._methods import DEFAULT_METHODS, in_running_order, is_built_in
 from cilo_torch.training._options import TrainerOptions
 from cilo_torch.training._result import SearchResult, warn_of_time_limit
 from cilo_torch.training._searcher import Searcher

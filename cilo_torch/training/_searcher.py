@@ -18,12 +18,12 @@ from cilo_torch._modules import copy_of, frozen_parts, in_training
 from cilo_torch.losses import LinearizationError, ProjectionWarning
 from cilo_torch.oracles import Oracle, Pool
 from cilo_torch.training._averaging import Scored, average, comes_close
+from cilo_torch.training._built_in_methods import is_built_in
 from cilo_torch.training._cores import side_by_side
 from cilo_torch.training._data import DecisionData
 from cilo_torch.training._deadlines import EndBy, has_passed, share_of
 from cilo_torch.training._fitting import DIVERGENCE, fit, validate
 from cilo_torch.training._method import Method, Settings, without_rate
-from cilo_torch.training._methods import is_built_in
 from cilo_torch.training._options import TrainerOptions
 from cilo_torch.training._result import Candidate, SearchResult
 from cilo_torch.training._settings import candidate_name, recorded

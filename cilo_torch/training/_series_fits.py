@@ -25,6 +25,7 @@ from cilo_torch.inference import Checkpoint, pack
 from cilo_torch.oracles import Oracle
 from cilo_torch.predictors import Average, Forecaster, ItemNet
 from cilo_torch.training._blending import blend, uncorrected
+from cilo_torch.training._built_in_methods import METHODS, in_running_order
 from cilo_torch.training._cores import side_by_side, usable_processes
 from cilo_torch.training._data import DecisionData, bound
 from cilo_torch.training._deadlines import share_of
@@ -33,7 +34,6 @@ from cilo_torch.training._fitting import validate
 from cilo_torch.training._identity import bytes_of, identity
 from cilo_torch.training._journal import plain
 from cilo_torch.training._method import Method
-from cilo_torch.training._methods import METHODS, in_running_order
 from cilo_torch.training._options import TrainerOptions
 from cilo_torch.training._result import Candidate, SearchResult
 from cilo_torch.training._searcher import Searcher

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from cilo_torch._modules import copy_of, evaluating, frozen_parts, in_training
 from cilo_torch.losses import ProximalLoss
-from cilo_torch.training._data import Split, unpacked
+from cilo_torch.training._batches import unpacked
+from cilo_torch.training._data import Split
 from cilo_torch.training._module import Batch, DecisionModule
 from cilo_torch.training._precision import HALF_PRECISIONS, features_for
 

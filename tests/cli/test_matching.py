@@ -11,7 +11,7 @@ from cilo_torch.oracles import describe, from_file, match_costs
 from cilo_torch.oracles._cost_map import predicted_names
 from cilo_torch.oracles._matching import match
 
-MODELS = Path(__file__).parent / "oracles/models"
+MODELS = Path(__file__).parents[1] / "oracles/models"
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from cilo_torch.training import load
-from tests.test_cli import PICK_TWO, TABLE, cilo, features, rows_of, write_rows  # noqa: F401
+from tests.cli.test_commands import PICK_TWO, TABLE, cilo, features, rows_of, write_rows  # noqa: F401
 
 
 def numbers(name, output):

@@ -20,7 +20,7 @@ from matplotlib.image import imread
 from cilo_torch.cli import main
 from cilo_torch.training import METHODS
 
-SCRIPTS = Path(__file__).parents[1] / "experiments"
+SCRIPTS = Path(__file__).parents[2] / "experiments"
 pytestmark = pytest.mark.filterwarnings(
     "ignore::lightning.fabric.utilities.warnings.PossibleUserWarning"
 )

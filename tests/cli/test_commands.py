@@ -16,7 +16,7 @@ from torch import nn
 from cilo_torch.cli import main
 from cilo_torch.training import load
 
-CONFIGS = Path(__file__).parents[1] / "experiments/configs"
+CONFIGS = Path(__file__).parents[2] / "experiments/configs"
 TABLE = "--data.path table.csv --data.features x* --data.costs c* --data.keys name"
 PICK_TWO = "--model.oracle TopK --model.oracle.k 2 --model.oracle.maximize true"
 

@@ -1,0 +1,307 @@
+"""What s-CILO and log-CILO share: finding and using the two proximal points."""
+
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from cilo_torch._autograd import eager
+from cilo_torch._checks import checked_together, positive_number, whole_number
+from cilo_torch._modules import copy_of
+from cilo_torch.losses._base import Loss
+from cilo_torch.losses._budget import Budget, Target
+from cilo_torch.losses._descent import (
+    ProximalStep,
+    Solved,
+    keeping_spread,
+    linear_step,
+    log_cilo,
+    of_length,
+)
+from cilo_torch.losses._exactness import exact_autograd
+from cilo_torch.losses._linearization import Linearization, flatten, trained_parameters, unflatten
+from cilo_torch.losses._prox import CollapseError, Memory, Prox, extremes
+from cilo_torch.losses._ties import Ties, tying_part
+from cilo_torch.oracles import GivenValues, Oracle
+
+# Automatic smoothing makes θ this many times as large as the set that it is projected from. A
+# network needs a shorter reach, over which its linearisation holds.
+_LINEAR_RATIO, _NONLINEAR_RATIO = 3.0, 10.0
+# Where rows have sets of their own, a row's origin is its mean decision for this many true costs.
+_REFERENCE_ROWS = 8
+
+
+class ProximalLoss(Loss):
+    """A loss of λ, the predictor's parameters, through the proximal points θ¹(λ) and θ²(λ)."""
+
+    def __init__(
+        self,
+        oracle: Oracle,
+        beta: float | None = None,
+        *,
+        slack: float | None = None,
+        smoothing: float | Literal["auto"] = "auto",
+        tol: float = 1e-3,
+        max_steps: int = 500,
+    ) -> None:
+        """
+        Args:
+            oracle: The problem to decide.
+            beta: β itself: a ceiling on the mean cost, or a floor on the mean reward.
+            slack: Sets β to the batch's best mean cost plus this much regret.
+            smoothing: μ. A number gives the paper's value. "auto" takes μ from the data in
+                `start_from`, or else at the first call, and ignores what ties every decision.
+            tol: Each proximal point is within `tol` × ‖θ − λ‖ of the exact one.
+            max_steps: The most Frank-Wolfe steps in a projection. Reaching it warns.
+        """
+        super().__init__(oracle)
+        if (beta is None) == (slack is None):
+            raise ValueError("give exactly one of beta and slack")
+        if not 0 <= tol < 1:
+            raise ValueError(f"tol must be at least 0 and below 1, got {tol}")
+        if isinstance(smoothing, str) and smoothing != "auto":
+            raise ValueError(f'smoothing must be "auto" or a positive number, got {smoothing!r}')
+        self._target = Target(beta, slack)
+        self.tol, self.max_steps = tol, whole_number("max_steps", max_steps)
+        self._automatic = smoothing == "auto"
+        self._smoothing = 0.0 if smoothing == "auto" else positive_number("smoothing", smoothing)
+        self._origin = torch.zeros(oracle.bind().width, dtype=torch.float64)
+        self._references: Tensor | None = None
+        self._ties = Ties()
+        self._memory = Memory()
+
+    @eager
+    def forward(
+        self,
+        predictor: nn.Module,
+        features: Tensor,
+        true: Tensor,
+        true_decisions: Tensor | None = None,
+        *,
+        given: GivenValues = None,
+    ) -> Tensor:
+        """The loss at the λ that `predictor` holds. Passing `oracle(true)` saves one solve."""
+        return self._attach(self._solve(predictor, features, true, true_decisions, given))
+
+    def step(
+        self,
+        predictor: nn.Module,
+        features: Tensor,
+        true: Tensor,
+        true_decisions: Tensor | None = None,
+        *,
+        rate: float,
+        size: Tensor | None = None,
+        early: bool = False,
+        given: GivenValues = None,
+    ) -> ProximalStep:
+        """A training step that cannot shrink the predictor to a tie, as plain descent can.
+
+        A linear predictor steps at right angles to θ¹, and has the norm of θ¹ restored. Any other
+        predictor steps so as to keep its spread. The first four arguments are those of a call.
+
+        Args:
+            rate: The step's length, relative to `size`.
+            size: The `size` from the first step of this run. By default it is the present norm.
+            early: Whether a linear predictor follows log-CILO, which helps s-CILO's first steps.
+            given: The data of each row's own problem.
+        """
+        solved = self._solve(predictor, features, true, true_decisions, given)
+        linear = solved.prox.linear
+        if solved.prox.is_linear:
+            solved.prox.refuse_collapse(solved.first)
+            point = linear.point - self._tying_part(linear)
+            first = point + solved.first.move
+            size = first.norm() if size is None else size
+            value, gradient = self._linear_descent(solved, point, early)
+            step = linear_step(first, gradient, size, rate)
+        else:
+            size = linear.point.norm() if size is None else size
+            value, step = solved.value, -size * of_length(keeping_spread(solved), rate)
+
+        def predicted() -> Tensor:
+            costs = linear.costs_after(solved.first.move)[:, : self.oracle.dim]
+            return linear.problem.sign * costs.reshape(true.shape)
+
+        return ProximalStep(KnownGradient.apply(value, -step, *linear.parameters), size, predicted)
+
+    def proximal_points(
+        self, predictor: nn.Module, features: Tensor, true: Tensor, *, given: GivenValues = None
+    ) -> tuple[Tensor, Tensor]:
+        """(θ¹, θ²), flat, in the order of `parameters_to_vector`."""
+        with exact_autograd(true.device):
+            solved = self._solve(copy_of(predictor), features, true, None, given)
+        first, second = (
+            nn.utils.parameters_to_vector(_moved(predictor, projection.move).parameters()).detach()
+            for projection in (solved.first, solved.second)
+        )
+        return first, second
+
+    def start_from(
+        self, predictor: nn.Module, features: Tensor, true: Tensor, *, given: GivenValues = None
+    ) -> nn.Module:
+        """A copy to train, which holds the λ whose θ¹ is the given, trained predictor."""
+        with exact_autograd(true.device):
+            linear = self._look_at(predictor, features, true, given)
+            self._check_predictor(linear.is_linear())
+            _require_decisive(linear)
+            if self._automatic:
+                self._calibrate(linear)
+            chosen = linear.problem.minimize(linear.costs) - self._origin_of(linear)
+            return _moved(predictor, -self._smoothing * linear.pull_back(chosen))
+
+    def extract(
+        self, predictor: nn.Module, features: Tensor, true: Tensor, *, given: GivenValues = None
+    ) -> nn.Module:
+        """A copy to use, which holds θ¹(λ). Give it the whole training set.
+
+        Raises:
+            CollapseError: If that predictor would tie every decision.
+        """
+        with exact_autograd(true.device):
+            prox = self._prox(self._look_at(predictor, features, true, given), None)
+            first = prox.first()
+            prox.refuse_collapse(first)
+            return _moved(predictor, first.move)
+
+    def get_extra_state(self) -> dict[str, Any]:
+        """λ means nothing without μ and the origin. The atoms make a resumed run exact."""
+        state = {"smoothing": self._smoothing, "origin": self._origin, **self._memory.state()}
+        return state if self._references is None else state | {"references": self._references}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self._smoothing, self._origin = state["smoothing"], state["origin"]
+        self._references = state.get("references")
+        self._memory = Memory(state["signature"], state["mixes"], state["multiplier"])
+
+    def _value_and_gradient(self, solved: Solved) -> tuple[float, Tensor]:
+        raise NotImplementedError
+
+    def _linear_descent(self, solved: Solved, point: Tensor, early: bool) -> tuple[float, Tensor]:
+        return log_cilo(solved, point)
+
+    def _check_predictor(self, is_linear: bool) -> None:
+        """Refuse a predictor that the loss is not defined for."""
+
+    def _look_at(
+        self, predictor: nn.Module, features: Tensor, true: Tensor, given: GivenValues
+    ) -> Linearization:
+        """Linearise a copy, since a forward pass moves a network's running statistics."""
+        problem = self.oracle.bind(given, true)
+        return Linearization(problem, copy_of(predictor), features, true, self.distributed)
+
+    def _attach(self, solved: Solved) -> Tensor:
+        return KnownGradient.apply(
+            *self._value_and_gradient(solved), *solved.prox.linear.parameters
+        )
+
+    def _solve(
+        self,
+        predictor: nn.Module,
+        features: Tensor,
+        true: Tensor,
+        decisions: Tensor | None,
+        given: GivenValues,
+    ) -> Solved:
+        if not isinstance(predictor, nn.Module):
+            raise TypeError(f"call {type(self).__name__} as loss(predictor, features, true)")
+        with exact_autograd(true.device):
+            problem = self.oracle.bind(given, true)
+            rows = None if decisions is None else decisions.reshape(-1, decisions.shape[-1])
+            with checked_together():
+                linear = Linearization(problem, predictor, features, true, self.distributed)
+                knowing = problem.with_best(linear.true, rows)
+            exact = linear.true.double(), knowing.best(linear.true).double()
+            precision = torch.finfo(linear.true.dtype).eps
+            budget = Budget(linear.solves, linear.batch, *exact, self._target, precision)
+            prox = self._prox(linear, budget)
+            first = prox.first()
+            second = prox.second(first)
+            self._memory = prox.memory
+            self.diagnostics.update(
+                beta=problem.sign * budget.beta,
+                multiplier=0.0 if second is first else prox.memory.multiplier,
+                smoothing=self._smoothing,
+                theta_norm=(linear.point + first.move).norm().item(),
+                prox_distance=(second.move - first.move).norm().item(),
+                projection_gap=max(first.gap, second.gap),
+                residual=0.0 if prox.is_linear else linear.error(first.move),
+                oracle_calls=prox.oracle_calls + (decisions is None),
+            )
+        return Solved(prox, first, second)
+
+    def _prox(self, linear: Linearization, budget: Budget | None) -> Prox:
+        if not self._smoothing:
+            self._check_predictor(linear.is_linear())
+            self._calibrate(linear)
+        origin = self._origin_of(linear)
+        prox = Prox(linear, budget, self._smoothing, origin, self._memory, self.tol, self.max_steps)
+        self._check_predictor(prox.is_linear)
+        return prox
+
+    def _calibrate(self, linear: Linearization) -> None:
+        size, gradient = _require_decisive(linear)
+        if linear.is_linear():
+            useful = linear.point - self._tying_part(linear)
+            self._smoothing = useful.dot(useful).item() / (_LINEAR_RATIO * size)
+        else:
+            self._smoothing = size / (_NONLINEAR_RATIO * gradient.dot(gradient).item())
+        # Counted from a point of W, every policy lies in span(W − W), and so does every step.
+        self._origin = linear.batch.mean(linear.problem.minimize(linear.true).double())
+        if linear.problem.varies:
+            true = linear.batch.gathered(linear.true.double())
+            self._references = true[torch.linspace(0, len(true) - 1, _REFERENCE_ROWS).long()]
+
+    def _origin_of(self, linear: Linearization) -> Tensor:
+        """One point for all rows, or else a point in each row's own set."""
+        if self._references is None or not linear.problem.varies:
+            return self._origin.to(linear.point.device)
+        costs = self._references.to(linear.costs).unsqueeze(1).expand(-1, *linear.costs.shape)
+        return linear.problem.minimize(costs).mean(0)
+
+    def _tying_part(self, linear: Linearization) -> Tensor:
+        if not isinstance(self._ties, Ties):  # An older pickle.
+            self._ties = Ties()
+        self._ties.look_at(linear)
+        with exact_autograd(linear.point.device):
+            return tying_part(linear, self._ties)
+
+
+class KnownGradient(torch.autograd.Function):
+    """A value whose gradient in the parameters was found along with it."""
+
+    @staticmethod
+    def forward(value: float, gradient: Tensor, *parameters: Tensor) -> Tensor:
+        return gradient.new_tensor(
+            value, dtype=torch.promote_types(parameters[0].dtype, torch.float32)
+        )
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.gradients = unflatten(inputs[1], list(inputs[2:]))
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
+        return None, None, *(scale * gradient for gradient in ctx.gradients)
+
+
+def _require_decisive(linear: Linearization) -> tuple[float, Tensor]:
+    size, gradient = extremes(linear, linear.costs)
+    if not size or not gradient.any():
+        raise CollapseError(
+            "the predictor ties every decision, as one of zeros does, so there is nothing to start "
+            "from; train it by least squares or SPO+ first"
+        )
+    return size, gradient
+
+
+@torch.no_grad()
+def _moved(predictor: nn.Module, move: Tensor) -> nn.Module:
+    moved = copy_of(predictor)
+    parameters = list(trained_parameters(moved).values())
+    for parameter, value in zip(
+        parameters, unflatten(flatten(parameters) + move, parameters), strict=True
+    ):
+        parameter.copy_(value)
+    return moved
