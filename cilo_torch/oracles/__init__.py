@@ -1,4 +1,36 @@
-"""Oracles map a batch of costs to a batch of best decisions."""
+"""Oracles, which solve an optimisation problem for each row of a batch of costs.
+
+An *oracle* is an `nn.Module` that maps costs c of shape `(..., dim)` to the best decisions:
+
+    w(c) = argmin { c·w : w in W }
+
+The *feasible set* W holds the decisions that are allowed, such as all routes through a graph. With
+`maximize=True` the costs are rewards, and the oracle takes the argmax. A *row* is one vector of
+costs, which is one instance of the problem. Every loss, layer and metric takes an oracle.
+
+- For a standard problem, use `Box`, `Simplex`, `TopK`, `Knapsack`, `Assignment`, `ShortestPath`,
+  `GridShortestPath` or `TravellingSalesman`.
+- For a problem of your own, use `LinearProgram`, `from_file`, `from_cvxpy`, `from_pyepo` or
+  `from_function`, or subclass `Oracle`.
+- If the feasible set differs from row to row, pass each row's data as the keyword `given`, which is
+  a dict of tensors by name.
+- If solving is too slow for training, see `Oracle.relaxed`, `Pool` and `Oracle.with_effort`.
+- To write a loss or a layer, see `Problem` and `Layer`.
+
+Examples:
+    Choose the two best of three items, and then another number of items in each row:
+
+    >>> import torch
+    >>> from cilo_torch.oracles import TopK
+    >>> oracle = TopK(3, k=2, maximize=True)
+    >>> rewards = torch.tensor([[3.0, 1.0, 4.0], [1.0, 5.0, 9.0]])
+    >>> oracle(rewards)
+    tensor([[1., 0., 1.],
+            [0., 1., 1.]])
+    >>> oracle(rewards, given={"k": torch.tensor([1, 3])})
+    tensor([[0., 0., 1.],
+            [1., 1., 1.]])
+"""
 
 from cilo_torch.oracles._assignment import Assignment
 from cilo_torch.oracles._base import Oracle

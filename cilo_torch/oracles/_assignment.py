@@ -28,23 +28,38 @@ _HUGE, _SHRINK = 2.0**960, 2.0**-64
 
 
 class Assignment(BuiltIn):
-    """Match `n` agents with `m` tasks, one to one. Entry `m * agent + task` is that pair's.
+    """An oracle that matches `n` agents with `m` tasks, one to one, at the lowest total cost.
 
-    Every member of the smaller side is matched. `given` takes `available`, a bool for each pair.
-    An agent or a task with no available pair is absent from that row, and the smaller side is then
-    the one with fewer members present. A row is infeasible if they cannot all be matched.
+    A row has `n * m` costs, and entry `m * agent + task` belongs to that pair. The decision is 1
+    for each matched pair and 0 elsewhere. Every member of the smaller side is matched. The solver
+    is the Hungarian method.
 
-    >>> Assignment(2)(torch.tensor([1.0, 2.0, 1.0, 5.0]))
-    tensor([0., 1., 1., 0.])
-    >>> second_agent_only = {"available": [False, False, False, True, True, True]}
-    >>> Assignment(2, 3)(torch.tensor([1.0, 2.0, 3.0, 4.0, 9.0, 6.0]), given=second_agent_only)
-    tensor([0., 0., 0., 1., 0., 0.])
+    To forbid pairs in some rows, pass `given={"available": ...}` with a bool for each pair,
+    `(..., n * m)`. An agent or task with no available pair is absent from that row, and the smaller
+    side is then the one with fewer members present. A row is infeasible if those members cannot all
+    be matched.
 
     Args:
-        n: The number of agents.
-        m: The number of tasks. By default it is `n`.
-        dim: The number of pairs, from which a size that is left out follows.
+        n: The number of agents. With None, it is worked out from `dim`.
+        m: The number of tasks. With None, it is `dim // n` if both are set, and otherwise `n`.
+        dim: The number of pairs, which is needed only to work out `n` or `m`. If both are None,
+            they are taken to be equal.
         maximize: Whether the costs are rewards.
+
+    Attributes:
+        n: The number of agents.
+        m: The number of tasks.
+
+    Examples:
+        >>> import torch
+        >>> from cilo_torch.oracles import Assignment
+        >>> costs = torch.tensor([[1.0, 2.0], [1.0, 5.0]])  # Agents by tasks.
+        >>> Assignment(2)(costs.flatten()).reshape(2, 2)
+        tensor([[0., 1.],
+                [1., 0.]])
+        >>> second_agent_only = {"available": [False, False, True, True]}
+        >>> Assignment(2)(costs.flatten(), given=second_agent_only)
+        tensor([0., 0., 1., 0.])
     """
 
     _is_binary = True
@@ -66,19 +81,18 @@ class Assignment(BuiltIn):
 
     @property
     def accepts(self) -> dict[str, Given]:
+        """The one name that `given` may have, `available`."""
         return {"available": Given((self._variable_count,), "flag")}
 
     def prepare(self, available: Tensor) -> dict[str, Any]:
-        """List the members that are present on each row's smaller side, and on its larger side.
-
-        Each is listed by its offset, so that a pair's entry is the sum of two of them. The lists
-        are padded with the number of pairs.
-        """
+        """Check that each row can be matched, and list the agents and tasks that are present."""
         n, m = self.n, self.m
         pairs = available.numpy().reshape(-1, n, m)
         agents, tasks = pairs.any(2), pairs.any(1)
         agent_count, task_count = agents.sum(1), tasks.sum(1)
         _require_matchings(pairs, agent_count, task_count)
+        # Members are listed by offset, so that a pair's entry is the sum of two offsets. The lists
+        # are padded with the number of pairs.
         offsets = np.full((2, len(pairs), max(n, m)), n * m)
         offsets[0, :, :n] = np.where(agents, m * np.arange(n), n * m)
         offsets[1, :, :m] = np.where(tasks, np.arange(m), n * m)
@@ -126,8 +140,8 @@ def _sides(n: int | None, m: int | None, dim: int | None) -> tuple[int, int]:
     if agents * tasks != dim:
         stated = " and ".join(f"{name}={size}" for name, size in (("n", n), ("m", m)) if size)
         raise ValueError(
-            f"{dim} costs are not one for each pair of n agents and m tasks"
-            + (f" with {stated}" if stated else " with n = m; say how many agents there are, as n")
+            f"an Assignment of n agents to m tasks takes n × m costs, which cannot be {dim} with "
+            + (stated or "n = m; pass the number of agents as n")
         )
     return agents, tasks
 

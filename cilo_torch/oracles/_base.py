@@ -25,30 +25,49 @@ _NOTICEABLE_TILT = 1e-3
 
 
 class Oracle(nn.Module):
-    """Maps costs c to a decision w that minimises (or maximises) c·w over a feasible set.
+    """The base class of all oracles, which map a batch of costs to the best decisions.
 
-    The keyword `given` gives each row a set of its own. It is a dict from a name to values whose
-    leading dimensions are those of the costs. A name that is left out keeps the value that the
-    oracle was built with. For an oracle of your own, write `minimize`:
+    For each row of costs c, calling an oracle returns
 
-    >>> class Cheapest(Oracle):
-    ...     def minimize(self, costs):
-    ...         return nn.functional.one_hot(costs.argmin(1), self.dim)
-    >>> Cheapest(3, maximize=True)(torch.tensor([3.0, 1.0, 4.0]))
-    tensor([0., 0., 1.])
+        w(c) = argmin { c·w : w in W }
 
-    Attributes:
+    where w is a decision, and the *feasible set* W holds the decisions that are allowed. With
+    `maximize=True` the costs are rewards, and it returns the argmax.
+
+    The keyword `given` lets W differ from row to row. It is a dict of data that is known before
+    deciding, such as each row's capacity. Each value has the leading dimensions of the costs, and
+    gets no gradient. `accepts` lists the possible names. A name that is left out keeps the value
+    that the oracle was built with, so `given=None` solves the problem as it was built.
+
+    For an oracle of your own, subclass this and write `minimize`.
+
+    Args:
         dim: The number of costs in a row.
         maximize: Whether the costs are rewards.
-        stopped_early: How many solves have ended at the limits of `with_effort`, without proof
-            that their decision is the best.
+
+    Attributes:
+        dim: The number of costs in a row, which is also the length of a decision.
+        maximize: Whether the costs are rewards.
+        stopped_early: How many solves have stopped at the time limit or gap of `with_effort`,
+            without proof that their decision is the best.
+
+    Examples:
+        >>> import torch
+        >>> from cilo_torch.oracles import Oracle
+        >>> class Cheapest(Oracle):
+        ...     def minimize(self, costs):
+        ...         return torch.nn.functional.one_hot(costs.argmin(1), self.dim)
+        >>> Cheapest(3)(torch.tensor([3.0, 1.0, 4.0]))
+        tensor([0., 1., 0.])
+        >>> Cheapest(3, maximize=True)(torch.tensor([3.0, 1.0, 4.0]))
+        tensor([0., 0., 1.])
     """
 
-    # The names with an underscore are shared with `Problem`, which is this class's other half.
+    # `Problem` works closely with this class, and reads its private attributes too.
     _is_built_in = _is_open = _has_limits = _is_binary = _is_integer = False
     _effort = Effort()
     stopped_early = 0
-    # Each cost's variable, where the cost map does no more than pick those.
+    # If the cost map only gives each cost to one variable, the indices of those variables.
     _picked: NDArray[np.int64] | None = None
 
     def __init__(self, dim: int, *, maximize: bool = False) -> None:
@@ -65,26 +84,45 @@ class Oracle(nn.Module):
         self._reference = reference_to(self)
 
     def minimize(self, costs: Tensor, /, **given: Any) -> Tensor:
-        """The decisions with the lowest cost, (rows, dim) -> (rows, dim). A subclass writes this.
+        """Find the cheapest decision for each row. A subclass writes this method.
 
-        It is always a minimisation, since rewards arrive negated. The costs are finite, of any
-        sign, float32 or float64, and need no gradient. Each keyword is a tensor on their device,
-        with an entry for each row. Its parameters' names are those that `given` may have.
+        It always minimises, because rewards arrive negated. To solve a problem, call the oracle
+        itself, which checks the inputs and then calls this method.
+
+        Args:
+            costs: Finite costs of any sign, `(rows, dim)`. They are float32 or float64, and need no
+                gradient.
+            **given: Each row's own data, as tensors on the device of `costs` with an entry for each
+                row. The parameters that a subclass declares here are the names that `given` may
+                have.
+
+        Returns:
+            The decisions, `(rows, dim)`.
         """
         raise NotImplementedError(f"{type(self).__name__} must define minimize(costs, **given)")
 
     def prepare(self, /, *_: Any, **given: Any) -> dict[str, Any]:
-        """Turn `given` into the keywords of `minimize`, once for each `bind`.
+        """Turn `given` into the keywords of `minimize`. By default it returns them unchanged.
 
-        A subclass can raise an `InfeasibleError` here, or do work that many solves share. It gets
-        tensors on the CPU. Those that it returns must have an entry for each row, and any other
-        value is passed on whole.
+        It runs once for each `bind`. Override it to do work that many solves share, or to raise an
+        `InfeasibleError` for rows that allow no decision.
+
+        Args:
+            **given: The checked values, as tensors on the CPU with an entry for each row.
+
+        Returns:
+            The keywords for `minimize`. Each tensor must have an entry for each row. Any other
+                value is shared by all rows, and is passed on whole.
         """
         return given
 
     @property
     def accepts(self) -> dict[str, Given]:
-        """The names that `given` may have, and what each must hold."""
+        """The names that `given` may have, each with a `Given` that says what it must hold.
+
+        By default they are the parameters of `minimize` after the costs, with values of any shape.
+        Override this property to have shapes and values checked.
+        """
         return self._keywords()[0]
 
     def bind(
@@ -94,13 +132,32 @@ class Oracle(nn.Module):
         *,
         drop_infeasible: bool = False,
     ) -> Problem:
-        """Check and prepare each row's data, once for any number of solves.
+        """Check and prepare each row's data once, for any number of solves.
 
         Args:
-            given: The values by name, or a `Problem` that holds them.
-            like: Costs, whose leading dimensions the values must have.
-            drop_infeasible: Whether to leave out the rows that allow no decision, in place of an
-                `InfeasibleError`. `problem.kept` then lists the others.
+            given: Each row's data by name, or a `Problem` that already holds it. With None, all
+                rows share the problem that the oracle was built with.
+            like: Costs, `(..., dim)`, whose leading dimensions the values must have. With None, the
+                leading dimensions are read from the values.
+            drop_infeasible: Whether to leave out the rows that allow no decision instead of raising
+                an error. `problem.kept` then lists the remaining rows.
+
+        Returns:
+            A `Problem`, which can be indexed by rows and passed as `given` anywhere.
+
+        Raises:
+            InfeasibleError: If some rows allow no decision, and `drop_infeasible` is False.
+
+        Examples:
+            >>> import torch
+            >>> from cilo_torch.oracles import TopK
+            >>> oracle = TopK(3, maximize=True)
+            >>> problem = oracle.bind({"k": [1, 5, 2]}, drop_infeasible=True)
+            >>> problem.kept  # Row 1 asks for 5 of 3 items.
+            tensor([0, 2])
+            >>> oracle(torch.tensor([[3.0, 1.0, 4.0], [3.0, 1.0, 4.0]]), given=problem)
+            tensor([[0., 0., 1.],
+                    [1., 0., 1.]])
         """
         if given is None:
             return Problem(self)
@@ -112,14 +169,37 @@ class Oracle(nn.Module):
         return bind_values(self, given, shape, drop_infeasible) if given else Problem(self)
 
     def forward(self, costs: Tensor, given: GivenValues = None) -> Tensor:
-        """The best decisions, (..., dim) -> (..., dim), with no gradient."""
+        """Find the best decision for each row of costs. Calling the oracle runs this method.
+
+        Args:
+            costs: The costs, `(..., dim)`.
+            given: Each row's own problem data, as a dict or from `bind`. None means there is none.
+
+        Returns:
+            The decisions, `(..., dim)`, on the device of the costs and with no gradient. They have
+                the dtype of the costs, or float32 if the costs are integers.
+        """
         if not _is_in_graph(given):
             return self._decide(costs, given)
         decisions = solve_in_graph(self, costs, given)[..., : self.dim]
         return decisions.to(costs.dtype) if costs.is_floating_point() else decisions
 
     def value(self, costs: Tensor, given: GivenValues = None) -> Tensor:
-        """The best objective, (..., dim) -> (...). Its gradient is the decision."""
+        """Find the objective of each row's best decision, including any known costs.
+
+        Args:
+            costs: The costs, `(..., dim)`.
+            given: Each row's own problem data, as in `forward`.
+
+        Returns:
+            The objectives, `(...)`. The gradient of each with respect to its costs is the decision.
+
+        Examples:
+            >>> import torch
+            >>> from cilo_torch.oracles import TopK
+            >>> TopK(3, 2, maximize=True).value(torch.tensor([3.0, 1.0, 4.0]))
+            tensor(7.)
+        """
         if not _is_in_graph(given):
             return self._value(costs, given)
         lifted = solve_in_graph(self, costs, given)
@@ -146,12 +226,33 @@ class Oracle(nn.Module):
         *,
         given: GivenValues = None,
     ) -> Tensor:
-        """Of the decisions that are best for `predicted`, the one that is worst for `true`.
+        """Of the decisions that are best for `predicted`, find the one that is worst for `true`.
 
-        With each row of costs scaled to a largest magnitude of 1, a decision ties with the best
-        when it loses at most `tol` in predicted objective for each unit it loses in true objective.
-        Where a row's costs differ widely in size, that loss must also be within `tol` of the
-        predicted costs in which the two decisions differ, so a huge cost elsewhere has no say.
+        Metrics score this decision, so that a prediction cannot do well by luck when it ties many
+        decisions, as a row of zeros does.
+
+        To judge ties, each row of costs is scaled to a largest magnitude of 1. A decision then ties
+        with the best if it loses at most `tol` in predicted objective for each unit that it loses
+        in true objective. If a row's costs differ widely in size, the predicted loss must also be
+        at most `tol` times the predicted costs in which the two decisions differ. So one huge cost
+        does not make all the others tie.
+
+        Args:
+            predicted: The predicted costs, `(..., dim)`.
+            true: The true costs, of the same shape.
+            tol: The tolerance for a tie, between 0 and 1.
+            given: Each row's own problem data, as in `forward`.
+
+        Returns:
+            The decisions, `(..., dim)`.
+
+        Examples:
+            The first two items tie, and the second really costs more:
+
+            >>> import torch
+            >>> from cilo_torch.oracles import Simplex
+            >>> Simplex(3).worst_tied(torch.tensor([1.0, 1.0, 2.0]), torch.tensor([3.0, 5.0, 9.0]))
+            tensor([0., 1., 0.])
         """
         problem, _ = self._ready(predicted, given, "predicted costs")
         decisions = problem.worst_tied(*problem.lift_pair(predicted, true), tol)
@@ -159,9 +260,29 @@ class Oracle(nn.Module):
 
     @eager
     def variables(self, costs: Tensor, given: GivenValues = None) -> dict[str, Tensor]:
-        """The problem's own variables at the optimum, by name.
+        """Find the best values of the problem's own variables, by name.
 
-        Under a `cost_map` these are w, where calling the oracle gives Mᵀw.
+        A decision has one entry for each predicted cost, but the problem may have other variables.
+        Under the cost map M of `with_objective`, calling the oracle gives Mᵀw, while this method
+        gives the variables w.
+
+        Args:
+            costs: The costs, `(..., dim)`.
+            given: Each row's own problem data, as in `forward`.
+
+        Returns:
+            A dict of tensors, each with the leading dimensions of the costs followed by the
+                variable's shape. An oracle from `from_cvxpy` or `from_file` uses your names. Any
+                other has the single key `"decision"`.
+
+        Examples:
+            >>> import torch
+            >>> from cilo_torch.oracles import Box
+            >>> buy_or_sell = Box(0, 1, dim=2).with_objective(cost_map=[[1], [-1]])
+            >>> buy_or_sell(torch.tensor([4.0]))
+            tensor([-1.])
+            >>> buy_or_sell.variables(torch.tensor([4.0]))
+            {'decision': tensor([0., 1.])}
         """
         if is_recording():
             variables = solve_in_graph(self, costs, given, variables=True)
@@ -173,16 +294,30 @@ class Oracle(nn.Module):
     def with_objective(
         self, *, cost_map: ArrayLike | None = None, known_costs: ArrayLike | None = None
     ) -> Self:
-        """A copy whose objective is (Mc + d)·w, where only c is predicted.
+        """Return a copy in which the variables' costs are only partly predicted.
+
+        The copy's objective is
+
+            (Mc + d)·w
+
+        where w holds the problem's variables and c the predicted costs. The *cost map* M turns c
+        into a cost for each variable, and the *known costs* d need no prediction. Calling the copy
+        returns Mᵀw, which has an entry for each predicted cost, and `variables` returns w.
 
         Args:
-            cost_map: M, of shape (variables, dim). By default the present map, or the identity.
-            known_costs: d, one for each variable. They add to any that it already has.
+            cost_map: M, of shape `(variables, dim)`, where `dim` becomes the copy's number of
+                costs. None keeps the present map, which is at first the identity.
+            known_costs: d, of shape `(variables,)`. They are added to any known costs that the
+                oracle already has. None adds nothing.
 
-        >>> from cilo_torch.oracles import Box
-        >>> trade = Box([0, 0], [1, 1]).with_objective(cost_map=[[1], [-1]], known_costs=[1, 1])
-        >>> trade.value(torch.tensor([[-3.0], [0.5]]))
-        tensor([-2.,  0.])
+        Examples:
+            Buy or sell one unit at a predicted price, with a fee of 1 either way:
+
+            >>> import torch
+            >>> from cilo_torch.oracles import Box
+            >>> trade = Box(0, 1, dim=2).with_objective(cost_map=[[1], [-1]], known_costs=[1, 1])
+            >>> trade.value(torch.tensor([[-3.0], [0.5]]))
+            tensor([-2.,  0.])
         """
         oracle = copy.deepcopy(self)
         oracle._set_objective(self._cost_map if cost_map is None else cost_map, known_costs)
@@ -192,42 +327,87 @@ class Oracle(nn.Module):
         return oracle
 
     def with_limits(self, costs: Tensor, given: GivenValues = None) -> Self:
-        """A copy for training on an unbounded set. For a bounded set it is the oracle itself.
+        """Return a copy that is safe to train with when some variables have no bound.
 
-        Each variable that has no bound gets a limit, at least ten times beyond its values in the
-        best decisions for these `costs`. A row that has a best decision still gets it. A row that
-        has none gets the best one within the limits, with a `LimitWarning` in place of an error.
+        Some costs have no best decision on such a problem, because a variable can grow for ever. In
+        the copy, each unbounded variable gets a *limit*, at least ten times its largest magnitude
+        in the best decisions for `costs`. A row that has a best decision still gets it. A row that
+        has none gets the best one within the limits, with a `LimitWarning` instead of an error.
         Limits from an earlier call are never narrowed.
+
+        Args:
+            costs: Typical costs, `(..., dim)`, such as those of the training set. Each row must
+                have a best decision.
+            given: Those rows' own problem data, as in `forward`.
+
+        Returns:
+            The copy, or the oracle itself if its feasible set is bounded.
+
+        Examples:
+            Buy at least 2 units. At a negative price, no amount would be enough:
+
+            >>> import torch, warnings
+            >>> from cilo_torch.oracles import LimitWarning, LinearProgram
+            >>> oracle = LinearProgram(bounds=[(2, None)]).with_limits(torch.tensor([[1.0]]))
+            >>> with warnings.catch_warnings(action="ignore", category=LimitWarning):
+            ...     oracle(torch.tensor([[3.0], [-3.0]]))
+            tensor([[ 2.],
+                    [20.]])
         """
         return self
 
     def with_effort(self, *, time_limit: float | None = None, gap: float = 0.0) -> Self:
-        """A copy whose integer solves may stop early, with the best decision found by then.
+        """Return a copy whose integer solves may stop early, with the best decision found so far.
 
-        `stopped_early` counts such solves. It applies to integer programs, to tours, and to
-        knapsacks that go to HiGHS. Other oracles stay exact.
+        This applies to integer programs, to `TravellingSalesman`, and to knapsacks that the HiGHS
+        solver handles. Other oracles stay exact. The copy's `stopped_early` counts the solves that
+        stopped early.
 
         Args:
-            time_limit: The seconds for one row. A solve goes on until it has some feasible
-                decision. The answers then depend on the machine's speed.
-            gap: A solve stops once its decision is provably within this share of the best
-                objective.
+            time_limit: The seconds allowed for one row, or None for no limit. A solve always goes
+                on until it has some feasible decision. With a limit, the answers depend on the
+                machine's speed.
+            gap: A solve stops once its objective is proven to be within this fraction of the best.
+                It must be at least 0 and below 1.
+
+        Examples:
+            >>> import torch
+            >>> from cilo_torch.oracles import TravellingSalesman
+            >>> hasty = TravellingSalesman(4).with_effort(time_limit=1.0, gap=0.05)
+            >>> hasty.value(torch.tensor([5.0, 1.0, 1.0, 1.0, 1.0, 5.0]))
+            tensor(4.)
         """
         oracle = copy.deepcopy(self)
         oracle._effort, oracle.stopped_early = Effort(time_limit, gap), 0
         return oracle
 
     def relaxed(self) -> "Oracle":
-        """The same problem without whole numbers, which is far quicker to solve.
+        """Return the *relaxation*: the same problem with fractions allowed for whole numbers.
 
-        Train a loss on it, and judge the model on this oracle. A tour is relaxed to shares of edges
-        that add up to 2 at each city, and lazy constraints are left out. An oracle whose best
-        decisions need no whole numbers returns itself.
+        The relaxation is far quicker to solve, so train a loss on it, and judge the model on the
+        original oracle. It leaves out the lazy constraints of `LinearProgram.with_cuts`. A tour is
+        relaxed to fractions of edges that add up to 2 at each city.
+
+        Returns:
+            The relaxed oracle. If allowing fractions changes nothing, as for `TopK` or a continuous
+                linear program, it is the oracle itself.
+
+        Raises:
+            ValueError: If the oracle is not one of the built-in problems or a linear program.
+
+        Examples:
+            >>> import torch
+            >>> from cilo_torch.oracles import Knapsack
+            >>> knapsack = Knapsack(weights=[2, 2], capacity=3, maximize=True)
+            >>> knapsack(torch.tensor([5.0, 3.0]))
+            tensor([1., 0.])
+            >>> knapsack.relaxed()(torch.tensor([5.0, 3.0]))
+            tensor([1.0000, 0.5000])
         """
         if not self._is_built_in:
             raise ValueError(
                 f"this {type(self).__name__.lstrip('_')} runs a solver that cannot be relaxed; "
-                "state the relaxation as an oracle of its own"
+                "build a separate oracle for the problem with fractions allowed, and train on that"
             )
         if not self._is_integer:
             return self
@@ -237,33 +417,62 @@ class Oracle(nn.Module):
 
     @property
     def exact(self) -> "Oracle":
-        """The oracle to judge and to decide with. It is this one, unless this is a `Pool`."""
+        """The oracle to score and decide with: this one, or for a `Pool` the one that it wraps."""
         return self
 
     def tuned_to(self, costs: Tensor) -> Self:
-        """An oracle for the same problem that may solve costs like these (..., dim) sooner.
+        """Return an oracle for the same problem that may be quicker on costs like these.
 
-        A `LinearProgram` starts its solves from the best decision for their mean. Objectives stay
-        the same, though a tie may go to another decision. If nothing is gained, it returns itself.
+        A `LinearProgram` starts its solves from the best decision for the mean of these costs. The
+        objectives stay the same, though a tie may go to another decision.
+
+        Args:
+            costs: Typical costs, `(..., dim)`.
+
+        Returns:
+            A tuned copy, or the oracle itself if tuning gains nothing.
+
+        Examples:
+            >>> import torch
+            >>> from cilo_torch.oracles import LinearProgram
+            >>> costs = torch.tensor([[1.0, 3.0], [1.0, 4.0]])
+            >>> oracle = LinearProgram(A_ub=[[1, 2]], b_ub=[4], maximize=True)
+            >>> oracle.tuned_to(costs).value(costs)
+            tensor([6., 8.])
         """
         return self
 
     def resized(self, dim: int) -> Self:
-        """The same problem for another number of items, such as a larger group of candidates.
+        """Return the same problem for another number of items, such as more candidates.
 
-        It needs an oracle that holds nothing for each item, as `TopK` and `Simplex` do.
+        Args:
+            dim: The new number of items.
+
+        Raises:
+            ValueError: If the oracle holds data for each item, such as weights, bounds or known
+                costs. A plain `TopK` or `Simplex` holds none.
+
+        Examples:
+            >>> import torch
+            >>> from cilo_torch.oracles import Simplex
+            >>> Simplex(2).resized(3)(torch.tensor([3.0, 4.0, 1.0]))
+            tensor([0., 0., 1.])
         """
         raise ValueError(
             f"this {type(self).__name__.lstrip('_')} was built for {self.dim} items, so it cannot "
-            f"take {dim}"
+            f"take {dim}; build a new oracle of that size"
         )
 
     @property
     def open_variables(self) -> list[str]:
-        """The variables that a predicted cost can send to infinity. A bounded set has none."""
+        """The names of the variables that a predicted cost can send to infinity.
+
+        The list is empty if the feasible set is bounded. Otherwise, see `with_limits`.
+        """
         return self._open_variables({})
 
     def extra_repr(self) -> str:
+        """Describe the oracle's settings for `repr`."""
         return f"dim={self.dim}, maximize={self.maximize}"
 
     def __getstate__(self) -> dict[str, Any]:
@@ -293,7 +502,10 @@ class Oracle(nn.Module):
             return problem
         ours, theirs = (oracle._accepted(problem.given) for oracle in (self, problem.oracle))
         if any(ours[name] != theirs[name] for name in problem.given):
-            raise ValueError(f"given was bound to {problem.oracle}, which is another problem")
+            raise ValueError(
+                f"given is a Problem that was bound to {problem.oracle}, whose rows take different "
+                "data from this oracle's; pass the values as a dict, or bind them to this oracle"
+            )
         rows = {name: values.cpu() for name, values in problem.given.items()}
         return prepared(self, rows, problem.shape, drop_infeasible=False)
 
@@ -341,22 +553,23 @@ class Oracle(nn.Module):
     def _solve_worst(
         self, predicted: Tensor, true: Tensor, tol: float, keywords: Mapping[str, Any]
     ) -> Tensor:
-        """Break ties for the worse. The rows are float64, and of at most unit size."""
-        # The solver may not notice so slight a tilt. A steeper one counts where it finds a tie.
+        """Break ties towards the worst true cost. Rows are float64, with magnitudes up to 1."""
+        # Subtracting tol × true breaks ties, but may be too slight for the solver to notice. So a
+        # larger multiple is tried too, and its answer is kept where it is the better one.
         tilted = torch.add(predicted, true, alpha=-tol)
         slight = self._solve(tilted, keywords)
         steep = self._solve(torch.add(predicted, true, alpha=-max(tol, _NOTICEABLE_TILT)), keywords)
         return torch.where((tilted * (steep - slight)).sum(1, keepdim=True) < 0, steep, slight)
 
     def _deciding_costs(self, costs: Tensor, keywords: Mapping[str, Any]) -> Tensor:
-        """With zero for any cost that changes no decision, so that it sets no row's scale."""
+        """Zero the costs that change no decision, so that they do not set a row's scale."""
         return costs
 
     def _relaxation(self) -> "Oracle":
         raise NotImplementedError
 
     def _admits(self, variables: np.ndarray, keywords: Mapping[str, Any]) -> np.ndarray | None:
-        """Which rows allow each of some other rows' decisions, (rows, count), if that is quick."""
+        """Whether each row allows each of these decisions, (rows, count). None if not known."""
         return None
 
     def _equations(self) -> list[Any]:
@@ -367,7 +580,7 @@ class Oracle(nn.Module):
         return []
 
     def _runaways(self, costs: Tensor, keywords: Mapping[str, Any]) -> tuple[list[int], str]:
-        """The rows that have no best decision, and the cause in the first. Solves limit them."""
+        """The rows whose costs make the problem unbounded, and the cause in the first of them."""
         return [], ""
 
     def _arguments(self) -> dict[str, Any]:
@@ -414,7 +627,7 @@ class Oracle(nn.Module):
 
 
 def _is_in_graph(given: GivenValues) -> bool:
-    """`torch.compile` can also leave the graph for a call that does not fit in it."""
+    """Whether to solve as one graph operation. `torch.compile` runs other calls eagerly."""
     if torch.compiler.is_dynamo_compiling():
         return can_compile(given)
     return is_recording()

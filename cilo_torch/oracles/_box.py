@@ -16,16 +16,28 @@ from cilo_torch.oracles._given import Given, InfeasibleError
 
 
 class Box(BuiltIn):
-    """Each decision lies between its own finite bounds. `given` takes `lower` and `upper`.
+    """An oracle that chooses each amount independently, between a lower and an upper bound.
 
-    >>> Box([0, -1], [2, 1])(torch.tensor([-3.0, 5.0]))
-    tensor([ 2., -1.])
+    When minimising, an amount takes its upper bound if its cost is negative, and otherwise its
+    lower bound. All bounds must be finite. For bounds that differ from row to row, pass `lower` or
+    `upper` in `given`, each of shape `(..., dim)`.
 
     Args:
-        lower: The lower bounds, or one for all. They can be left out if `given` always has them.
-        upper: The upper bounds, or one for all. They can be left out too.
-        dim: The number of decisions, where both bounds are single numbers. 1 by default.
+        lower: The lower bounds, `(dim,)`, or one number for all. With None, every call must pass
+            them in `given`.
+        upper: The upper bounds, in the same form.
+        dim: The number of amounts. With None, it is the length of the bounds, or 1 if neither bound
+            is a vector.
         maximize: Whether the costs are rewards.
+
+    Examples:
+        >>> import torch
+        >>> from cilo_torch.oracles import Box
+        >>> box = Box(lower=[0, -1], upper=[2, 1])
+        >>> box(torch.tensor([-3.0, 5.0]))
+        tensor([ 2., -1.])
+        >>> box(torch.tensor([-3.0, 5.0]), given={"upper": [7, 7]})
+        tensor([ 7., -1.])
     """
 
     _unstated: tuple[str, ...] = ()
@@ -62,9 +74,11 @@ class Box(BuiltIn):
 
     @property
     def accepts(self) -> dict[str, Given]:
+        """The names that `given` may have, `lower` and `upper`."""
         return dict.fromkeys(["lower", "upper"], Given((self._variable_count,)))
 
     def prepare(self, lower: Tensor | None = None, upper: Tensor | None = None) -> dict[str, Any]:
+        """Fill in a bound that `given` leaves out, and check that no lower exceeds its upper."""
         self._require_bounds(lower=lower, upper=upper)
         low, high = np.broadcast_arrays(
             self._lower if lower is None else lower.numpy(),
@@ -81,7 +95,8 @@ class Box(BuiltIn):
     def _require_bounds(self, **given: Tensor | None) -> None:
         if lacking := [repr(name) for name in self._unstated if given.get(name) is None]:
             raise ValueError(
-                f"given lacks {' and '.join(lacking)}, which this Box was built without"
+                f"given lacks {' and '.join(lacking)}, for which this Box has no default. Set the "
+                "bounds when you build the Box, or pass each row's bounds in `given`"
             )
 
     def _solve_cpu(self, costs: Tensor, **given: Tensor) -> Tensor:

@@ -25,9 +25,11 @@ class BuiltIn(Oracle):
 
     @property
     def accepts(self) -> dict[str, Given]:
+        """The names that `given` may have. There are none, unless a subclass lists some."""
         return {}
 
     def minimize(self, costs: Tensor, /, **given: Any) -> Tensor:
+        """Find the cheapest decisions, `(rows, dim)`, as `Oracle.minimize` describes."""
         # A kernel trusts its input, so values that did not come through `bind` go there first.
         if given and not given.pop(_PREPARED, False):
             return self.minimize(costs, **self.bind(given, like=costs)._keywords_for(costs))
@@ -38,6 +40,7 @@ class BuiltIn(Oracle):
         return self._solve_cpu(costs.cpu(), **moved(given, "cpu")).to(costs.device)
 
     def resized(self, dim: int) -> Self:
+        """Return the same problem for `dim` items, as `Oracle.resized` describes."""
         arguments = self._arguments() or {}
         if "dim" not in arguments or self._cost_map is not None or self._known_costs is not None:
             return super().resized(dim)

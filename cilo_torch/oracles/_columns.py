@@ -21,18 +21,36 @@ _PAIRS_SHOWN = 24
 def match_costs(
     oracle: Oracle, columns: Sequence[str] | int, earlier: dict[str, Any] | None = None
 ) -> tuple[Oracle, str]:
-    """An oracle that takes its costs in the order of a table's columns, and the match in words.
+    """Reorder an oracle's costs to follow the cost columns of a table.
 
-    Where variables have names, as in a file, each column goes to the variable whose name it
-    resembles. A doubtful match is an error. Variables that a modelling tool added for a constant or
-    a range need no column. Any other oracle keeps its order. For a built-in class the words are
-    then empty.
+    If each cost belongs to a named variable, as in an oracle from `from_file`, each column is
+    matched to the variable whose name it resembles. If the names do not settle the match, the
+    columns go to the variables in order. Helper variables that a modelling tool added for a
+    constant or a range need no column. Any other oracle keeps its order.
 
     Args:
-        oracle: The problem. It is left unchanged.
-        columns: The names of the cost columns, or only their number.
-        earlier: What `describe` gave for the oracle that a model was trained with. If that has
-            the same variables, its match is kept.
+        oracle: The oracle, which is left unchanged.
+        columns: The names of the cost columns. Pass only their number to check it without matching.
+        earlier: What `describe` returned for the oracle that a model was trained with. If that
+            oracle predicts the same variables, its order is used. With None, the names decide.
+
+    Returns:
+        The oracle to use, and a sentence that tells the user how the columns were matched. The
+            sentence is empty if `columns` is a number, or the oracle's variables have no names.
+
+    Raises:
+        ValueError: If the number of columns is wrong, or the match is doubtful.
+
+    Examples:
+        >>> import pathlib, tempfile
+        >>> from cilo_torch.oracles import from_file, match_costs
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "bakery.lp")
+        ...     _ = path.write_text("Maximize pie + tart Subject To oven: pie + tart <= 5 End")
+        ...     bakery = from_file(path)
+        >>> oracle, match = match_costs(bakery, ["price_tart", "price_pie"])
+        >>> match
+        'Costs go to variables by name or number: price_tart -> tart, price_pie -> pie'
     """
     count = columns if isinstance(columns, int) else len(columns)
     if oracle._naming is not None:
@@ -43,8 +61,8 @@ def match_costs(
         message = f"the oracle takes {oracle.dim} costs, but an instance has {count}"
         if names:
             message += (
-                f". Its costs are those of {', '.join(names)[:300]}; for a file, the oracle's "
-                "`predicted` says which variables' costs the table holds"
+                f". The oracle's costs are those of {', '.join(names)[:300]}. For a problem from "
+                "a file, set `predicted` to the variables whose costs are in the table"
             )
         raise ValueError(message)
     if oracle._naming is None or isinstance(columns, int):
@@ -69,15 +87,26 @@ def match_costs(
 
 
 def variable_names(oracle: Oracle, items: Sequence[str] | None = None) -> list[tuple[str, int]]:
-    """Each variable's name, with its place in the result of `Problem.variables`.
+    """Name each of an oracle's variables, such as for the columns of a table of decisions.
 
-    The place is −1 for an entry that is always zero, such as one off a diagonal. Variables that
-    have no names of their own are called after `items`, the names of the costs, where each cost has
-    its own variable. Otherwise they are called after their arcs, or numbered.
+    Variables from a file or from cvxpy keep their own names. Others are named after `items`, or
+    failing that after their edges in a graph or tour, or else they are numbered.
 
-    >>> from cilo_torch.oracles import Simplex
-    >>> variable_names(Simplex(2), ["tea", "coffee"])
-    [('decision[tea]', 0), ('decision[coffee]', 1)]
+    Args:
+        oracle: The oracle.
+        items: A name for each cost, or None if the costs have no names. They are used only if the
+            oracle has no cost map (see `Oracle.with_objective`), so that each cost has its own
+            variable.
+
+    Returns:
+        A `(name, index)` pair for each variable, where the index is its position in the result of
+            `Problem.variables`. The index is -1 for an entry that is always zero, such as an
+            off-diagonal entry of a diagonal matrix.
+
+    Examples:
+        >>> from cilo_torch.oracles import Simplex, variable_names
+        >>> variable_names(Simplex(2), ["tea", "coffee"])
+        [('decision[tea]', 0), ('decision[coffee]', 1)]
     """
     if oracle._naming is not None:
         return list(zip(oracle._naming.labels(), oracle._naming.places.tolist(), strict=True))

@@ -79,7 +79,10 @@ class ConvexProgram(ForeignOracle):
         costs = np.append(costs[:-2], [0, costs[-1]])
         status = self._run(costs / (np.abs(costs).max() or 1.0), given)
         if not status.startswith("optimal"):
-            raise ValueError(f"cvxpy ended with the status {status} on a feasible problem")
+            raise ValueError(
+                f"cvxpy could not solve a row although the problem is feasible (status {status}); "
+                "check that every variable is bounded and that the numbers are of similar size"
+            )
         _, entries, known, *_ = self._problem()
         return np.append(entries.value, [1, np.sum(known.value)])
 

@@ -90,13 +90,13 @@ def _checked(answer: Any, point: Vector) -> tuple[Vector, Vector] | None:
     try:
         matrix, limits = (finite_array("a cut", [*part]) for part in zip(*cuts, strict=True))
     except (TypeError, ValueError) as error:
-        raise ValueError(f"the function of cuts must return {form}: {error}") from None
+        raise ValueError(f"find_cuts must return {form}: {error}") from None
     if (matrix.shape, limits.shape) != ((len(cuts), len(point)), (len(cuts),)):
-        raise ValueError(f"the function of cuts must return {form}, got shape {matrix.shape[1:]}")
+        raise ValueError(f"find_cuts must return {form}, got shape {matrix.shape[1:]}")
     is_broken = matrix @ point - limits > _BROKEN * (abs(matrix) @ abs(point) + abs(limits))
     if not is_broken.any():
         raise ValueError(
-            "the function of cuts returned only cuts that the solution satisfies. A cut means "
+            "find_cuts returned only cuts that the solution satisfies. A cut means "
             "coefficients @ w <= limit; return an empty list for a solution that is allowed"
         )
     return matrix[is_broken], limits[is_broken]

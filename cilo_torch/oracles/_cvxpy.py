@@ -20,30 +20,42 @@ from cilo_torch.oracles._naming import ABSENT, Naming
 if TYPE_CHECKING:
     import cvxpy
 
-_NOT_AFFINE = "the objective must be affine in the cost, as cost @ (an affine expression) + known"
+_NOT_AFFINE = (
+    "the objective must be affine in the cost, as in `cost @ (an affine expression of the "
+    "variables) + (terms without the cost)`"
+)
 
 
 def from_cvxpy(
     problem: "cvxpy.Problem", cost: "cvxpy.Parameter", *, given: Sequence["cvxpy.Parameter"] = ()
 ) -> Oracle:
-    """An oracle for a cvxpy problem whose objective is affine in one Parameter.
+    """Make an oracle from a cvxpy problem in which one Parameter holds the costs to predict.
 
-    A linear or mixed-integer linear problem becomes a `LinearProgram`. Any other convex one goes
-    through cvxpy's solvers. `variables` returns decisions under the problem's own names.
-
-    >>> import cvxpy as cp, torch
-    >>> price, buy = cp.Parameter(2), cp.Variable(2, name="buy", nonneg=True)
-    >>> oracle = from_cvxpy(cp.Problem(cp.Minimize(price @ buy), [cp.sum(buy) == 3]), price)
-    >>> oracle.variables(torch.tensor([2.0, 1.0]))
-    {'buy': tensor([0., 3.])}
+    The objective must be affine in that Parameter, as in `cost @ expression + known`, where
+    `expression` is affine in the variables and `known` does not contain the cost. Calling the
+    oracle returns the value of `expression` at the optimum. Its `variables` method returns the
+    variables under their cvxpy names.
 
     Args:
-        problem: The problem. It is left unchanged, and its other Parameters are fixed at their
-            present values.
-        cost: The Parameter to predict. A matrix is flattened row by row.
-        given: Parameters that each row may set through `given=`, by their names. If they only
-            shift the constraints and bounds of a linear problem, it stays a `LinearProgram`.
-            Anywhere else, as a coefficient or a known cost, they need cvxpy's solvers.
+        problem: The problem, which is left unchanged. Parameters other than `cost` and those in
+            `given` are fixed at their present values.
+        cost: The Parameter to predict. A matrix is flattened row by row, so `dim` is `cost.size`.
+        given: The Parameters that may differ from row to row. Their names become the names in the
+            oracle's `given` dict, and their present values are the defaults.
+
+    Returns:
+        A `LinearProgram` if the problem is linear or mixed-integer linear, and the Parameters in
+            `given` only shift its constraints and bounds. Otherwise, as when such a Parameter is a
+            coefficient or a known cost, an oracle that calls cvxpy's solvers for each row, which is
+            far slower.
+
+    Examples:
+        >>> import cvxpy as cp, torch
+        >>> from cilo_torch.oracles import from_cvxpy
+        >>> price, buy = cp.Parameter(2), cp.Variable(2, name="buy", nonneg=True)
+        >>> oracle = from_cvxpy(cp.Problem(cp.Minimize(price @ buy), [cp.sum(buy) == 3]), price)
+        >>> oracle.variables(torch.tensor([2.0, 1.0]))
+        {'buy': tensor([0., 3.])}
     """
     import cvxpy as cp
 

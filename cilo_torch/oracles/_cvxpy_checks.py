@@ -10,28 +10,35 @@ def check_problem(problem: Any, cost: Any, given: list[Any]) -> None:
 
     if not isinstance(problem, cp.Problem) or not isinstance(cost, cp.Parameter):
         raise TypeError(
-            f"give a cvxpy Problem and Parameter, got {type(problem).__name__} and "
-            f"{type(cost).__name__}"
+            "problem must be a cvxpy Problem and cost a cvxpy Parameter, got "
+            f"{type(problem).__name__} and {type(cost).__name__}"
         )
     for variable in problem.variables():
         if any(parameter is cost for parameter in variable.parameters()):
             raise ValueError(
-                f"the feasible set must be fixed, but the cost is in the bounds of {variable}"
+                "the feasible set must be fixed, so the cost may appear only in the objective, but "
+                f"it is in the bounds of {variable}"
             )
     if not any(parameter is cost for parameter in problem.objective.parameters()):
         raise ValueError(f"the cost {cost.name()} is not in the objective")
     for constraint in problem.constraints:
         if any(parameter is cost for parameter in constraint.parameters()):
-            raise ValueError(f"the feasible set must be fixed, but the cost is in {constraint}")
+            raise ValueError(
+                "the feasible set must be fixed, so the cost may appear only in the objective, but "
+                f"it is in the constraint {constraint}"
+            )
     _check_given(problem, cost, given)
     for parameter in problem.parameters():
         if parameter is not cost and parameter.value is None:
-            raise ValueError(f"only the cost is predicted, so give {parameter.name()} a value")
+            raise ValueError(
+                f"the Parameter {parameter.name()} has no value. Only the cost is predicted, so "
+                f"give {parameter.name()} a value"
+            )
     for name, uses in Counter(variable.name() for variable in problem.variables()).items():
         if uses > 1:
             raise ValueError(f"{uses} variables are named {name!r}; give each its own name")
     if not problem.variables() or any(variable.is_complex() for variable in problem.variables()):
-        raise ValueError("the problem must have variables, and all of them real")
+        raise ValueError("the problem must have at least one variable, and none may be complex")
 
 
 def _check_given(problem: Any, cost: Any, given: list[Any]) -> None:
@@ -47,7 +54,10 @@ def _check_given(problem: Any, cost: Any, given: list[Any]) -> None:
             )
             raise ValueError(f"given has {parameter.name()}, which {role}")
         if parameter.value is None:
-            raise ValueError(f"give {parameter.name()} a typical value, for rows that leave it out")
+            raise ValueError(
+                f"give {parameter.name()} a typical value: a Parameter in `given` needs one to "
+                "build the problem with, and as the default when a call leaves it out"
+            )
     for name, uses in Counter(parameter.name() for parameter in given).items():
         if uses > 1:
             raise ValueError(f"{uses} given Parameters are named {name!r}; give each its own name")

@@ -11,15 +11,21 @@ from cilo_torch.oracles._effort import Effort
 
 
 def describe(oracle: Oracle) -> dict[str, Any]:
-    """Plain data and tensors, from which `from_description` builds the same oracle.
+    """Describe an oracle as plain data and tensors, which a checkpoint can hold.
 
-    It has the keys `name`, `dim`, `maximize`, `objective` and `arguments`. The last is None for an
-    oracle that runs your own code, which cannot be built again. A `Pool` is described as the oracle
-    that it wraps.
+    Args:
+        oracle: The oracle. A `Pool` is described as the oracle that it wraps.
 
-    >>> from cilo_torch.oracles import TopK
-    >>> from_description(describe(TopK(5, 2, maximize=True))).k
-    2
+    Returns:
+        A dict for `from_description`, with the keys `name`, `dim`, `maximize`, `objective` and
+            `arguments`, and also `effort` if a time limit or gap is set. `arguments` is None for an
+            oracle that cannot be rebuilt from data, such as one that runs your own code.
+
+    Examples:
+        >>> from cilo_torch.oracles import TopK, describe
+        >>> description = describe(TopK(5, 2, maximize=True))
+        >>> description["name"], description["arguments"]
+        ('TopK', {'dim': 5, 'k': 2})
     """
     oracle = oracle.exact
     name = type(oracle).__name__
@@ -34,15 +40,34 @@ def describe(oracle: Oracle) -> dict[str, Any]:
 
 
 def from_description(description: dict[str, Any]) -> Oracle:
-    """The oracle that `describe` was given. It runs no code from the description."""
+    """Rebuild an oracle from its description, without running any code from the description.
+
+    Args:
+        description: What `describe` returned.
+
+    Raises:
+        ValueError: If the description is not that of a built-in oracle, or has no `arguments`.
+
+    Examples:
+        >>> from cilo_torch.oracles import TopK, describe, from_description
+        >>> oracle = from_description(describe(TopK(5, 2, maximize=True)))
+        >>> oracle.dim, oracle.k
+        (5, 2)
+    """
     name, arguments, dim = description["name"], description["arguments"], description["dim"]
     if arguments is None or name not in _kinds():
-        raise ValueError(f"{name} is not a built-in oracle")
+        raise ValueError(
+            f"{name} cannot be rebuilt from its description, because it is not a built-in oracle "
+            "or holds more than plain data; build it again in your own code"
+        )
     oracle = _kinds()[name]._from_arguments(arguments, description["maximize"])
     oracle._set_objective(*map(description["objective"].get, ("cost_map", "known_costs")))
     oracle._effort = Effort(**description.get("effort", {}))
     if oracle.dim != dim:
-        raise ValueError(f"it takes {oracle.dim} costs, but was stored with {dim}")
+        raise ValueError(
+            f"the description is inconsistent: it was stored with {dim} costs, but its arguments "
+            f"build an oracle that takes {oracle.dim}"
+        )
     return oracle
 
 

@@ -28,18 +28,41 @@ def from_file(
     given: str | Sequence[str] = (),
     skip_helpers: bool = False,
 ) -> LinearProgram:
-    """The problem in an .mps or .lp file, with its sense, ranges, bounds and integers.
+    """Make an oracle from a linear or integer program in an LP or MPS file.
+
+    The file says whether to minimise or maximise, and gives the constraints, ranges, bounds and
+    integer variables. The oracle's `variables` method returns a solution under the file's names.
 
     Args:
-        path: The file, which may be gzipped as .mps.gz or .lp.gz.
-        predicted: The variables whose costs are predicted, by name or by a pattern such as "x_*"
-            or "ship[*]", in the costs' order. The others keep the file's coefficients as known
-            costs. By default all are predicted, in the order that the file first names them.
-        given: What each row may set through `given=`, by name or pattern: a constraint, for its
-            right-hand side, or a bound, as in "stock_0.lower" or "output_*.upper". A constraint
-            with a range takes ".lower" and ".upper" too. Each match is a name, with one number.
-        skip_helpers: Predict no cost for the variables that a modelling tool adds to carry a
-            constant or a range, such as Pyomo's ONE_VAR_CONSTANT.
+        path: The `.lp` or `.mps` file. It may be gzipped, as `.lp.gz` or `.mps.gz`.
+        predicted: The variables whose costs are predicted, in the order of the costs. Each entry is
+            a name or a pattern, such as `"x_*"` or `"ship[*]"`. Other variables keep the costs that
+            the file gives them. With None, all are predicted, in the order in which the file first
+            names them.
+        given: The numbers that may differ from row to row, by name or pattern. A constraint's name
+            stands for its right-hand side. Add `.lower` or `.upper` for a variable's bound, as in
+            `"stock_0.lower"` or `"output_*.upper"`, or for one side of a constraint that has a
+            range. Each match becomes a name in the oracle's `given` dict, with one number for each
+            row.
+        skip_helpers: Whether to predict no cost for the helper variables that a modelling tool adds
+            to carry a constant or a range, such as Pyomo's `ONE_VAR_CONSTANT`.
+
+    Examples:
+        The price of gas is predicted, while coal always costs 3:
+
+        >>> import pathlib, tempfile, torch
+        >>> from cilo_torch.oracles import from_file
+        >>> text = '''Minimize
+        ...  cost: 2 gas + 3 coal
+        ... Subject To
+        ...  demand: gas + coal = 10
+        ... End'''
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "power.lp")
+        ...     _ = path.write_text(text)
+        ...     oracle = from_file(path, predicted="gas", given="demand")
+        >>> oracle.variables(torch.tensor([5.0]), given={"demand": 7})
+        {'gas': tensor(0.), 'coal': tensor(7.)}
     """
     path = Path(path)
     model = read_model(path)
@@ -107,7 +130,7 @@ def _inputs(patterns: Sequence[str], model: Model, polytope: Polytope) -> Inputs
     for end, uses in Counter(chain(*named.values())).most_common(1):
         if uses > 1:
             both = " and ".join(name for name, ends in named.items() if end in ends)
-            raise ValueError(f"`given` has {both}, which set the same limit")
+            raise ValueError(f"`given` has {both}, which set the same limit; keep only one of them")
     settings = {name: ((), np.array(ends)[:, None]) for name, ends in named.items()}
     return Inputs.setting(polytope, settings) if named else None  # type: ignore[arg-type]
 

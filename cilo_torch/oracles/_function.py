@@ -19,20 +19,29 @@ Solver = Callable[..., ArrayLike]
 def from_function(
     solve: Solver, dim: int, *, maximize: bool = False, batched: bool = False
 ) -> Oracle:
-    """An oracle that calls `solve` on the host, with NumPy arrays.
-
-    >>> cheapest = from_function(lambda costs, k=1: costs.argsort().argsort() < k, dim=3)
-    >>> cheapest(torch.tensor([[3.0, 1.0, 4.0]]), given={"k": torch.tensor([2])})
-    tensor([[1., 1., 0.]])
+    """Make an oracle from your own solver, which is called on the CPU with NumPy arrays.
 
     Args:
-        solve: Maps one float64 vector of costs, of any signs, to its best decision. The vector is
-            rescaled to a largest magnitude between 1 and 2, where solvers' tolerances hold. Its
-            other parameters are the names that `given` may have, and get that row's values. The
-            oracle pickles if `solve` does.
-        dim: The length of both vectors.
+        solve: A function from one float64 vector of costs, `(dim,)`, to its best decision,
+            `(dim,)`. It must handle costs of either sign. Each vector is first rescaled to a
+            largest magnitude between 1 and 2, which suits solvers' tolerances. Any further
+            parameters are the names that `given`, the dict of each row's own data, may have. They
+            receive that row's values. The oracle can be pickled if `solve` can.
+        dim: The number of costs in a row.
         maximize: Whether `solve` maximises.
-        batched: Whether `solve` takes all rows at once, as (rows, dim), and not one at a time.
+        batched: Whether `solve` takes all rows at once, as `(rows, dim)`, and returns that shape.
+            Each value from `given` then has an entry for each row.
+
+    Examples:
+        >>> import torch
+        >>> from cilo_torch.oracles import from_function
+        >>> def cheapest(costs, k=1):
+        ...     return costs.argsort().argsort() < k
+        >>> oracle = from_function(cheapest, dim=3)
+        >>> oracle(torch.tensor([3.0, 1.0, 4.0]))
+        tensor([0., 1., 0.])
+        >>> oracle(torch.tensor([3.0, 1.0, 4.0]), given={"k": 2})
+        tensor([1., 1., 0.])
     """
     return _FunctionOracle(solve, dim, maximize, batched)
 
@@ -97,7 +106,9 @@ def _checked(answer: Any, shape: tuple[int, ...], where: str) -> NDArray[np.floa
     try:
         decision = as_array(answer)
     except (TypeError, ValueError):
-        raise ValueError(f"solve must return the decision alone, got {answer!r}") from None
+        raise ValueError(
+            f"solve must return the decision alone, as an array of numbers, got {answer!r}"
+        ) from None
     if decision.shape != shape or not np.isfinite(decision).all():
         raise ValueError(
             f"solve must return {' × '.join(map(str, shape))} finite numbers, but {where}it "

@@ -25,11 +25,17 @@ _NAMES_SHOWN = 12
 
 
 class InfeasibleError(ValueError):
-    """The `given` values of some rows allow no decision.
+    """Some rows allow no decision, because their values in `given` cannot be satisfied.
+
+    `Problem.lift_decisions` also raises it, for rows whose decision breaks a constraint.
+
+    Args:
+        rows: The indices of all infeasible rows.
+        cause: What is wrong in the first of them.
 
     Attributes:
-        rows: All of those rows.
-        cause: What is wrong in the first of them.
+        rows: Those indices, as a list.
+        cause: That explanation.
     """
 
     def __init__(self, rows: Sequence[int] | Tensor | np.ndarray, cause: str) -> None:
@@ -43,13 +49,34 @@ class InfeasibleError(ValueError):
 
 @dataclass(frozen=True)
 class Given:
-    """What one name in `given` must hold.
+    """The shape and kind of value that one name in `given` must hold.
 
-    Attributes:
-        shape: The shape of one row's value. None allows any.
-        kind: "number" and "bound" arrive as float64, and only a bound may be infinite. "count"
-            arrives as int64 and "flag" as bool. "any" keeps its dtype.
-        labels: If set, each row holds one of these, which arrives as its place among them.
+    `given` is the dict of problem data that differs from row to row. An oracle's `accepts` maps
+    each name to one of these, so that wrong values are refused before they reach the solver.
+
+    Args:
+        shape: The shape of one row's value, where `()` is a single number. None allows any shape.
+        kind: Which values are allowed, and their dtype when they reach the oracle. A `"number"` is
+            finite and a `"bound"` may also be infinite; both arrive as float64. A `"count"` is a
+            whole number of at least 0, and arrives as int64. A `"flag"` arrives as bool. `"any"`
+            allows every number except NaN, and keeps the dtype.
+        labels: The values that a row may hold, such as the names of a graph's nodes. Each arrives
+            as its index in this tuple, and `kind` is ignored. With None, the rows hold numbers.
+
+    Examples:
+        >>> import torch
+        >>> from cilo_torch.oracles import Given, Oracle
+        >>> class Order(Oracle):
+        ...     @property
+        ...     def accepts(self):
+        ...         return {"units": Given(shape=(), kind="count")}
+        ...     def minimize(self, costs, units):
+        ...         return torch.eye(self.dim)[costs.argmin(1)] * units[:, None]
+        >>> Order(2)(torch.tensor([[3.0, 1.0]]), given={"units": [7]})
+        tensor([[0., 7.]])
+        >>> Order(2)(torch.tensor([[3.0, 1.0]]), given={"units": [0.5]})
+        Traceback (most recent call last):
+        ValueError: given['units'] must hold a whole number of at least 0, but row 0 has 0.5
     """
 
     shape: Shape | None = ()

@@ -12,18 +12,32 @@ from cilo_torch.oracles._shortest_path import ShortestPath
 
 
 class GridShortestPath(ShortestPath):
-    """The cheapest path from a grid's top left to its bottom right, moving right or down.
+    """An oracle for the cheapest path across a grid, from top left to bottom right.
 
-    Nodes are numbered row by row. So are arcs: a row's rightward arcs, then its downward arcs.
-    `given` takes `source` and `target` as node numbers, and `available`, a bool for each arc.
+    Each step follows an arc to the right or down. There is one cost for each arc, and the decision
+    is 1 on the arcs of the path and 0 elsewhere. Nodes are numbered row by row from 0. The arcs go
+    row by row too: first a grid row's rightward arcs, then its downward arcs. `edges` lists them.
 
-    >>> GridShortestPath(2, 2).edges
-    [(0, 1), (0, 2), (1, 3), (2, 3)]
+    To vary the problem within a batch, `given` takes `source` and `target` as node numbers,
+    `(...)`, and `available`, a bool for each arc, `(..., dim)`.
 
     Args:
-        height: The number of rows of nodes.
-        width: The number of nodes in a row.
+        height: The number of nodes from top to bottom.
+        width: The number of nodes from left to right.
         maximize: Whether to find the longest path.
+
+    Attributes:
+        height: The number of nodes from top to bottom.
+        width: The number of nodes from left to right.
+
+    Examples:
+        >>> import torch
+        >>> from cilo_torch.oracles import GridShortestPath
+        >>> grid = GridShortestPath(2, 2)
+        >>> grid.edges
+        [(0, 1), (0, 2), (1, 3), (2, 3)]
+        >>> grid(torch.tensor([1.0, 2.0, 5.0, 1.0]))
+        tensor([0., 1., 0., 1.])
     """
 
     def __init__(self, height: int, width: int, *, maximize: bool = False) -> None:

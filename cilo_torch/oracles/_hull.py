@@ -22,7 +22,7 @@ from cilo_torch.oracles._shortest_path import ShortestPath
 from cilo_torch.oracles._top_k import Simplex, TopK
 from cilo_torch.oracles._travelling_salesman import TravellingSalesman
 
-# Where only some rows lack a bound, theirs lies this many times beyond the largest of the others.
+# If only some rows lack a bound, they get one that is this many times the largest finite bound.
 _LOOSE = 1e3
 
 # A matrix A, and the bounds on (w, Aw). Each is one vector for all rows, or one for each.
@@ -31,15 +31,32 @@ Lines = tuple[sparse.sparray, Vector, Vector]
 
 @dataclass(frozen=True)
 class Hull:
-    """A convex description of a `Problem`, for layers that call a conic solver.
+    """The convex hull of each row's feasible set, as cvxpy constraints. `Problem.hull` makes one.
+
+    The convex hull holds all weighted averages of feasible decisions. Layers that call a convex
+    solver, such as `layers.Regularized`, optimise over it.
 
     Attributes:
-        constraints: Takes a cvxpy vector of the problem's variables, and a cvxpy Parameter for each
-            of the `values`. Returns the constraints that hold the vector in a row's hull.
-        values: What differs from row to row, each with its rows first.
-        form: Hulls of one oracle with equal forms have the same `constraints`.
-        is_decision: False for the variables that cvxpy adds for a term such as |w|.
-        deciding: Takes (rows, variables) costs, and zeroes any that must not steer a solver.
+        constraints: A function `constraints(w, parameters)` that returns the cvxpy constraints
+            which keep `w` in one row's hull. `w` is a cvxpy vector of the problem's variables, and
+            `parameters` is a list with a cvxpy Parameter for each tensor in `values`.
+        values: The data that differs from row to row, as tensors with an entry for each row. The
+            list is empty if all rows share one hull.
+        form: A key for caching compiled problems. Two hulls of one oracle have the same
+            `constraints` if their forms are equal.
+        is_decision: A bool for each variable. It is False for the helper variables that cvxpy adds
+            for a term such as |w|.
+        deciding: A function to apply to costs of shape `(rows, variables)` before solving. It sets
+            to zero any cost that must not steer the solver, such as that of a fixed variable.
+
+    Examples:
+        >>> import cvxpy as cp
+        >>> from cilo_torch.oracles import Simplex
+        >>> hull, w = Simplex(2).bind().hull(), cp.Variable(2)
+        >>> shortest = cp.Problem(cp.Minimize(cp.sum_squares(w)), hull.constraints(w, []))
+        >>> _ = shortest.solve()
+        >>> w.value.round(3)
+        array([0.5, 0.5])
     """
 
     constraints: Callable[[Any, list[Any]], list[Any]]
@@ -64,8 +81,8 @@ def hull_of(problem: Problem) -> Hull:
     if oracle._is_integer or not oracle._is_built_in:
         raise ValueError(
             "Regularized needs a convex description of the feasible set, but this oracle has "
-            "whole-number variables or a solver of its own. Give it oracle.relaxed(), or use "
-            "Perturbed, which takes any oracle"
+            "whole-number variables or a solver of its own. Pass oracle.relaxed() to allow "
+            "fractions, or use Perturbed, which takes any oracle"
         )
     hull = _linear_hull(*lines_of(problem))
     if isinstance(oracle, LinearProgram):
@@ -101,7 +118,8 @@ def lines_of(problem: Problem) -> Lines:
             return sparse.vstack(sums), lower, _joined(most, agents, tasks)
         case ShortestPath() if oracle.has_cycles:
             raise ValueError(
-                "Regularized and CaVE need an acyclic graph; Perturbed takes any oracle"
+                "Regularized or CaVE needs an acyclic graph, but this graph has cycles or two-way "
+                "edges; use Perturbed or SPO+, which take any oracle"
             )
         case ShortestPath():
             number = {node: place for place, node in enumerate(oracle.nodes)}

@@ -27,29 +27,42 @@ _MOST_FUSED_ROOM = 4095
 
 
 class Knapsack(BuiltIn):
-    """Take whole items, whose weights add up to at most a capacity.
+    """An oracle that takes whole items whose weights add up to at most a capacity.
 
-    It is exact. Dynamic programming takes one resource whose weights are multiples of one decimal
-    unit, up to 50 million items × units of capacity. HiGHS takes all others.
+    The decision is 1 for each item taken and 0 elsewhere. There may be several *resources*, such as
+    mass and volume, each with its own weights and capacity.
 
-    `given` takes `capacity`, `weights` and `available`, a bool for each item. With several
-    resources, a row's capacity has shape (resources,) and its weights (resources, dim). The solver
-    is chosen for each row on its own.
+    The answer is exact unless you set `time_limit` or `gap`. Fast dynamic programming is used if
+    there is one resource, the weights are multiples of a common unit with up to six decimal places,
+    and items × units of capacity is at most 50 million. Any other knapsack goes to HiGHS, a general
+    integer solver that is far slower. This choice is made separately for each row.
 
-    >>> Knapsack([3, 2, 2], 4, maximize=True)(torch.tensor([5.0, 3.0, 3.0]))
-    tensor([0., 1., 1.])
-    >>> Knapsack([3, 2, 2], maximize=True)(torch.tensor([5.0, 3.0, 3.0]), given={"capacity": 3.5})
-    tensor([1., 0., 0.])
+    For data that differs from row to row, `given` takes `capacity`, of shape `(...)`, `weights`,
+    `(..., dim)`, and `available`, a bool for each item, `(..., dim)`. With several resources, the
+    capacity is `(..., resources)` and the weights are `(..., resources, dim)`.
 
     Args:
-        weights: Each item's weight, or a row of them for each of several resources. It can be left
-            out if `given` always has it.
-        capacity: The limit on the total weight, or one for each resource. It can be left out too.
-        maximize: True if the costs are the items' values.
-        dim: The number of items, where `weights` is left out.
-        resources: The number of resources, where both are left out. 1 by default.
-        time_limit: The seconds that HiGHS may take for one row, as in `Oracle.with_effort`.
-        gap: How far from the best HiGHS may stop, as a share of the objective.
+        weights: Each item's weight, `(dim,)` or `(resources, dim)`. None of them may be negative.
+            With None, every call must pass them in `given`.
+        capacity: The limit on the total weight, as a number or `(resources,)`. With None, every
+            call must pass it in `given`.
+        maximize: True if the costs are the items' values, as is usual. With False, only items with
+            a negative cost are worth taking.
+        dim: The number of items. With None, it is read from `weights`.
+        resources: The number of resources. With None, it is read from `weights` or `capacity`, and
+            is 1 if both are None.
+        time_limit: The seconds that HiGHS may take for one row, or None for no limit. See
+            `Oracle.with_effort`.
+        gap: HiGHS stops once its objective is proven to be within this fraction of the best.
+
+    Examples:
+        >>> import torch
+        >>> from cilo_torch.oracles import Knapsack
+        >>> knapsack = Knapsack(weights=[3, 2, 2], capacity=4, maximize=True)
+        >>> knapsack(torch.tensor([5.0, 3.0, 3.0]))
+        tensor([0., 1., 1.])
+        >>> knapsack(torch.tensor([5.0, 3.0, 3.0]), given={"capacity": 3.5})
+        tensor([1., 0., 0.])
     """
 
     _is_binary = _is_integer = True
@@ -87,6 +100,7 @@ class Knapsack(BuiltIn):
 
     @property
     def accepts(self) -> dict[str, Given]:
+        """The names that `given` may have, which are `capacity`, `weights` and `available`."""
         each = () if self._resources == 1 else (self._resources,)
         return {
             "capacity": Given(each),
@@ -95,7 +109,7 @@ class Knapsack(BuiltIn):
         }
 
     def prepare(self, **given: Tensor) -> dict[str, Any]:
-        """Each row's whole `units` and `room`, and the data of any rows that HiGHS must solve."""
+        """Convert each row's weights and capacity to whole units, and choose the row's solver."""
         rows = len(next(iter(given.values())))
         shape = (rows, self._resources, self._variable_count)
         weights, capacity = self._weights_and_capacity(given)
@@ -127,7 +141,7 @@ class Knapsack(BuiltIn):
         return keywords
 
     def _weights_and_capacity(self, given: Mapping[str, Tensor]) -> tuple[Floats, Floats]:
-        """As (rows, resources, items) and (rows, resources). Built ones have a single row."""
+        """As (rows, resources, items) and (rows, resources). Constructor values have one row."""
         weights = given["weights"].numpy() if "weights" in given else self._weights
         capacity = given["capacity"].numpy() if "capacity" in given else self._capacity
         if weights is None or capacity is None:
@@ -218,7 +232,9 @@ def _sizes(
             + " and ".join(f"{name} of shape {shape}" for name, shape in shapes.items() if shape)
         )
     if resources is not None and counts - {whole_number("resources", resources)}:
-        raise ValueError(f"resources is {resources}, but the amounts are for {counts.pop()}")
+        raise ValueError(
+            f"resources is {resources}, but the shape of weights or capacity implies {counts.pop()}"
+        )
     if weights is not None and dim not in (None, weights.shape[1]):
         raise ValueError(f"there are {dim} items, but weights for {weights.shape[1]}")
     items = dim if weights is None else weights.shape[1]
@@ -229,7 +245,10 @@ def _sizes(
 
 def _lacking(**amounts: Floats | None) -> ValueError:
     names = " and ".join(repr(name) for name, values in amounts.items() if values is None)
-    return ValueError(f"given lacks {names}, which this Knapsack was built without")
+    return ValueError(
+        f"given lacks {names}, for which this Knapsack has no default. Set the values when you "
+        "build the Knapsack, or pass each row's values in `given`"
+    )
 
 
 def _fits_table(measured: Measured) -> NDArray[np.bool_]:

@@ -24,30 +24,53 @@ from cilo_torch.oracles._problem import GivenValues
 
 
 class LinearProgram(BuiltIn):
-    """Decisions with A_ub w ≤ b_ub, A_eq w = b_eq and bounds, as in `scipy.optimize.linprog`.
+    """An oracle for any linear or integer program, stated as for `scipy.optimize.linprog`.
 
-    A batched simplex method starts every row from one feasible basis, and certifies its answer.
-    HiGHS solves any row that fails, every integer program, and problems too large for a tableau.
-    The set may be unbounded. Only a row of costs that has no best decision is then an error.
-    `given` takes each row's own `b_ub`, `b_eq`, `lower` and `upper`.
+    For each row of costs c, it finds the vector of variables w that solves
 
-    >>> LinearProgram(A_ub=[[1, 2]], b_ub=[4], maximize=True)(torch.tensor([1.0, 3.0]))
-    tensor([0., 2.])
+        minimise c·w  subject to  A_ub w ≤ b_ub,  A_eq w = b_eq,  lower ≤ w ≤ upper
+
+    A batched simplex method starts all rows from one feasible point, and checks that each answer is
+    optimal. The HiGHS solver handles any row that fails this check, every integer program, and
+    problems that are too large for the batched method.
+
+    The feasible set may be unbounded. It is then an error only if a row of costs has no best
+    decision. To train on such a set, see `Oracle.with_limits`.
+
+    For data that differs from row to row, `given` takes `b_ub`, `b_eq`, `lower` and `upper`, each
+    with a whole vector for each row.
 
     Args:
-        A_ub: The inequalities' coefficients, dense or sparse.
-        b_ub: Their limits.
-        A_eq: The equalities' coefficients, dense or sparse.
-        b_eq: Their values.
-        bounds: One (lower, upper) pair, or one for each variable. None is no bound.
-        integrality: 1 for a variable that is a whole number and 0 otherwise, for each or for all.
+        A_ub: The inequalities' coefficients, `(inequalities, dim)`, dense or sparse. None means
+            that there are no inequalities.
+        b_ub: The inequalities' right-hand sides, `(inequalities,)`.
+        A_eq: The equalities' coefficients, `(equalities, dim)`, dense or sparse. None means that
+            there are no equalities.
+        b_eq: The equalities' right-hand sides, `(equalities,)`.
+        bounds: One (lower, upper) pair for all variables, or a pair for each. None in a pair means
+            no bound on that side.
+        integrality: 1 for a variable that must be a whole number and 0 otherwise, as one value for
+            all variables or one for each. With None, all are continuous.
         maximize: Whether the costs are rewards.
-        time_limit: The seconds that one integer solve may take, as in `Oracle.with_effort`.
-        gap: How far from the best an integer solve may stop, as a share of its objective.
+        time_limit: The seconds that one integer solve may take, or None for no limit. See
+            `Oracle.with_effort`.
+        gap: An integer solve stops once its objective is proven to be within this fraction of the
+            best.
 
     Attributes:
         solved_rows: How many rows of costs it has solved.
-        highs_rows: How many of those HiGHS solved.
+        highs_rows: How many of those rows HiGHS solved.
+
+    Examples:
+        Maximise x + 3y for x + 2y ≤ 4, and then for x + 2y ≤ 10:
+
+        >>> import torch
+        >>> from cilo_torch.oracles import LinearProgram
+        >>> program = LinearProgram(A_ub=[[1, 2]], b_ub=[4], maximize=True)
+        >>> program(torch.tensor([1.0, 3.0]))
+        tensor([0., 2.])
+        >>> program(torch.tensor([1.0, 3.0]), given={"b_ub": [10]})
+        tensor([0., 5.])
     """
 
     # Whether its matrix holds all of its constraints.
@@ -72,7 +95,7 @@ class LinearProgram(BuiltIn):
 
     @classmethod
     def _of(cls, *arguments: Any, **keywords: Any) -> Self:
-        """One that is built by the arguments of `_prepare`."""
+        """Build a program from the arguments of `_prepare`, and not from scipy's."""
         program = cls.__new__(cls)
         program._prepare(*arguments, **keywords)
         return program
@@ -118,15 +141,22 @@ class LinearProgram(BuiltIn):
 
     @cached_property
     def accepts(self) -> dict[str, Given]:
+        """The names that `given` may have, each with the shape of one row's value.
+
+        They are `b_ub`, `b_eq`, `lower` and `upper`, as far as the program has them. For an oracle
+        from `from_file` or `from_cvxpy`, they are the names that you listed there.
+        """
         shapes = self._program.inputs.shapes if self._program.inputs else {}
         return {name: Given(shape, "bound") for name, shape in shapes.items()}
 
     def prepare(self, /, **given: Tensor) -> dict[str, Any]:
+        """Check that each row is feasible, and find a point from which its solves can start."""
         values = {name: rows.reshape(len(rows), -1).numpy() for name, rows in given.items()}
         sets = self._program.bind(values)
         return {"sets": sets, "rows": torch.arange(len(sets.repaired.ends.lower), device="cpu")}
 
     def with_limits(self, costs: Tensor, given: GivenValues = None) -> Self:
+        """Return a copy with limits on its unbounded variables. See `Oracle.with_limits`."""
         if self._program.rays is None:
             return self
         problem = self.bind(given, costs)
@@ -142,28 +172,39 @@ class LinearProgram(BuiltIn):
         return oracle
 
     def with_cuts(self, find_cuts: Callable[..., Any]) -> "LinearProgram":
-        """A copy with *lazy constraints*: those that are too many to list, and are added as needed.
+        """Return a copy with *lazy constraints*, which are added only when a solution breaks them.
 
-        Each row is solved, the cuts that its solution breaks are added, and it is solved again,
-        until there are none. The program must be bounded without them.
-
-        >>> def not_both(w):
-        ...     return [([1, 1], 1)] if w.sum() > 1 else []
-        >>> program = LinearProgram(bounds=[(0, 1)] * 2, integrality=1, maximize=True)
-        >>> program.with_cuts(not_both)(torch.tensor([2.0, 3.0]))
-        tensor([0., 1.])
+        Use this when there are too many constraints to list. Each row is solved, `find_cuts`
+        returns constraints that the solution breaks (the *cuts*), and the row is solved again with
+        them. This repeats until there are no more cuts. The program must be bounded without them.
 
         Args:
-            find_cuts: Takes a solution w, as a NumPy vector of all variables. It returns a list of
-                (coefficients, limit) pairs, each for a constraint `coefficients @ w <= limit` that
-                w breaks, or an empty list. Further parameters get that row's `given` of their name.
+            find_cuts: A function that takes a solution `w`, as a NumPy vector of all variables. It
+                returns a list of `(coefficients, limit)` pairs, one for each broken constraint
+                `coefficients @ w <= limit`, or an empty list if `w` is allowed. Any further
+                parameters receive the row's values of the same names in `given`.
+
+        Examples:
+            >>> import torch
+            >>> from cilo_torch.oracles import LinearProgram
+            >>> def not_both(w):
+            ...     return [([1, 1], 1)] if w.sum() > 1 else []
+            >>> program = LinearProgram(bounds=[(0, 1)] * 2, integrality=1, maximize=True)
+            >>> program(torch.tensor([2.0, 3.0]))
+            tensor([1., 1.])
+            >>> program.with_cuts(not_both)(torch.tensor([2.0, 3.0]))
+            tensor([0., 1.])
         """
         from cilo_torch.oracles._cutting import _WithCuts
 
         if not callable(find_cuts):
             raise TypeError(f"find_cuts must be a function, got {find_cuts!r}")
         if self._is_open or not self._is_linear:
-            cause = "has no bound on some variable" if self._is_open else "has lazy constraints"
+            cause = (
+                "is unbounded without them; give every variable finite bounds"
+                if self._is_open
+                else "already has some; return all the cuts from one find_cuts function"
+            )
             raise ValueError(f"lazy constraints cannot be added to this program, which {cause}")
         oracle: Any = copy.deepcopy(self)
         oracle.__class__, oracle._find_cuts, oracle._is_integer = _WithCuts, find_cuts, True
@@ -189,6 +230,7 @@ class LinearProgram(BuiltIn):
         return admitted
 
     def tuned_to(self, costs: Tensor) -> Self:
+        """Return an oracle that may be quicker on costs like these. See `Oracle.tuned_to`."""
         problem = self.bind()
         own = problem.variable_costs(problem.lift(costs).detach().cpu().double())
         own = self._deciding_costs(own.reshape(-1, self._variable_count), {})
@@ -217,7 +259,7 @@ class LinearProgram(BuiltIn):
             costs = costs * self._constant("_movable", costs)
         if self._epigraph_costs is None:
             return costs
-        # Losses also ask for the worst decisions, which must not run off along an epigraph.
+        # Losses also solve for negated costs, which would send a helper for |w| to infinity.
         return torch.where(costs * self._constant("_epigraph_costs", costs) < 0, 0.0, costs)
 
     def _lines(self, keywords: Mapping[str, Any]) -> tuple[Any, Vector, Vector]:

@@ -15,16 +15,31 @@ _ADVICE = "name every cost after its variable, or list `predicted` in the costs'
 
 
 def match_names(names: Sequence[str], others: Sequence[str]) -> list[int]:
-    """For each name, the place of the one among as many `others` that stands for the same item.
+    """Pair up two lists of names that stand for the same items, perhaps in another order.
 
-    Case, punctuation and words that all names share are ignored. Names that do not pair up keep
-    their order. It is an error if only some pair up, and against that order.
+    Case, punctuation and words that all names in a list share are ignored. If the names do not all
+    pair up, the two lists are taken to be in the same order.
 
-    >>> match_names(["price_tea", "price_milk"], ["Milk in stock", "Tea in stock"])
-    [1, 0]
+    Args:
+        names: The names to look up.
+        others: The names to find them among. There must be as many as in `names`.
+
+    Returns:
+        For each of `names`, the index of its partner in `others`.
+
+    Raises:
+        ValueError: If the lengths differ, or if only some names pair up and those show that the
+            lists are not in the same order.
+
+    Examples:
+        >>> from cilo_torch.oracles import match_names
+        >>> match_names(["price_tea", "price_milk"], ["Milk in stock", "Tea in stock"])
+        [1, 0]
     """
     if len(names) != len(others):
-        raise ValueError(f"{len(names)} names cannot pair up with {len(others)}")
+        raise ValueError(
+            f"the two lists of names must have the same length, got {len(names)} and {len(others)}"
+        )
     ours, theirs = [*map(_words, names)], [*map(_words, others)]
     sides = (
         [ours, *_without_shared_words(ours, theirs)],
@@ -42,8 +57,9 @@ def match_names(names: Sequence[str], others: Sequence[str]) -> list[int]:
         alone = [name for name, owner in zip(names, owners, strict=True) if owner is None]
         spare = [other for place, other in enumerate(others) if place not in owners]
         raise ValueError(
-            f"the names of {', '.join(alone)[:200]} match none of {', '.join(spare)[:200]}, and "
-            "the order cannot decide, since the other names pair up against it"
+            f"the names of {', '.join(alone)[:200]} match none of {', '.join(spare)[:200]}. "
+            "They cannot be paired by position either, because the names that do match are in a "
+            "different order; rename them to match"
         )
     return list(range(len(names)))
 
@@ -53,16 +69,16 @@ def _counted(names: list[Words]) -> list[tuple[int, ...]]:
 
 
 def match(columns: list[str], variables: list[str], in_file_order: bool) -> tuple[list[int], str]:
-    """The place of each column's variable, and what that rests on.
+    """The index of each column's variable, and a phrase that says how they were matched.
 
-    Names decide where they pair up every column. Otherwise the order does, unless some names or
-    numbers speak against it, which is an error.
+    Names decide if they pair up every column. Otherwise the order decides, unless some names or
+    numbers contradict it, which is an error.
 
     Args:
         columns: The cost columns, or the items of a grouped table.
-        variables: As many variables.
-        in_file_order: Whether their order is only a file's. One that the user chose counts for
-            more than a loose likeness of names.
+        variables: The same number of variables.
+        in_file_order: Whether the variables are merely in the file's order. An order that the user
+            chose counts for more than a loose likeness of names.
     """
     in_order = list(range(len(columns)))
     ours, theirs = [*map(_words, columns)], [*map(_words, variables)]
@@ -93,8 +109,9 @@ def match(columns: list[str], variables: list[str], in_file_order: bool) -> tupl
                 )
     if in_file_order and (pair := _out_of_order(theirs)):
         raise ValueError(
-            f"the costs' names do not say which variables they belong to, and neither does their "
-            f"order, since the file has {variables[pair[0]]} before {variables[pair[1]]}; {_ADVICE}"
+            "the costs' names do not match the variables' names, and pairing them in order is "
+            f"unsafe because the file has {variables[pair[0]]} before {variables[pair[1]]}; "
+            f"{_ADVICE}"
         )
     return in_order, "in order"
 
@@ -113,7 +130,7 @@ def _owners(columns: Sequence[Hashable], variables: Sequence[Hashable]) -> Owner
 
 
 def _without_shared_words(names: list[Words], others: list[Words]) -> Iterator[list[Words]]:
-    """The names less what they all have in common, in several senses of that."""
+    """Yield the names with their common words removed, for several meanings of "common"."""
     start = _shared_start(names)
     end = _shared_start([words[start:][::-1] for words in names])
     yield [words[start : len(words) - end] for words in names]

@@ -21,29 +21,45 @@ _NUMBERS_AT_ONCE = 2**23
 
 
 class Pool(Oracle):
-    """Solves a share of the rows, and gives the others the best decision that it has seen so far.
+    """An approximate oracle for training, which saves solves by reusing earlier decisions.
 
-    This is the one oracle whose answers depend on earlier calls, so use it only inside a loss.
-    Metrics, `search` and checkpoints take the oracle that it wraps. A loss also adds each batch's
-    true decisions to it. `state_dict` holds the decisions, so that a resumed run is the same.
+    It wraps a slow oracle, and solves only a share of the rows with it. It stores the decisions
+    that it finds, and gives each other row the stored decision that is best for that row's costs. A
+    loss also stores the best decisions for each batch's true costs.
 
-    A row is offered only decisions that its `given` allows. A `Knapsack` or a `LinearProgram` with
-    a cost for each variable can check any decision. Otherwise a row gets those that were found
-    under the same `given`. A row that no decision suits is solved.
+    This is the only oracle whose answers depend on earlier calls, so use it only inside a loss.
+    Metrics, checkpoints and the scores of `search` use the oracle that it wraps. `state_dict` holds
+    the stored decisions, so a resumed run goes on as an unbroken one would.
 
-    >>> from cilo_torch.oracles import Simplex
-    >>> pool = Pool(Simplex(3), share=0)
-    >>> pool(torch.tensor([[1.0, 2.0, 3.0]])), pool(torch.tensor([[3.0, 2.0, 1.0]]))
-    (tensor([[1., 0., 0.]]), tensor([[1., 0., 0.]]))
+    If rows have their own problem data (`given`), a row is offered only decisions that are feasible
+    for it. A `Knapsack` or a `LinearProgram` with a cost for each variable can check any stored
+    decision. With other oracles, a row is offered only decisions that were found under the same
+    `given`. A row for which no stored decision is feasible is always solved.
 
     Args:
-        oracle: The problem to decide.
-        share: The share of rows to solve, from 0 to 1. They are drawn at random.
-        capacity: The most decisions to keep. The oldest make room for new ones.
-        seed: Fixes the draws. By default `torch.manual_seed` does.
+        oracle: The oracle to wrap.
+        share: The fraction of rows to solve, from 0 to 1. They are drawn at random.
+        capacity: The most decisions to store. The oldest make room for new ones.
+        seed: The seed for drawing the rows. With None, it is drawn from torch's global generator,
+            so `torch.manual_seed` fixes it.
 
     Attributes:
-        solved_rows: How many rows it has passed on to the oracle.
+        share: The fraction of rows to solve.
+        capacity: The most decisions to store.
+        solved_rows: How many rows it has passed on to the wrapped oracle, not counting true costs.
+
+    Examples:
+        The first row is solved because the pool is empty. The second reuses that decision:
+
+        >>> import torch
+        >>> from cilo_torch.oracles import Pool, Simplex
+        >>> pool = Pool(Simplex(3), share=0)
+        >>> pool(torch.tensor([1.0, 2.0, 3.0]))
+        tensor([1., 0., 0.])
+        >>> pool(torch.tensor([3.0, 2.0, 1.0]))
+        tensor([1., 0., 0.])
+        >>> pool.solved_rows
+        1
     """
 
     def __init__(
@@ -68,15 +84,17 @@ class Pool(Oracle):
 
     @property
     def exact(self) -> Oracle:
+        """The oracle that the pool wraps."""
         return self._oracle
 
     @property
     def accepts(self) -> dict[str, Given]:
+        """The names that `given` may have, which are those of the wrapped oracle."""
         return self.exact.accepts
 
     @property
     def decisions(self) -> Tensor:
-        """The decisions that it holds, (count, dim)."""
+        """A copy of the stored decisions, `(count, dim)`, oldest first."""
         return self._kept[:, : self.dim].clone()
 
     def bind(
@@ -86,6 +104,7 @@ class Pool(Oracle):
         *,
         drop_infeasible: bool = False,
     ) -> "PooledProblem":
+        """Check and prepare each row's data as `Oracle.bind` does, and return a `PooledProblem`."""
         if isinstance(given, PooledProblem) and given.oracle is self:
             self.exact.bind(given.exact, like)  # It checks the rows.
             return given
@@ -93,19 +112,24 @@ class Pool(Oracle):
         return PooledProblem(self, self.exact.bind(given, like, drop_infeasible=drop_infeasible))
 
     def minimize(self, costs: Tensor, /, **given: Any) -> Tensor:
+        """Solve a share of the rows, and give each other row its cheapest stored decision."""
         return self._solve(costs, self.bind(given, costs)._keywords_for(costs))
 
     def with_objective(self, **_: Any) -> Self:
+        """Raise a `ValueError`. Set the objective on the oracle before wrapping it in a pool."""
         raise ValueError("set the objective on the oracle itself, and then wrap that in a Pool")
 
     def extra_repr(self) -> str:
+        """Describe the share and the number of stored decisions for `repr`."""
         return f"share={self.share}, decisions={len(self._kept)}"
 
     def get_extra_state(self) -> dict[str, Tensor]:
+        """Return the stored decisions, the seed and the row counts, for `state_dict`."""
         counts = torch.tensor([self._seed, self._asked_rows, self.solved_rows])
         return {"decisions": self._kept.clone(), "groups": self._groups.clone(), "counts": counts}
 
     def set_extra_state(self, state: dict[str, Tensor]) -> None:
+        """Restore what `get_extra_state` returned, for `load_state_dict`."""
         self._seed, self._asked_rows, self.solved_rows = state["counts"].tolist()
         self._kept, self._groups = state["decisions"].cpu().double(), state["groups"].cpu().long()
         self._keys = dict.fromkeys(map(_key, self._kept.numpy(), self._groups.tolist()))
@@ -187,10 +211,25 @@ class Pool(Oracle):
 
 
 class PooledProblem(Problem):
-    """What `Pool.bind` gives. True decisions and scores come from the exact problem.
+    """A `Pool` together with the data of each row of a batch. `Pool.bind` makes one.
 
-    Attributes:
-        exact: The same rows, bound to the oracle that the pool wraps.
+    Its `minimize` answers most rows from the pool's stored decisions. The best decisions for true
+    costs, and all scores, come from the oracle that the pool wraps. Costs and decisions are in the
+    lifted form that `Problem` describes.
+
+    Args:
+        pool: The pool.
+        exact: The rows, bound to the oracle that the pool wraps.
+
+    Examples:
+        >>> import torch
+        >>> from cilo_torch.oracles import Pool, Simplex
+        >>> problem = Pool(Simplex(2), share=0).bind()
+        >>> true = torch.tensor([[3.0, 1.0]])
+        >>> problem.best(true)  # This is solved exactly, and stored.
+        tensor([[0., 1.]])
+        >>> problem.pooled(true)
+        (tensor([[0., 1.]]), tensor([[True]]))
     """
 
     oracle: Pool
@@ -202,14 +241,19 @@ class PooledProblem(Problem):
 
     @property
     def exact(self) -> Problem:
+        """The same rows, bound to the oracle that the pool wraps."""
         problem = Problem(self.oracle.exact)
         vars(problem).update(vars(self), oracle=self.oracle.exact, _keywords=_own(self._keywords))
         return problem
 
     def pooled(self, like: Tensor) -> tuple[Tensor, Tensor]:
-        """The pool's lifted decisions, (count, width), and which each row may have, (..., count).
+        """Return the pool's stored decisions, and which of them are feasible for each row.
 
-        Both are on the device of the lifted costs `like`, whose rows they are for.
+        Args:
+            like: The lifted costs of the rows, `(..., width)`. Both results are on their device.
+
+        Returns:
+            The lifted decisions, `(count, width)`, and a boolean mask, `(..., count)`.
         """
         pool, shape = self.oracle, (*like.shape[:-1], len(self.oracle._kept))
         allowed = pool._allowed(moved(self._keywords, "cpu"))
@@ -219,28 +263,34 @@ class PooledProblem(Problem):
         return pool._kept.to(like), allowed.to(like.device).expand(shape)
 
     def best(self, true: Tensor) -> Tensor:
+        """Solve the true costs exactly, as `Problem.best` does, and store the decisions."""
         if self._known_best is not None and self._known_best[0] is true:
             return self._known_best[1]
         return self._remembered(self.exact.best(true))
 
     def with_best(self, true: Tensor, decisions: Tensor | None) -> Self:
+        """Do as `Problem.with_best` does, and also store the decisions in the pool."""
         problem = super().with_best(true, decisions)
         if decisions is not None and problem is not self:
             self._remembered(decisions)
         return problem
 
     def worst_tied(self, predicted: Tensor, true: Tensor, tol: float = TIE_TOLERANCE) -> Tensor:
+        """Run `Problem.worst_tied` with the wrapped oracle."""
         return self.exact.worst_tied(predicted, true, tol)
 
     def objectives(
         self, predicted: Tensor, true: Tensor, tol: float = TIE_TOLERANCE
     ) -> tuple[Tensor, Tensor]:
+        """Run `Problem.objectives` with the wrapped oracle."""
         return self.exact.objectives(predicted, true, tol)
 
     def require_bounded(self, costs: Tensor, name: str = "costs", *, lenient: bool = True) -> None:
+        """Run `Problem.require_bounded` with the wrapped oracle."""
         self.exact.require_bounded(costs, name, lenient=lenient)
 
     def likely_ties(self) -> list[Any]:
+        """Run `Problem.likely_ties` with the wrapped oracle."""
         return self.exact.likely_ties()
 
     def _remembered(self, decisions: Tensor) -> Tensor:

@@ -26,25 +26,48 @@ if TYPE_CHECKING:
 
 
 class LimitWarning(RuntimeWarning):
-    """A decision stopped at a limit from `Oracle.with_limits`, since its costs had no best one."""
+    """A row's costs had no best decision, so its decision stopped at an artificial limit.
+
+    This happens when a variable has no bound. `Oracle.with_limits` sets the limits.
+    """
 
 
 class Problem:
-    """The feasible set of each row of a batch. `oracle.bind(given)` makes one.
+    """An oracle together with the data of each row of a batch. `oracle.bind(given)` makes one.
 
-    It works on *lifted* costs and decisions, for which every problem is a minimisation of their
-    dot product. Lifting negates rewards and zeroes the costs of unavailable items. If there are
-    known costs, it appends a cost of 1, and a lifted decision ends with its known cost.
+    Losses, layers and metrics solve through a problem, so they need not handle `given` themselves.
+    You can also pass a problem as `given` anywhere, which saves checking and preparing its rows
+    again. `problem[rows]` is the problem for some of the rows.
 
-    A problem can be passed as `given=` anywhere, which saves preparing its rows again.
-    `problem[rows]` takes some of them.
+    Its methods work on *lifted* costs and decisions. In that form every problem is a minimisation,
+    and `(costs * decisions).sum(-1)` is the whole objective. Lifting negates rewards, and sets the
+    costs of unavailable items to zero. If the oracle has known costs (see `Oracle.with_objective`),
+    lifting also appends a cost of 1 (or -1 for rewards), and each lifted decision ends with the
+    known part of its objective. A lifted row has `width` entries.
+
+    Args:
+        oracle: The oracle. Calling the constructor is the same as `oracle.bind()`, with no `given`.
 
     Attributes:
         oracle: The oracle that was bound.
-        given: The checked values by name, each with its rows along one dimension.
-        shape: The leading dimensions of the costs. It is None if all rows share one set.
-        available: Which of each row's costs count, as (rows, dim). None means all.
-        kept: After `drop_infeasible`, the numbers of the rows that are left.
+        given: The checked values by name, each with its rows flattened into the first dimension.
+        shape: The leading dimensions that the costs must have. It is None if there is no `given`,
+            so that all rows share one feasible set.
+        available: Which of each row's costs count, as bools of shape `(rows, dim)`. None means all.
+        kept: The indices of the rows that `drop_infeasible` kept, or None if it was not used.
+
+    Examples:
+        >>> import torch
+        >>> from cilo_torch.oracles import TopK
+        >>> problem = TopK(3, maximize=True).bind({"k": [1, 2]})
+        >>> lifted = problem.lift(torch.tensor([[3.0, 1.0, 4.0], [3.0, 1.0, 4.0]]))
+        >>> lifted[0]
+        tensor([-3., -1., -4.])
+        >>> problem.minimize(lifted)
+        tensor([[0., 0., 1.],
+                [1., 0., 1.]])
+        >>> problem[1].minimize(lifted[1])
+        tensor([1., 0., 1.])
     """
 
     given: Mapping[str, Tensor] = {}
@@ -62,31 +85,48 @@ class Problem:
 
     @property
     def sign(self) -> int:
-        """1 for costs and -1 for rewards. It turns a lifted objective into the user's own."""
+        """1 for costs and -1 for rewards. A lifted objective times this is the original one."""
         return -1 if self.oracle.maximize else 1
 
     @property
     def width(self) -> int:
-        """The length of a lifted row: `dim`, and one more if there are known costs."""
+        """The length of a lifted row, which is `dim`, or `dim + 1` if there are known costs."""
         return self.oracle.dim + (self.oracle._known_costs is not None)
 
     @property
     def varies(self) -> bool:
-        """Whether rows have feasible sets of their own."""
+        """Whether each row has its own feasible set, from `given`."""
         return self.shape is not None
 
     @property
     def open_variables(self) -> list[str]:
-        """As `Oracle.open_variables`, less those that `given` bounds in every row."""
+        """The names in `Oracle.open_variables`, except those that `given` bounds in every row."""
         return self.oracle._open_variables(self._keywords)
 
     @property
     def knows_best(self) -> bool:
-        """Whether `best` has its answer already, from `with_best`."""
+        """Whether `with_best` has stored the best decisions for the true costs."""
         return self._known_best is not None
 
     def lift(self, costs: Tensor, name: str = "costs") -> Tensor:
-        """Check (..., dim) costs, and lift them in at least float32. Gradients flow through."""
+        """Check costs, and convert them to the lifted form that the other methods take.
+
+        Args:
+            costs: The costs, `(..., dim)`. Those of available items must be finite.
+            name: What to call the costs in an error message.
+
+        Returns:
+            The lifted costs, `(..., width)`, in at least float32. Gradients flow through.
+
+        Examples:
+            A 1 is appended for the known part of the objective, and rewards are negated:
+
+            >>> import torch
+            >>> from cilo_torch.oracles import Box
+            >>> problem = Box(0, 1, maximize=True).with_objective(known_costs=[2]).bind()
+            >>> problem.lift(torch.tensor([5.0]))
+            tensor([-5., -1.])
+        """
         oracle = self.oracle
         if not isinstance(costs, Tensor):
             raise TypeError(f"{name} must be a tensor, got {type(costs).__name__}")
@@ -106,7 +146,15 @@ class Problem:
         return -costs if oracle.maximize else costs
 
     def lift_pair(self, predicted: Tensor, true: Tensor) -> tuple[Tensor, Tensor]:
-        """Lift predicted and true costs to one dtype. The true costs are a target: no gradient."""
+        """Check and lift predicted and true costs, and give them the same dtype.
+
+        Args:
+            predicted: The predicted costs, `(..., dim)`.
+            true: The true costs, of the same shape.
+
+        Returns:
+            Both lifted, each `(..., width)`. Gradients flow through the predicted costs only.
+        """
         if np.shape(predicted) != np.shape(true):
             raise ValueError(
                 f"predicted costs have shape {tuple(np.shape(predicted))}, but true costs have "
@@ -119,16 +167,30 @@ class Problem:
         return predicted, true
 
     def lift_decisions(self, decisions: Tensor) -> Tensor:
-        """Check decisions that were made elsewhere, (rows, dim), and lift them, in float64.
+        """Check that decisions made elsewhere, such as in a log, are feasible, and lift them.
 
-        Variables that a decision does not show are taken to have had the best known cost that it
-        allows. A decision may instead end with its known cost. A constraint may be missed by 0.1%.
+        Records are often rounded, so a decision may miss a constraint by 0.1%.
+
+        Args:
+            decisions: The decisions, `(rows, dim)`. With known costs, each may have the known part
+                of its objective as one more entry. Otherwise that part is worked out, and any
+                variables that the decision does not fix are assumed to have had their best values.
+
+        Returns:
+            The lifted decisions, `(rows, width)`, in float64 on the CPU.
 
         Raises:
-            InfeasibleError: For rows that the problem does not allow. With a solver of your own,
-                that is certain to be noticed only in decisions of zeros and ones.
+            InfeasibleError: For decisions that the problem does not allow. With a solver of your
+                own, this is certain to be noticed only in decisions of zeros and ones.
+
+        Examples:
+            >>> import torch
+            >>> from cilo_torch.oracles import Simplex
+            >>> problem = Simplex(2).with_objective(known_costs=[5, 7]).bind()
+            >>> problem.lift_decisions(torch.tensor([[0.0, 1.0]]))
+            tensor([[0., 1., 7.]], dtype=torch.float64)
         """
-        from cilo_torch.oracles._taken import lift_taken  # It knows every oracle, as `hull` does.
+        from cilo_torch.oracles._taken import lift_taken  # Here to avoid a circular import.
 
         if decisions.ndim != 2 or decisions.shape[1] not in (self.oracle.dim, self.width):
             raise ValueError(
@@ -141,42 +203,103 @@ class Problem:
         return lift_taken(self.to("cpu"), decisions.detach().cpu().double())
 
     def masked(self, values: Tensor) -> Tensor:
-        """(..., dim) values, with zero for each item that is not available."""
+        """Set the entries of unavailable items to zero.
+
+        Args:
+            values: A value for each item, `(..., dim)`.
+        """
         if self.available is None or not values.numel():
             return values
         stacked = values.reshape(-1, *self.available.shape)
         return stacked.where(self.available.to(values.device), 0).reshape(values.shape)
 
     def unlift(self, decisions: Tensor, like: Tensor) -> Tensor:
-        """Lifted decisions as the oracle returns them for the costs `like`."""
+        """Convert lifted decisions to the form that calling the oracle returns.
+
+        Args:
+            decisions: Lifted decisions, `(..., width)`.
+            like: The original costs. If they are floating point, the result takes their dtype.
+
+        Returns:
+            The decisions, `(..., dim)`.
+        """
         if self.oracle._known_costs is not None:
             decisions = decisions[..., :-1]
         return decisions.to(like.dtype) if like.is_floating_point() else decisions
 
     def minimize(self, costs: Tensor) -> Tensor:
-        """The best lifted decisions for lifted costs, with no gradient.
+        """Find the best lifted decisions for lifted costs.
 
-        The costs may have more leading dimensions than the problem, such as one for samples.
+        If a row's costs make the problem unbounded, it gets the best decision within artificial
+        limits and no error is raised. See `require_bounded` and `Oracle.with_limits`.
+
+        Args:
+            costs: Lifted costs, `(..., width)`. They may have extra dimensions before those of the
+                problem's rows, such as one for random samples.
+
+        Returns:
+            The lifted decisions, of the same shape and with no gradient.
+
+        Examples:
+            The last entry is the known cost of the chosen item:
+
+            >>> import torch
+            >>> from cilo_torch.oracles import Simplex
+            >>> problem = Simplex(2).with_objective(known_costs=[5, 7]).bind()
+            >>> problem.minimize(problem.lift(torch.tensor([4.0, 1.0])))
+            tensor([0., 1., 7.])
         """
         return self.from_variables(untracked(self._solve_variables, costs))
 
     def repeated(self, count: int) -> RepeatedSolves:
-        """A solver for a batch of this many rows, for a loss that solves them several times."""
+        """Make a `RepeatedSolves`, for a loss that solves the same rows several times in a step.
+
+        Args:
+            count: The number of rows in the batch.
+        """
         return RepeatedSolves(self, count)
 
     def solves_on_cpu(self, costs: Tensor) -> bool:
-        """Whether these costs are solved on the CPU, even if they lie on another device."""
+        """Say whether these costs would be solved on the CPU, even if they are on another device.
+
+        Args:
+            costs: The costs to be solved.
+        """
         return costs.is_cpu or not self.oracle._works_on(costs, self._keywords)
 
     def best(self, true: Tensor) -> Tensor:
-        """As `minimize`, for true costs. It is an error if a row of them has no best decision."""
+        """Find the best lifted decisions for the true costs, or reuse those from `with_best`.
+
+        Args:
+            true: Lifted true costs, `(..., width)`.
+
+        Returns:
+            The lifted decisions, of the same shape and with no gradient.
+
+        Raises:
+            ValueError: If a row's costs make the problem unbounded, which `minimize` tolerates.
+        """
         if self._known_best is not None and self._known_best[0] is true:
             return self._known_best[1]
         self.require_bounded(true, "true costs", lenient=False)
         return self.minimize(true)
 
     def with_best(self, true: Tensor, decisions: Tensor | None) -> Self:
-        """A copy whose `best(true)` needs no solve, since `decisions` are the oracle's answer."""
+        """Return a copy whose `best(true)` returns `decisions` without solving.
+
+        Args:
+            true: Lifted true costs, `(..., width)`. `best` must be passed this same tensor object.
+            decisions: Their best lifted decisions, of the same shape. If this is None, or lacks the
+                entry for known costs, the problem is returned unchanged.
+
+        Examples:
+            >>> import torch
+            >>> from cilo_torch.oracles import Simplex
+            >>> true = torch.tensor([[3.0, 1.0]])
+            >>> problem = Simplex(2).bind().with_best(true, torch.tensor([[0.0, 1.0]]))
+            >>> problem.knows_best, problem.best(true)
+            (True, tensor([[0., 1.]]))
+        """
         if decisions is None:
             return self
         if decisions.shape != true.shape:
@@ -193,7 +316,16 @@ class Problem:
         return problem
 
     def worst_tied(self, predicted: Tensor, true: Tensor, tol: float = TIE_TOLERANCE) -> Tensor:
-        """As `minimize`, in float64 and with ties going to the worst true cost."""
+        """Minimise the predicted costs, and break ties towards the worst true cost.
+
+        Args:
+            predicted: Lifted predicted costs, `(..., width)`.
+            true: Lifted true costs, of the same shape.
+            tol: The tolerance for a tie, as in `Oracle.worst_tied`.
+
+        Returns:
+            The lifted decisions, `(..., width)`, in float64.
+        """
         if not 0 < tol < 1:
             raise ValueError(f"tol must lie between 0 and 1, got {tol}")
 
@@ -222,38 +354,86 @@ class Problem:
     def objectives(
         self, predicted: Tensor, true: Tensor, tol: float = TIE_TOLERANCE
     ) -> tuple[Tensor, Tensor]:
-        """Each row's lifted true objective under `worst_tied`, and the best one, in float64."""
+        """Find what each row's predicted decision really costs, and the least that it could cost.
+
+        The difference between the two is the row's *regret*.
+
+        Args:
+            predicted: Lifted predicted costs, `(..., width)`.
+            true: Lifted true costs, of the same shape.
+            tol: The tolerance for a tie, as in `Oracle.worst_tied`.
+
+        Returns:
+            The lifted true objective of the decision from `worst_tied`, and that of the best
+                decision. Each is `(...)`, in float64.
+
+        Examples:
+            >>> import torch
+            >>> from cilo_torch.oracles import Simplex
+            >>> predicted, true = torch.tensor([1.0, 2.0]), torch.tensor([5.0, 3.0])
+            >>> paid, lowest = Simplex(2).bind().objectives(predicted, true)
+            >>> paid.item(), lowest.item()
+            (5.0, 3.0)
+        """
         exact = true.double()
         paid = (exact * self.worst_tied(predicted, exact, tol)).sum(-1)
         lowest = (exact * self.best(true if self.knows_best else exact)).sum(-1)
         if not self.oracle._is_built_in and (lowest - paid).sum() > 0.01 * lowest.abs().sum():
             raise ValueError(
-                "decisions for the predicted costs beat the solver's own for the true costs, so it "
-                f"does not optimise; check that maximize={self.oracle.maximize} is right"
+                "the oracle's solver does not optimise: under the true costs, its decisions for "
+                "the predicted costs are better than its decisions for the true costs. Check the "
+                f"solver, and that maximize={self.oracle.maximize} is right"
             )
         return paid, lowest
 
     def require_bounded(self, costs: Tensor, name: str = "costs", *, lenient: bool = True) -> None:
-        """Refuse lifted costs that have no best decision, which `minimize` solves within limits.
+        """Raise a `ValueError` if the costs of some row make the problem unbounded.
 
-        If `lenient`, an oracle from `with_limits` gives a `LimitWarning` instead.
+        Args:
+            costs: Lifted costs, `(..., width)`.
+            name: What to call the costs in the message.
+            lenient: Whether an oracle from `Oracle.with_limits` gives a `LimitWarning` instead.
         """
         if self.oracle._is_open:
             untracked(partial(self._check_bounded, name, lenient), costs)
 
     def unbounded_rows(self, costs: Tensor) -> tuple[list[int], str]:
-        """The rows of lifted costs that have no best decision, and the cause in the first."""
+        """Find the rows whose costs make the problem unbounded, so that no decision is best.
+
+        Args:
+            costs: Lifted costs, `(..., width)`.
+
+        Returns:
+            The indices of those rows, with the leading dimensions flattened, and the cause in the
+                first of them. Both are empty if there is no such row.
+        """
         if not (self.oracle._is_open and costs.numel()):
             return [], ""
         costs = self.variable_costs(costs.detach()).reshape(-1, self.oracle._variable_count)
         return self.oracle._runaways(costs, self._keywords_for(costs))
 
     def variables(self, costs: Tensor) -> Tensor:
-        """The problem's own variables w at the optimum for lifted costs, (..., variables)."""
+        """Find the best values of the problem's own variables, as in `Oracle.variables`.
+
+        Args:
+            costs: Lifted costs, `(..., width)`.
+
+        Returns:
+            All variables in one tensor, `(..., variables)`. `variable_names` gives their names.
+        """
         return untracked(self._solve_variables, costs)
 
     def variable_costs(self, costs: Tensor) -> Tensor:
-        """Lifted costs as costs of the problem's own variables, Mc + d. Gradients flow through."""
+        """Convert lifted costs to a cost for each of the problem's own variables.
+
+        This is Mc + d in the terms of `Oracle.with_objective`, negated for rewards.
+
+        Args:
+            costs: Lifted costs, `(..., width)`.
+
+        Returns:
+            The variables' costs, `(..., variables)`. Gradients flow through.
+        """
         oracle = self.oracle
         if oracle._cost_map is None and oracle._known_costs is None:
             return costs
@@ -272,7 +452,14 @@ class Problem:
         return costs
 
     def from_variables(self, variables: Tensor) -> Tensor:
-        """The lifted decisions that these variables make. Gradients flow through."""
+        """Convert values of the problem's own variables to lifted decisions.
+
+        Args:
+            variables: The values, `(..., variables)`.
+
+        Returns:
+            The lifted decisions, `(..., width)`. Gradients flow through.
+        """
         oracle = self.oracle
         if oracle._cost_map is None and oracle._known_costs is None:
             return variables
@@ -287,42 +474,84 @@ class Problem:
         return decisions.to(variables.dtype)
 
     def likely_ties(self) -> list[sparse.csr_array]:
-        """Matrices whose rows, as lifted costs, probably make all decisions cost the same.
+        """List lifted costs under which all decisions probably have the same objective.
 
-        They come from the problem's equations, as a flow's balance at each node. Test one first.
+        A model that predicts such costs decides nothing, so some losses guard against them. The
+        candidates are a constant cost and the problem's equations, such as the balance of flow at
+        each node of a graph. They are only guesses, so test them before relying on them.
+
+        Returns:
+            Sparse matrices of shape `(count, width)`, in which each row is one such cost vector.
         """
         return tying_families(self.oracle, self.width)
 
     def hull(self) -> "Hull":
-        """The convex hull of each row's set, for cvxpy. An integer program has no such form."""
-        from cilo_torch.oracles._hull import hull_of  # It knows every oracle, and they know this.
+        """Describe the convex hull of each row's feasible set as cvxpy constraints, in a `Hull`.
+
+        Raises:
+            ValueError: For an integer program, a knapsack, a tour, a graph with cycles or a solver
+                of your own. For the first three, use `Oracle.relaxed` first.
+        """
+        from cilo_torch.oracles._hull import hull_of  # Here to avoid a circular import.
 
         return hull_of(self)
 
     def linear_constraints(self) -> tuple[sparse.sparray, np.ndarray, np.ndarray]:
-        """A matrix A, and the lower and upper bounds on (w, Aw), for the problem's variables w.
+        """Describe each row's feasible set by linear constraints on the problem's variables.
 
-        The bounds are one vector for all rows, or one for each. They describe the `relaxed`
-        problem. A solver of your own has none, and nor has a graph with cycles.
+        The constraints are
+
+            lower ≤ (w, Aw) ≤ upper
+
+        where (w, Aw) is the vector of variables w followed by the product Aw. They describe the
+        relaxation (see `Oracle.relaxed`), so they do not require whole numbers.
+
+        Returns:
+            The sparse matrix A of shape `(constraints, variables)`, then `lower` and `upper`. Each
+                bound is an array of shape `(variables + constraints,)` that all rows share, or has
+                one such vector for each row.
+
+        Raises:
+            ValueError: If no single matrix describes all rows, as with a solver of your own, a
+                graph with cycles, or a knapsack whose weights come from `given`.
+
+        Examples:
+            Two shares lie between 0 and 1, and their sum is exactly 1:
+
+            >>> from cilo_torch.oracles import Simplex
+            >>> matrix, lower, upper = Simplex(2).bind().linear_constraints()
+            >>> matrix.toarray(), lower, upper
+            (array([[1., 1.]]), array([0., 0., 1.]), array([1., 1., 1.]))
         """
         from cilo_torch.oracles._hull import lines_of
 
         return lines_of(self)
 
     def solve_variables(self, costs: Tensor) -> Tensor:
-        """The best variables for costs of the variables themselves, both (rows, variables)."""
+        """Minimise costs that are stated for the problem's own variables.
+
+        Args:
+            costs: A cost for each variable, `(rows, variables)`, as from `variable_costs`.
+
+        Returns:
+            The best values of the variables, of the same shape.
+        """
         self._require_solvable(costs)
         return self.oracle._solve(costs, self._keywords_for(costs))
 
     def digest(self) -> str:
-        """A hash of the `given` values, by which a cache can tell whether it still holds."""
+        """Hash the values in `given`, so that a cache can tell whether they have changed."""
         digest = hashlib.sha256()
         for name, values in sorted(self.given.items()):
             digest.update(name.encode() + values.cpu().double().numpy().tobytes())
         return digest.hexdigest()
 
     def to(self, device: torch.device | str) -> Self:
-        """A copy with its rows' data on a device. Otherwise the data moves in each solve."""
+        """Return the problem with its rows' data on a device, which saves moving it in each solve.
+
+        Args:
+            device: The device of the costs that will be solved.
+        """
         return self._mapped(lambda values: values.to(device), self.shape)
 
     def __getitem__(self, rows: Tensor | slice | int) -> Self:
@@ -353,7 +582,7 @@ class Problem:
         return self.oracle._constant("_picked", rows).expand(*rows.shape[:-1], -1)
 
     def _require_solvable(self, costs: Tensor) -> None:
-        """A loss can make NaN from finite input. On a GPU, looking would cost a wait."""
+        """A loss can make NaN from finite input. On a GPU, checking would force a sync."""
         if self.solves_on_cpu(costs):
             require_finite("the costs to solve for", costs)
 
@@ -411,7 +640,9 @@ class Problem:
         others = f" (and {len(rows) - 1} more)" * (len(rows) > 1)
         message = f"row {rows[0]}{others} of the {name} makes the problem unbounded: {cause}"
         if not (lenient and self.oracle._has_limits):
-            raise ValueError(f"{message}. Check the signs of those costs, or give it a bound")
+            raise ValueError(
+                f"{message}. Check the signs of those costs, or give the variable a bound"
+            )
         warnings.warn(
             f"{message}. The decision stops at the limit that was set for training, so check "
             "it before you use it, or give the variable a bound",
@@ -420,8 +651,12 @@ class Problem:
         )
 
 
-# What `given=` takes everywhere.
 GivenValues = Mapping[str, Any] | Problem | None
+"""The type of every `given` argument, which holds the problem data that differs from row to row.
+
+It is a dict from names to tensors, arrays or lists with an entry for each row, or a `Problem` from
+`Oracle.bind`. None means that all rows share the problem that the oracle was built with.
+"""
 
 
 def select(keywords: Mapping[str, Any], rows: Tensor | None) -> Mapping[str, Any]:

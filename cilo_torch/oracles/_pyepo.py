@@ -14,7 +14,24 @@ if TYPE_CHECKING:
 
 
 def from_pyepo(model: "optModel") -> Oracle:
-    """An oracle that solves a PyEPO model on the host, once a row, in the model's sense."""
+    """Make an oracle from an optimisation model of the PyEPO library.
+
+    The oracle calls the model's solver on the CPU, one row at a time. It minimises or maximises as
+    the model does.
+
+    Args:
+        model: A PyEPO `optModel`.
+
+    Examples:
+        This needs PyEPO and OR-Tools, which are optional:
+
+        >>> import torch
+        >>> from cilo_torch.oracles import from_pyepo
+        >>> from pyepo.model.ort import shortestPathModel
+        >>> oracle = from_pyepo(shortestPathModel((2, 2)))
+        >>> oracle.value(torch.tensor([1.0, 2.0, 5.0, 1.0]))
+        tensor(3.)
+    """
     from pyepo.model.opt import optModel
 
     if not isinstance(model, optModel):
@@ -23,7 +40,23 @@ def from_pyepo(model: "optModel") -> Oracle:
 
 
 def to_pyepo(oracle: Oracle) -> "optModel":
-    """A PyEPO model that solves with this oracle, for PyEPO's losses, data sets and metrics."""
+    """Wrap an oracle as a PyEPO `optModel`, for PyEPO's losses, data sets and metrics.
+
+    If the oracle has known costs (see `Oracle.with_objective`), each solution has one more entry,
+    which holds the known part of its objective.
+
+    Args:
+        oracle: The oracle that solves for the model. PyEPO calls it one row at a time.
+
+    Examples:
+        This needs PyEPO, which is optional:
+
+        >>> from cilo_torch.oracles import Simplex, to_pyepo
+        >>> model = to_pyepo(Simplex(3))
+        >>> model.setObj([3.0, 1.0, 4.0])
+        >>> model.solve()
+        (array([0., 1., 0.]), 1.0)
+    """
     from cilo_torch.oracles._pyepo_model import OracleModel
 
     if not isinstance(oracle, Oracle):

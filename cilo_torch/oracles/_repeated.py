@@ -15,34 +15,53 @@ if TYPE_CHECKING:
 
 
 class RepeatedSolves:
-    """Solves a batch's rows again and again, for costs that change a little each time.
+    """Solves the same rows many times, for costs that change a little each time.
 
-    A linear program starts each row from its last answer, so a tie may go to that answer. The
-    objectives are those of `Problem.minimize`. Make one with `problem.repeated(count)`, and drop it
-    after the step, since it can hold up to 256 MB.
+    It finds the same objectives as `Problem.minimize`. A linear program is quicker this way,
+    because each row starts from its last answer. A tie may therefore go to that answer. Make one
+    with `problem.repeated(count)`, and drop it after the training step, since it can hold up to 256
+    MB.
 
-    >>> from cilo_torch.oracles import Simplex
-    >>> solves = Simplex(2).bind().repeated(3)
-    >>> solves.minimize(torch.tensor([[2.0, 1.0]]), rows=torch.tensor([2]))
-    tensor([[0., 1.]])
+    Args:
+        problem: The oracle, bound to the data of the batch.
+        count: The number of rows in the batch.
 
     Attributes:
         problem: The problem that it solves.
+
+    Examples:
+        Solve a batch of two rows, and then only its second row with other costs:
+
+        >>> import torch
+        >>> from cilo_torch.oracles import Simplex
+        >>> solves = Simplex(2).bind().repeated(2)
+        >>> solves.minimize(torch.tensor([[1.0, 2.0], [1.0, 2.0]]))
+        tensor([[1., 0.],
+                [1., 0.]])
+        >>> solves.minimize(torch.tensor([[3.0, 2.0]]), rows=[1])
+        tensor([[0., 1.]])
     """
 
     def __init__(self, problem: "Problem", count: int) -> None:
         count = whole_number("the number of rows", count, 0)
         if problem.shape is not None and count != math.prod(problem.shape):
-            raise ValueError(f"the problem has {math.prod(problem.shape)} rows, not {count}")
+            raise ValueError(
+                f"count is {count}, but the values in given are for {math.prod(problem.shape)} rows"
+            )
         self.problem = problem
         self._rows = np.arange(count)
         self._memory: dict[str, Any] = {"rows": count}
 
     def minimize(self, costs: Tensor, rows: Tensor | ArrayLike | None = None) -> Tensor:
-        """The best lifted decisions for lifted costs, both (rows, width), with no gradient.
+        """Find the best decisions for all rows of the batch, or for some of them.
 
-        `rows` picks the rows that the costs are for, by distinct numbers or by a mask. By default
-        it is all of them.
+        Args:
+            costs: Lifted costs (see `Problem`), `(rows, width)`, with one row for each chosen row.
+            rows: The rows of the batch that the costs are for, as distinct indices or a boolean
+                mask. None means all of them.
+
+        Returns:
+            The lifted decisions, `(rows, width)`, with no gradient.
         """
         numbers = self._rows
         if rows is not None:

@@ -24,34 +24,48 @@ _MOST_FUSED_EDGES = 20_000
 
 
 class ShortestPath(BuiltIn):
-    """The cheapest route through a graph, as a 0 or 1 for each edge. It visits no node twice.
+    """An oracle for the cheapest route between two nodes of a graph.
 
-    In an acyclic graph it is exact for costs of either sign. In a graph with cycles, a negative
-    cost counts as zero while the route is chosen, and of equally cheap routes it takes one with
-    the fewest edges. `given` takes `source`, `target` and `available`, a bool for each edge.
+    There is one cost for each edge, and the decision is 1 on the edges of the route and 0
+    elsewhere. A route visits no node twice.
 
-    >>> roads = [("home", "park"), ("park", "work"), ("home", "work")]
-    >>> ShortestPath(roads, "home", "work")(torch.tensor([1.0, 1.0, 3.0]))
-    tensor([1., 1., 0.])
-    >>> town = ShortestPath(roads, target="home", directed=False)
-    >>> town.routes(town(torch.tensor([1.0, 1.0, 3.0]), given={"source": "work"}))
-    ['work', 'park', 'home']
+    In a graph without cycles, the answer is exact for costs of either sign. In a graph with cycles,
+    a negative cost counts as zero while the route is chosen, and of equally cheap routes one with
+    the fewest edges is taken.
+
+    For trips that differ from row to row, `given` takes `source` and `target`, with a node's label
+    for each row, and `available`, a bool for each edge, `(..., dim)`.
 
     Args:
-        edges: (tail, head) pairs, a table of those two columns, or a networkx graph. The costs
-            are in the same order, which for networkx is that of `graph.edges`. A node's label is
-            anything hashable.
-        source: The node where routes start. It may be left to `given`.
-        target: The node where routes end. It may be left to `given`.
-        directed: False makes each edge two-way, with one cost and one decision for both ways. By
-            default edges are one-way, unless they are those of an undirected networkx graph.
-        nodes: Nodes to list first in `nodes`, which may be on no edge.
-        maximize: Whether to find the longest route. The graph must then be acyclic.
+        edges: The graph, as (tail, head) pairs, a table of those two columns, or a networkx graph.
+            An edge leads from its tail to its head, and a node's label is anything hashable except
+            None and NaN. The costs follow the order of the edges, which for networkx is that of
+            `graph.edges`.
+        source: The node where routes start. With None, every call must pass it in `given`.
+        target: The node where routes end. With None, every call must pass it in `given`.
+        directed: False makes each edge two-way, with one cost and one decision for both ways. With
+            None, edges are one-way unless they come from an undirected networkx graph.
+        nodes: Labels to put first in the attribute `nodes`. They may include nodes that are on no
+            edge. With None, the nodes come from `edges` alone.
+        maximize: Whether to find the longest route. The graph must then have no cycles.
 
     Attributes:
         edges: The (tail, head) pairs, in the order of their costs.
         nodes: The labels of all nodes.
-        has_cycles: Whether a walk can return to a node, as it can along any two-way edge.
+        source: The label of the node where routes start, or None if it is left to `given`.
+        target: The label of the node where routes end, or None if it is left to `given`.
+        directed: Whether the edges are one-way.
+        has_cycles: Whether the graph has a cycle. Any two-way edge counts as one.
+
+    Examples:
+        >>> import torch
+        >>> from cilo_torch.oracles import ShortestPath
+        >>> roads = [("home", "park"), ("park", "work"), ("home", "work")]
+        >>> commute = ShortestPath(roads, source="home", target="work")
+        >>> commute(torch.tensor([1.0, 1.0, 3.0]))
+        tensor([1., 1., 0.])
+        >>> commute(torch.tensor([1.0, 1.0, 3.0]), given={"source": "park"})
+        tensor([0., 1., 0.])
     """
 
     _is_binary = True
@@ -100,10 +114,12 @@ class ShortestPath(BuiltIn):
 
     @property
     def accepts(self) -> dict[str, Given]:
+        """The names that `given` may have, which are `source`, `target` and `available`."""
         available = Given((len(self.edges),), "flag")
         return {"source": self._any_node, "target": self._any_node, "available": available}
 
     def prepare(self, **given: Tensor) -> dict[str, Any]:
+        """Check that each row has a route from its source to its target."""
         trips = self._trips(next(iter(given.values())), given)
         if len(rows := self._graph.stranded(trips)):
             source, target = (self.nodes[int(ends[rows[0]])] for ends in trips[:2])
@@ -112,11 +128,26 @@ class ShortestPath(BuiltIn):
         return trips._asdict()
 
     def routes(self, decisions: Tensor, given: GivenValues = None) -> list[Any]:
-        """Each decision as the list of nodes that it passes, in lists nested like the rows.
+        """Convert decisions to the lists of nodes that their routes pass.
 
-        The route from a node to itself uses no edge, and its list is empty. A decision does not
-        say which way it crosses two-way edges. Such a route starts at its source or ends at its
-        target, which are taken from `given` if it is passed, and otherwise from the oracle.
+        Args:
+            decisions: A 0 or 1 for each edge, `(..., edges)`.
+            given: The data that the decisions were made with. It matters only for two-way edges,
+                where a decision does not show the direction of travel. Such a route is turned to
+                start at its source or end at its target. With None, the oracle's own source and
+                target are used.
+
+        Returns:
+            A list of nodes for a single decision, or such lists nested like the leading dimensions.
+                The route from a node to itself uses no edge, and its list is empty.
+
+        Examples:
+            >>> import torch
+            >>> from cilo_torch.oracles import ShortestPath
+            >>> roads = [("home", "park"), ("park", "work"), ("home", "work")]
+            >>> way_home = ShortestPath(roads, source="work", target="home", directed=False)
+            >>> way_home.routes(way_home(torch.tensor([1.0, 1.0, 3.0])))
+            ['work', 'park', 'home']
         """
         used = torch.as_tensor(decisions).detach().cpu()
         if used.shape[-1:] != (len(self.edges),):
@@ -139,8 +170,8 @@ class ShortestPath(BuiltIn):
             route = walk([self.edges[edge] for edge in taken], self.directed)
             if route is None or (decision[taken] != 1).any():
                 raise ValueError(
-                    f"row {row} of the decisions is no route: it must be 1 on the edges of a path "
-                    "that visits no node twice, and 0 elsewhere"
+                    f"row {row} of the decisions is not a route: it must be 1 on the edges of a "
+                    "path that visits no node twice, and 0 elsewhere"
                 )
             if route and not self.directed:
                 is_forward = route[0] == sources[row] or route[-1] == targets[row]
@@ -242,4 +273,4 @@ def _number_of(name: str, node: Hashable, number: dict[Hashable, int]) -> int:
     for label, index in number.items():
         if str(label) == str(node):
             return index
-    raise ValueError(f"the {name} {node!r} is on no edge")
+    raise ValueError(f"the {name} {node!r} is not a node of the graph")

@@ -42,7 +42,7 @@ def lift_taken(problem: Problem, decisions: Tensor) -> Tensor:
         except InfeasibleError as error:
             cause = error.cause
         if not problem.varies and oracle._naming is not None and oracle.accepts:
-            cause += ", with the problem's own numbers since there is no `given`"
+            cause += " (no `given` was passed, so the problem's default values were used)"
         raise InfeasibleError(faulty, cause)
     if needs_known and parts:
         return torch.column_stack([decisions, torch.cat(parts)])
@@ -76,7 +76,7 @@ def _by_constraints(problem: Problem, taken: Tensor, needs_known: bool) -> Tenso
     if (is_faulty := is_broken.any(1) | is_fraction.any(1)).any():
         row = int(is_faulty.argmax())
         line = int((is_broken[row] if is_broken[row].any() else is_fraction[row]).argmax())
-        name = f"amount {line}" if line < count else "the sum of the shares, which must be 1"
+        name = f"amount {line}" if line < count else "the rule that the shares add up to 1"
         if isinstance(oracle, LinearProgram):
             name = oracle._program.wording.line_name(line)
         if line >= count:
@@ -89,7 +89,7 @@ def _by_constraints(problem: Problem, taken: Tensor, needs_known: bool) -> Tenso
 def _completed(
     problem: Problem, taken: Vector, lines: Lines, is_whole: np.ndarray, known: Vector
 ) -> Tensor:
-    """The variables that the decisions leave open take their best known objective."""
+    """Each decision's known cost, if the variables that it leaves open take their best values."""
     cost_map, count = problem.oracle._cost_map, len(known)
     assert cost_map is not None
     matrix, lower, upper = lines

@@ -24,7 +24,7 @@ def worst_of_ties(
     true: Tensor,
     tol: float,
 ) -> Tensor:
-    """Both kinds of cost are float64 rows of unit size. A solver is first told which rows."""
+    """Costs are float64 rows scaled to a magnitude of 1. Solvers take row indices, then costs."""
     tied = solve_tilted(None, predicted, true)
     is_uneven = _has_cost_under(predicted, _UNEVEN) | _has_cost_under(true, _TIER)
     if not is_uneven.any():

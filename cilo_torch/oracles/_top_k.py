@@ -13,21 +13,28 @@ from cilo_torch.oracles._given import Given, InfeasibleError
 
 
 class TopK(BuiltIn):
-    """Choose exactly `k` of `dim` items.
+    """An oracle that chooses exactly `k` of `dim` items, as a 0 or 1 for each item.
 
-    `given` takes `k`, which may be 0, and `available`, a bool for each item. A row with fewer than
-    `k` available items is infeasible.
-
-    >>> TopK(4, 2, maximize=True)(torch.tensor([3.0, 1.0, 4.0, 2.0]))
-    tensor([1., 0., 1., 0.])
-    >>> given = {"k": 1, "available": [True, True, False, True]}
-    >>> TopK(4, maximize=True)(torch.tensor([3.0, 1.0, 4.0, 2.0]), given=given)
-    tensor([1., 0., 0., 0.])
+    For data that differs from row to row, `given` takes `k`, of shape `(...)`, and `available`, a
+    bool for each item, `(..., dim)`. There `k` may be 0. A row with fewer than `k` available items
+    is infeasible.
 
     Args:
         dim: The number of items.
-        k: How many to choose. It can be left out if `given` always has it.
-        maximize: True for the largest values, False for the smallest.
+        k: How many items to choose. With None, every call must pass it in `given`.
+        maximize: True to choose the largest values, and False for the smallest.
+
+    Attributes:
+        k: The `k` that it was built with, or None.
+
+    Examples:
+        >>> import torch
+        >>> from cilo_torch.oracles import TopK
+        >>> oracle, values = TopK(4, 2, maximize=True), torch.tensor([3.0, 1.0, 4.0, 2.0])
+        >>> oracle(values)
+        tensor([1., 0., 1., 0.])
+        >>> oracle(values, given={"k": 1, "available": [True, True, False, True]})
+        tensor([1., 0., 0., 0.])
     """
 
     _is_binary = True
@@ -40,9 +47,11 @@ class TopK(BuiltIn):
 
     @property
     def accepts(self) -> dict[str, Given]:
+        """The names that `given` may have, `k` and `available`."""
         return {"k": Given((), "count"), "available": Given((self._variable_count,), "flag")}
 
     def prepare(self, k: Tensor | None = None, available: Tensor | None = None) -> dict[str, Any]:
+        """Check that each row has at least `k` available items."""
         wanted, offered = np.broadcast_arrays(
             self._built_k() if k is None else k.numpy(),
             self._variable_count if available is None else available.numpy().sum(1),
@@ -55,7 +64,10 @@ class TopK(BuiltIn):
 
     def _built_k(self) -> int:
         if self.k is None:
-            raise ValueError("given lacks 'k', which this TopK was built without")
+            raise ValueError(
+                "given lacks 'k', for which this TopK has no default. Set k when you build the "
+                "TopK, or pass each row's k in `given`"
+            )
         return self.k
 
     def _solve_cpu(
@@ -80,16 +92,25 @@ class TopK(BuiltIn):
 
 
 class Simplex(BuiltIn):
-    """Share one unit among `dim` items. The best share gives it all to one.
+    """An oracle that chooses the single best of `dim` items, as a one-hot vector.
 
-    `given` takes `available`, a bool for each item. A row with no available item is infeasible.
+    Its feasible set is the simplex, which holds every way to share one unit among the items. Giving
+    the whole unit to one item is always best.
 
-    >>> Simplex(3)(torch.tensor([3.0, 1.0, 4.0]))
-    tensor([0., 1., 0.])
+    To rule out items in some rows, pass `given={"available": ...}` with a bool for each item,
+    `(..., dim)`. A row with no available item is infeasible.
 
     Args:
         dim: The number of items.
         maximize: Whether the costs are rewards.
+
+    Examples:
+        >>> import torch
+        >>> from cilo_torch.oracles import Simplex
+        >>> Simplex(3)(torch.tensor([3.0, 1.0, 4.0]))
+        tensor([0., 1., 0.])
+        >>> Simplex(3)(torch.tensor([3.0, 1.0, 4.0]), given={"available": [True, False, True]})
+        tensor([1., 0., 0.])
     """
 
     def __init__(self, dim: int, *, maximize: bool = False) -> None:
@@ -97,9 +118,11 @@ class Simplex(BuiltIn):
 
     @property
     def accepts(self) -> dict[str, Given]:
+        """The one name that `given` may have, `available`."""
         return {"available": Given((self._variable_count,), "flag")}
 
     def prepare(self, available: Tensor) -> dict[str, Any]:
+        """Check that each row has an available item."""
         if len(rows := np.flatnonzero(~available.numpy().any(1))):
             raise InfeasibleError(rows, "no item is available")
         return {"available": available}

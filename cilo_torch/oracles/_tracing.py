@@ -36,7 +36,10 @@ def solve_in_graph(
 ) -> Tensor:
     """The lifted decisions, or else the problem's own variables, in at least float32."""
     if isinstance(given, Problem) and given.varies:
-        raise TypeError("in an exported or traced model, given must be a dict, and not yet bound")
+        raise TypeError(
+            "in an exported or traced model, given must be a dict of tensors, not a Problem from "
+            "oracle.bind"
+        )
     values = {} if given is None or isinstance(given, Problem) else given
     width = oracle._variable_count if variables else oracle.dim + (oracle._known_costs is not None)
     tensors = [v.detach() if isinstance(v, Tensor) else _constant(v) for v in values.values()]
@@ -98,8 +101,8 @@ def _solve(
     oracle = _own_oracles.get(text) if text.startswith(_REFERENCE) else _rebuilt(text)
     if oracle is None:
         raise ValueError(
-            f"this graph calls {text.rpartition(' ')[0]}, which a file cannot hold. It runs only "
-            "in the process that made it, while that oracle exists"
+            f"this graph calls {text.rpartition(' ')[0]}, whose code cannot be saved with the "
+            "graph. The graph runs only in the process that made it, while that oracle exists"
         )
     problem, lifted = oracle._ready(costs, dict(zip(names.splitlines(), given, strict=True)))
     answer = problem.variables(lifted) if variables else problem.minimize(lifted)

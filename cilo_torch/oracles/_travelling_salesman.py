@@ -23,24 +23,36 @@ _PAIRS_A_SECOND, _SECONDS_OF_SEARCH = 6e8, 0.3
 
 
 class TravellingSalesman(BuiltIn):
-    """The cheapest tour that visits each of `n` cities once, as a 0 or 1 for each pair of cities.
+    """An oracle for the cheapest round trip, or *tour*, that visits each of `n` cities once.
 
-    There is one cost for each pair i < j, in the order of `itertools.combinations`, and it holds
-    for both directions. The answer is exact for costs of either sign. A compiled branch and bound
-    solves most tours of up to 60 cities, and HiGHS takes over where that needs too long.
+    There is one cost for each pair of cities i < j, and it holds for both directions. The pairs are
+    in the order of `itertools.combinations`, which is also that of `torch.pdist`, so `dim` is
+    `n * (n - 1) // 2`. The decision is 1 for the pairs that are neighbours on the tour, and 0
+    elsewhere. It takes no `given`.
 
-    >>> square = TravellingSalesman(4)
-    >>> square.tours(square(torch.tensor([5.0, 1.0, 1.0, 1.0, 1.0, 5.0])))
-    [0, 2, 1, 3]
+    The answer is exact for costs of either sign, unless you set `time_limit` or `gap`. A compiled
+    branch and bound solves most tours of up to 60 cities, and the integer solver HiGHS takes over
+    where that needs too long.
 
     Args:
         n: The number of cities, from 3 to 500.
         maximize: Whether to find the longest tour.
-        time_limit: The seconds that one solve may take, as in `Oracle.with_effort`.
-        gap: How far from the best a tour may be, as a share of its cost.
+        time_limit: The seconds that one solve may take, or None for no limit. See
+            `Oracle.with_effort`.
+        gap: A solve stops once its tour's cost is proven to be within this fraction of the best.
 
     Attributes:
+        n: The number of cities.
         edges: The pairs of cities, in the order of their costs.
+
+    Examples:
+        >>> import torch
+        >>> from cilo_torch.oracles import TravellingSalesman
+        >>> salesman = TravellingSalesman(4)
+        >>> salesman.edges
+        [(0, 1), (0, 2), (0, 3), (1, 2), (1, 3), (2, 3)]
+        >>> salesman(torch.tensor([5.0, 1.0, 1.0, 1.0, 1.0, 5.0]))
+        tensor([0., 1., 1., 1., 1., 0.])
     """
 
     _is_binary = _is_integer = True
@@ -54,9 +66,21 @@ class TravellingSalesman(BuiltIn):
         self._effort = Effort(time_limit, gap)
 
     def tours(self, decisions: Tensor) -> list[Any]:
-        """Each decision, (..., dim), as its list of cities, in lists nested like the rows.
+        """Convert decisions to lists of cities, in the order in which they are visited.
 
-        A tour starts at city 0, and goes first to the lower of its two neighbours.
+        Args:
+            decisions: A 0 or 1 for each pair of cities, `(..., pairs)`.
+
+        Returns:
+            A list of cities for a single decision, or such lists nested like the leading
+                dimensions. A tour starts at city 0, and goes first to the lower-numbered of that
+                city's two neighbours.
+
+        Examples:
+            >>> import torch
+            >>> from cilo_torch.oracles import TravellingSalesman
+            >>> TravellingSalesman(4).tours(torch.tensor([0, 1, 1, 1, 1, 0]))
+            [0, 2, 1, 3]
         """
         used = torch.as_tensor(decisions).detach().cpu()
         if used.shape[-1:] != (len(self.edges),):

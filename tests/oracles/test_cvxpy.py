@@ -193,7 +193,7 @@ COST, W = cp.Parameter(2, name="c"), cp.Variable(2, name="w")
         (COST @ W, [Homemade(W)], "class Homemade"),
         (COST @ W + cp.transforms.indicator([W >= 0]), [cp.abs(W) <= 1], "indicator"),
         (COST @ W, [cp.abs(W) <= 1, cp.Parameter(value=1) >= 2], "infeasible"),
-        (COST @ cp.Variable(2, bounds=[0, COST]), [], "the cost is in the bounds"),
+        (COST @ cp.Variable(2, bounds=[0, COST]), [], "the cost may .* it is in the bounds"),
     ],
 )
 def test_bad_problems_are_refused_with_the_cause(objective, limits, message):

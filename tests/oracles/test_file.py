@@ -88,7 +88,7 @@ def test_unpredicted_variables_keep_their_costs(shop):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("shop.txt", LP, r"must be named \.lp or \.mps"),
+        ("shop.txt", LP, r"name must end in \.lp or \.mps"),
         ("shop.lp", "", "cannot read .* as LP"),
         ("shop.mps", LP, "cannot read .* as MPS"),
         ("shop.lp", LP.replace(">= -1", ">= 5"), "infeasible"),

@@ -195,7 +195,7 @@ def test_routes_as_nodes():
 @pytest.mark.parametrize("used", [[0, 1, 2], [0, 8], [0, 4, 5], [0, 4, 6], [0, 9, 10], [0, 1, 4]])
 def test_a_decision_that_is_no_route_is_named(used, directed):
     decisions = torch.tensor(problems.indicators([[0], used], len(EDGES)))
-    with pytest.raises(ValueError, match="row 1 of the decisions is no route"):
+    with pytest.raises(ValueError, match="row 1 of the decisions is not a route"):
         ShortestPath(EDGES, directed=directed).routes(decisions)
 
 
@@ -239,7 +239,7 @@ def test_huge_costs_do_not_open_a_closed_edge_of_an_acyclic_graph():
         (lambda: ShortestPath([]), "no edges"),
         (lambda: ShortestPath("roads.csv"), "read_edges"),
         (lambda: ShortestPath(EDGES).routes(torch.ones(3)), "14 entries"),
-        (lambda: ShortestPath([(0, 1)]).routes(torch.tensor([0.5])), "row 0 .* no route"),
+        (lambda: ShortestPath([(0, 1)]).routes(torch.tensor([0.5])), "row 0 .* not a route"),
     ],
 )
 def test_bad_input_is_named(use, message):

@@ -65,7 +65,10 @@ def test_casting_a_model_does_not_round_the_problem():
         (lambda: oracles.Simplex(0), "dim must be a whole number"),
         (lambda: oracles.GridShortestPath(1, 1), "no arcs"),
         (lambda: oracles.ShortestPath([(0, 1), (2, 3)], 0, 3), "no path leads from 0 to 3"),
-        (lambda: oracles.ShortestPath(problems.ROADS, "s", "q"), "target 'q' is on no edge"),
+        (
+            lambda: oracles.ShortestPath(problems.ROADS, "s", "q"),
+            "target 'q' is not a node of the graph",
+        ),
         (lambda: oracles.ShortestPath([(0, 1, 5)], 0, 1), "edge 0 must be a"),
         (lambda: oracles.Simplex(3).with_objective(known_costs=[1]), r"shape \(3,\)"),
         (lambda: oracles.from_function(lambda costs: None, 2)(torch.ones(2)), "returned None"),

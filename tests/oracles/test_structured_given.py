@@ -180,7 +180,11 @@ def test_what_was_left_out_must_be_given(path):
         ({"weights": [1, 2], "dim": 3}, None, "3 items, but weights for 2"),
         ({"weights": [1, 2], "capacity": [1, 2]}, None, "a row of weights for each capacity"),
         ({"weights": []}, None, r"weights of shape \(1, 0\)"),
-        ({"weights": [1, 2], "resources": 2}, None, "resources is 2, but the amounts are for 1"),
+        (
+            {"weights": [1, 2], "resources": 2},
+            None,
+            "resources is 2, but the shape of weights or capacity implies 1",
+        ),
     ],
 )
 def test_bad_knapsacks_are_refused(arguments, data, message):

@@ -58,7 +58,7 @@ class _Restater:
             self._take_line(words, indented)
         self._close_section()
         if model.writer and self.section != "end":
-            raise LineError(self.line, "the file stops before its End, so it is cut short")
+            raise LineError(self.line, "the file has no End line, so it seems to be cut short")
         sections = (f"{name}\n{' '.join(words)}\n" for name, words in self.parts.items())
         model.text = "".join(sections) + "end\n"
 
@@ -138,7 +138,9 @@ class _Restater:
 
     def _take_label(self, word: str) -> None:
         if self.last != "start":
-            raise LineError(self.line, f"{word!r} starts a row before the last one is finished")
+            raise LineError(
+                self.line, f"the label {word!r} comes in the middle of an objective or constraint"
+            )
         self.last, self.label = "label", word
 
     def _take_term(self, word: str) -> None:

@@ -68,7 +68,7 @@ class _Restater:
             if not self._heading(words, line[0].isspace()):
                 self._take(self._without_comment(fields_of(line)))
         else:
-            raise LineError(self.line, "the file stops before its ENDATA, so it is cut short")
+            raise LineError(self.line, "the file has no ENDATA line, so it seems to be cut short")
         if self.objective and self.rows.get(self.objective) != "cost":
             raise LineError(self.line, f"the objective {self.objective!r} is not an N row")
         self.parts["ROWS"].insert(0, " N cost\n")
@@ -140,7 +140,9 @@ class _Restater:
             said.append(f" marker 'MARKER' {fields[-1]}\n")
             return
         if name != self.column and name in self.model.variables:
-            raise LineError(self.line, f"{name!r} is in COLUMNS twice, with others in between")
+            raise LineError(
+                self.line, f"{name!r} is in COLUMNS twice; keep each variable's lines together"
+            )
         if len(fields) < 3:
             raise self._not_understood(fields)
         is_new, self.column, before = name != self.column, name, len(said)

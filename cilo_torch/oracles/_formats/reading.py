@@ -37,7 +37,8 @@ def read_model(path: Path) -> Model:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix not in _RESTATERS:
         raise ValueError(
-            f"{path} must be named .lp or .mps, which says its format, with .gz added if gzipped"
+            f"cannot tell the format of {path}: its name must end in .lp or .mps, with .gz added "
+            "if it is gzipped"
         )
     text = _read_text(path)
     try:

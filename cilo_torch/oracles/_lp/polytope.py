@@ -51,7 +51,10 @@ class Polytope:
         }
         if len(set(widths.values())) != 1:
             raise ValueError(
-                f"the arguments must agree on the number of variables, but give {widths or 'none'}"
+                f"the arguments must agree on the number of variables, but they imply {widths}"
+                if widths
+                else "the number of variables is unknown; pass A_ub or A_eq, or a (lower, upper) "
+                "pair for each variable in bounds"
             )
         (count,) = set(widths.values())
         require_size(count, 0, 0)

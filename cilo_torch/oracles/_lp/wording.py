@@ -40,7 +40,7 @@ class Wording:
             return "fractions satisfy its constraints, but no whole numbers do"
         names = [] if self.row_names is None else [*map(self.row_name, rows[:8])]
         listed = ", ".join(names) + ", …" * (len(rows) > 8) if names else "all the constraints"
-        return f"within their bounds, no variables satisfy {listed}"
+        return f"no values within the variables' bounds satisfy {listed}"
 
     def badly_scaled(self, units: Vector, rows: list[int]) -> ValueError:
         """Blames the largest coefficient of whichever of these rows is the most uneven."""
