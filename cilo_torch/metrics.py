@@ -1,4 +1,10 @@
-"""How good the decisions are. Ties in the predicted costs go to the worst decision."""
+"""Metrics for the quality of the decisions that predicted costs lead to.
+
+Each is a `torchmetrics.Metric`: call `update` on every batch and then `compute`, or call the metric
+itself to score one batch. Where several decisions tie under the predicted costs, `Regret`,
+`DecisionCost` and `Scores` count the one with the worst true cost, so a model gains nothing from a
+lucky tie.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -31,7 +37,10 @@ class _Sums(Metric):
 
     @property
     def is_approximate(self) -> bool:
-        """Whether a solve of the oracle has stopped early since this metric was made."""
+        """Whether the figures may be inexact, because a solve stopped at a time limit or gap.
+
+        Every solve by the oracle since this metric was created counts.
+        """
         return self.oracle.stopped_early > self._stopped_before
 
     def _apply(self, fn: Callable[..., Any], exclude_state: Sequence[str] = "") -> nn.Module:
@@ -61,11 +70,21 @@ class _DecisionMetric(_Sums):
         *,
         given: GivenValues = None,
     ) -> None:
-        """Add rows of costs, (..., dim). Passing `oracle(true)` saves one solve.
+        """Add a batch of rows.
 
-        For a log, pass the direct estimates as `true` and the doubly robust ones as `estimates`.
-        The former then choose the decisions to compare with, and the latter say what each costs.
-        Such a regret is an estimate, and can be negative.
+        A log of past decisions has no true costs. To score on one, pass `logs.Estimates.direct` as
+        `true` and `logs.Estimates.doubly_robust` as `estimates`. The regret is then an estimate,
+        and can be negative.
+
+        Args:
+            predicted: The predicted costs, `(..., dim)`.
+            true: The true costs, of the same shape.
+            true_decisions: `oracle(true)`, if you already have it, which can save a solve. With
+                None it is solved for when needed.
+            estimates: Costs of the same shape by which to price the decisions, while `true` still
+                chooses the best decisions to compare with. None prices them by `true`.
+            given: Problem data that changes from row to row, such as a capacity, as a dict from a
+                name to a tensor. None uses the values that the oracle was built with.
         """
         problem = self.oracle.bind(given, predicted)
         with checked_together():
@@ -93,16 +112,32 @@ class _DecisionMetric(_Sums):
 
 
 class Regret(_DecisionMetric):
-    """The true cost of the predicted decisions, beyond that of the best ones.
+    """Regret: how much more the predicted decisions truly cost than the best decisions do.
 
-    >>> from cilo_torch.oracles import Simplex
-    >>> Regret(Simplex(2))(torch.zeros(1, 2), torch.tensor([[4.0, 5.0]])).item()
-    0.25
+        regret of a row = c·w(ĉ) − c·w(c)
+
+    Here ĉ is a row's predicted costs, c its true costs, and w(c) the best decision for c. If the
+    oracle maximises, it is the reward that was missed. Either way, lower is better and 0 is
+    perfect. If several decisions tie under ĉ, the one with the worst true cost counts.
 
     Args:
-        oracle: The problem to decide.
-        normalize: True gives Σ regret / Σ |best objective|, and False the mean regret of a row.
-        tol: The relative tolerance of a tie, as in `Oracle.worst_tied`.
+        oracle: The optimisation problem, which maps costs to the best decisions.
+        normalize: True gives the total regret divided by the total of the rows' absolute best
+            objectives, so 0.05 means 5% worse than the best. False gives the mean regret of a row,
+            in units of cost.
+        tol: How close, in relative terms, two decisions' predicted objectives must be to count as a
+            tie. See `Oracle.worst_tied`.
+        **kwargs: Passed on to `torchmetrics.Metric`.
+
+    Examples:
+        The prediction picks the option that costs 5, where the best costs 4:
+
+        >>> import torch
+        >>> from cilo_torch import metrics, oracles
+        >>> regret = metrics.Regret(oracles.Simplex(2))
+        >>> regret.update(torch.tensor([[2.0, 1.0]]), torch.tensor([[4.0, 5.0]]))
+        >>> regret.compute().item()
+        0.25
     """
 
     higher_is_better = False
@@ -114,58 +149,99 @@ class Regret(_DecisionMetric):
         self.normalize = normalize
 
     def compute(self) -> Tensor:
+        """Return the regret over all rows added so far, as a scalar."""
         return self._summary()["regret" if self.normalize else "mean_regret"]
 
 
 class DecisionCost(_DecisionMetric):
-    """The mean true objective of the predicted decisions: a reward, if the oracle maximises.
+    """The mean true cost of the predicted decisions, or their reward if the oracle maximises.
+
+        cost of a row = c·w(ĉ)
+
+    Here c is a row's true costs, and w(ĉ) the best decision for its predicted costs ĉ. If several
+    decisions tie under ĉ, the one with the worst true cost counts.
 
     Args:
-        oracle: The problem to decide.
-        tol: The relative tolerance of a tie, as in `Oracle.worst_tied`.
+        oracle: The optimisation problem, which maps costs to the best decisions.
+        tol: How close, in relative terms, two decisions' predicted objectives must be to count as a
+            tie. See `Oracle.worst_tied`.
+        **kwargs: Passed on to `torchmetrics.Metric`.
+
+    Examples:
+        >>> import torch
+        >>> from cilo_torch import metrics, oracles
+        >>> cost = metrics.DecisionCost(oracles.Simplex(2))
+        >>> cost(torch.tensor([[2.0, 1.0]]), torch.tensor([[4.0, 5.0]])).item()
+        5.0
     """
 
     def __init__(self, oracle: Oracle, *, tol: float = _TIE_TOLERANCE, **kwargs: Any) -> None:
         super().__init__(oracle, tol, **kwargs)
 
     def compute(self) -> Tensor:
+        """Return the mean true objective over all rows added so far, as a scalar."""
         return self._summary()["cost"]
 
 
 class Scores(_DecisionMetric):
-    """All the figures from one solve: a dict of `regret` (normalised), `mean_regret` and `cost`.
+    """Both forms of `Regret`, and `DecisionCost`, without solving again for each.
 
     Args:
-        oracle: The problem to decide.
-        tol: The relative tolerance of a tie, as in `Oracle.worst_tied`.
+        oracle: The optimisation problem, which maps costs to the best decisions.
+        tol: How close, in relative terms, two decisions' predicted objectives must be to count as a
+            tie. See `Oracle.worst_tied`.
+        **kwargs: Passed on to `torchmetrics.Metric`.
 
     Attributes:
-        latest_regrets: The regret of each row in the latest update.
+        latest_regrets: The regret of each row in the latest update, in units of cost. Its shape is
+            `(...)` for costs of shape `(..., dim)`.
+
+    Examples:
+        The prediction picks the option that costs 5, where the best costs 4:
+
+        >>> import torch
+        >>> from cilo_torch import metrics, oracles
+        >>> scores = metrics.Scores(oracles.Simplex(2))
+        >>> scores.update(torch.tensor([[2.0, 1.0]]), torch.tensor([[4.0, 5.0]]))
+        >>> {name: value.item() for name, value in scores.compute().items()}
+        {'regret': 0.25, 'mean_regret': 1.0, 'cost': 5.0}
     """
 
     def __init__(self, oracle: Oracle, *, tol: float = _TIE_TOLERANCE, **kwargs: Any) -> None:
         super().__init__(oracle, tol, **kwargs)
 
     def compute(self) -> dict[str, Tensor]:
+        """Return the scores over all rows added so far.
+
+        Returns:
+            A dict of scalars. `regret` is the normalised regret, `mean_regret` is the mean regret
+                of a row in units of cost, and `cost` is the mean true objective.
+        """
         return self._summary()
 
 
 class OffPolicyCost(_Sums):
-    """What a model's decisions would have paid in a log's rows, against what was paid.
+    """An estimate of what a model's decisions would have cost, from a log of other decisions.
 
-    It gives a dict of means for one row. `cost` is the model's estimated objective, with a
-    confidence interval from `low` to `high`. `paid` is what the log paid. `change` is the first
-    less the second, with the interval `change_low` to `change_high`. Rows must be independent.
-
-    >>> from cilo_torch.oracles import Simplex
-    >>> estimates, paid = torch.tensor([[2.0, 9.0], [4.0, 7.0]]), torch.tensor([5.0, 7.0])
-    >>> scores = OffPolicyCost(Simplex(2))(torch.tensor([[0.0, 1.0]] * 2), estimates, paid)
-    >>> scores["cost"].item(), scores["change"].item()
-    (3.0, -3.0)
+    A log shows only what its own decisions cost. This metric prices the model's decisions by the
+    estimated costs from `logs.Estimator`, and compares the result with what was really paid. Its
+    confidence intervals assume that the rows are independent.
 
     Args:
-        oracle: The problem to decide.
-        level: The chance that an interval holds the true mean.
+        oracle: The optimisation problem, which maps costs to the best decisions.
+        level: The confidence level of the intervals, between 0 and 1.
+        **kwargs: Passed on to `torchmetrics.Metric`.
+
+    Examples:
+        The model picks the first option, estimated at 2 and 4, where the log paid 5 and 7:
+
+        >>> import torch
+        >>> from cilo_torch import metrics, oracles
+        >>> predicted = torch.tensor([[0.0, 1.0], [0.0, 1.0]])
+        >>> estimates, paid = torch.tensor([[2.0, 9.0], [4.0, 7.0]]), torch.tensor([5.0, 7.0])
+        >>> scores = metrics.OffPolicyCost(oracles.Simplex(2))(predicted, estimates, paid)
+        >>> scores["cost"].item(), scores["change"].item()
+        (3.0, -3.0)
     """
 
     def __init__(self, oracle: Oracle, level: float = 0.95, **kwargs: Any) -> None:
@@ -182,9 +258,16 @@ class OffPolicyCost(_Sums):
         *,
         given: GivenValues = None,
     ) -> None:
-        """Add rows of predicted costs and of `logs.Estimates.doubly_robust`, both (..., dim).
+        """Add a batch of the log's rows.
 
-        Without `paid`, of shape (...), the figures that compare with it are NaN.
+        Args:
+            predicted: The model's predicted costs, `(..., dim)`.
+            estimates: The estimated true costs, of the same shape. Use
+                `logs.Estimates.doubly_robust`.
+            paid: The objective of each logged decision, of shape `(...)`. With None, the figures
+                that depend on it are NaN.
+            given: Problem data that changes from row to row, such as a capacity, as a dict from a
+                name to a tensor. None uses the values that the oracle was built with.
         """
         problem = self.oracle.bind(given, predicted)
         predicted, estimates = problem.lift_pair(predicted, estimates.to(predicted.device))
@@ -197,6 +280,14 @@ class OffPolicyCost(_Sums):
         self.totals += rows.reshape(-1, 6).sum(0).to(self.totals.device)
 
     def compute(self) -> dict[str, Tensor]:
+        """Return the estimates over all rows added so far.
+
+        Returns:
+            A dict of scalars, each a mean for one row. `cost` is the model's estimated objective,
+                with a confidence interval from `low` to `high`. `paid` is what the log paid.
+                `change` is `cost` minus `paid`, with an interval from `change_low` to
+                `change_high`.
+        """
         rows, (paid, *means) = self.totals[0], self.totals[1:] / self.totals[0]
         factor = float(stdtrit(rows.item() - 1, (1 + self.level) / 2))
         scores = {"paid": paid}

@@ -1,4 +1,11 @@
-"""Decisions in the middle of a network: `layer(costs) -> decisions`, with useful gradients."""
+"""Layers that put an optimisation problem in the middle of a network.
+
+The best decision is a step function of the costs, so its true gradient is zero or undefined. Each
+layer maps costs of shape `(..., dim)` to decisions of the same shape and dtype, as `layer(costs)`,
+and supplies a useful gradient in place of the true one. The formulas minimise, but an oracle that
+maximises rewards needs no change to your code. To train on the true cost of a layer's decisions,
+use `losses.DecisionLoss`.
+"""
 
 from cilo_torch.layers._adaptive import AdaptiveImplicitMLE
 from cilo_torch.layers._blackbox import Blackbox

@@ -12,25 +12,36 @@ from cilo_torch.oracles import Oracle, Problem
 class AdaptiveImplicitMLE(ImplicitMLE):
     """`ImplicitMLE` with a step that tunes itself (Minervini et al., 2023).
 
-    The step is λ = α‖c‖/‖g‖, for the batch's costs c and incoming gradient g. After each backward
-    pass, α rises if a running mean of the gradient's non-zero entries in a row is below `target`,
-    and otherwise falls. `state_dict` holds both numbers.
+    `layer(costs)` maps costs of shape `(..., dim)` to decisions of the same shape. The step of its
+    finite difference is
 
-    >>> from cilo_torch.oracles import Simplex
-    >>> layer = AdaptiveImplicitMLE(Simplex(2), sigma=0.01, seed=0)
-    >>> costs = torch.tensor([3.0, 4.0], requires_grad=True)
-    >>> layer(costs)[0].backward()
-    >>> costs.grad
-    tensor([-0.2000,  0.2000])
+        λ = α‖c‖ / ‖g‖
+
+    where c is the batch's costs and g the gradient that arrives at the layer's output. Too short a
+    step changes no decision and gives a gradient of zero. So the layer keeps a running mean of the
+    number of non-zero entries in a row's gradient. After each backward pass, α rises if that mean
+    is below `target`, and otherwise falls.
 
     Args:
-        oracle: The problem to decide.
-        sigma: σ, in the units of the costs.
-        samples: How many draws of noise a row gets.
-        alpha: The first α.
-        target: The number of non-zero entries that a row's gradient should have.
-        adaptation: How much α changes after each backward pass.
-        seed: Fixes the noise. By default `torch.manual_seed` does.
+        oracle: The optimisation problem, which maps costs to the best decisions.
+        sigma: The size of the Gumbel noise, in the units of the costs.
+        samples: The number of draws of noise for each row.
+        alpha: The initial value of α.
+        target: The number of non-zero entries that a row's gradient should have on average.
+        adaptation: How much α changes after each backward pass. It is also the lowest α.
+        seed: The seed of the noise. None draws one from torch's global generator, so
+            `torch.manual_seed` fixes it.
+
+    Examples:
+        Here ‖c‖ is 5 and ‖g‖ is 1, so the first step is 5:
+
+        >>> import torch
+        >>> from cilo_torch import layers, oracles
+        >>> layer = layers.AdaptiveImplicitMLE(oracles.Simplex(2), sigma=0.01)
+        >>> costs = torch.tensor([3.0, 4.0], requires_grad=True)
+        >>> layer(costs)[0].backward()
+        >>> costs.grad
+        tensor([-0.2000,  0.2000])
     """
 
     def __init__(
@@ -49,9 +60,11 @@ class AdaptiveImplicitMLE(ImplicitMLE):
         self.adaptation, self._entries = positive_number("adaptation", adaptation), self.target
 
     def get_extra_state(self) -> Tensor:
+        """Give `state_dict` the present α and the running mean of non-zero entries."""
         return torch.tensor([self.alpha, self._entries], dtype=torch.float64, device="cpu")
 
     def set_extra_state(self, state: Tensor) -> None:
+        """Restore what `get_extra_state` returned. `load_state_dict` calls this."""
         self.alpha, self._entries = state.tolist()
 
     def _difference(

@@ -14,15 +14,33 @@ from cilo_torch.oracles import Layer, Oracle, Problem
 class Perturbed(Layer):
     """The mean decision under normal noise, which is smooth in the costs (Berthet et al., 2020).
 
-    The layer estimates E[w(c + σz)], and its Jacobian E[w(c + σz) zᵀ] / σ, both without bias.
+    `layer(costs)` maps costs of shape `(..., dim)` to decisions of the same shape. It estimates
+    both of these without bias:
+
+        output = E[w(c + σz)]
+        Jacobian = E[w(c + σz) zᵀ] / σ
+
+    Here c is the costs, w(c) the best decision for them, and E the mean over standard normal noise
+    z. Noise is drawn in `eval()` mode too, so call the oracle itself for a decision to carry out.
 
     Args:
-        oracle: The problem to decide.
-        sigma: σ. Additive noise has the units of the costs, and multiplicative noise has none.
-        samples: How many draws of z a row gets.
-        noise: "multiplicative" takes c·exp(σz − σ²/2), which keeps each cost's sign (Dalle et al.,
-            2022). A cost of zero then gets no gradient.
-        seed: Fixes the noise. By default `torch.manual_seed` does.
+        oracle: The optimisation problem, which maps costs to the best decisions.
+        sigma: σ, the size of the noise. It has the units of the costs for additive noise, and no
+            units for multiplicative noise.
+        samples: The number of draws of z for each row. Each draw takes one solve.
+        noise: "additive" is as above. "multiplicative" solves for c·exp(σz − σ²/2), which keeps
+            each cost's sign (Dalle et al., 2022). A cost of zero then gets no gradient.
+        seed: The seed of the noise. None draws one from torch's global generator, so
+            `torch.manual_seed` fixes it.
+
+    Examples:
+        Two equally cheap options are each chosen half of the time:
+
+        >>> import torch
+        >>> from cilo_torch import layers, oracles
+        >>> layer = layers.Perturbed(oracles.Simplex(3), samples=10_000)
+        >>> layer(torch.tensor([1.0, 1.0, 20.0])).round(decimals=1)
+        tensor([0.5000, 0.5000, 0.0000])
     """
 
     def __init__(
@@ -39,6 +57,7 @@ class Perturbed(Layer):
         self._noise = Noise(noise, oracle.dim, sigma, samples, seed)
 
     def decide(self, problem: Problem, costs: Tensor) -> Tensor:
+        """Average the decisions over fresh noise, with a gradient. See `Layer.decide`."""
         noise = self._noise.draw(costs)
         decisions = problem.minimize(self._noise.perturb(costs.detach(), noise))
         return WithGradient.apply(decisions.mean(0), self._backward, costs, noise, decisions)

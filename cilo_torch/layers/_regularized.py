@@ -16,15 +16,32 @@ _MOST_FORMS = 16
 
 
 class Regularized(Layer):
-    """The minimiser of c·w + strength/2 × ‖w‖² over the convex hull, with its exact gradient.
+    """The best decision under a quadratic penalty, with its exact gradient.
 
-    For rewards it maximises c·w − strength/2 × ‖w‖². Under a `cost_map` the penalty is on the
-    problem's own variables. A conic solver takes the rows one by one, on the CPU.
+    `layer(costs)` maps costs of shape `(..., dim)` to decisions of the same shape.
+
+        output = the w that minimises c·w + strength/2 × ‖w‖²
+
+    Here c is the costs, and w ranges over the convex hull of the feasible decisions. If the oracle
+    maximises, the layer maximises c·w − strength/2 × ‖w‖². If the oracle has a `cost_map`, the
+    penalty is on the problem's own variables. A conic solver takes the rows one by one on the CPU,
+    through cvxpylayers, so this layer suits small problems.
 
     Args:
-        oracle: Any problem without whole-number variables or a solver of its own.
-        strength: In units of cost for each unit of decision. The gradient is zero at a corner, and
-            a larger strength keeps more rows off the corners.
+        oracle: The optimisation problem. It needs a convex description, which knapsacks, integer
+            programs and oracles around your own solver lack.
+        strength: The weight of the penalty, in units of cost for each unit of decision. The
+            gradient is zero where the output is a corner of the feasible set, and a larger strength
+            keeps more rows off the corners.
+
+    Examples:
+        The cheaper option gets most of the weight, but not all:
+
+        >>> import torch
+        >>> from cilo_torch import layers, oracles
+        >>> layer = layers.Regularized(oracles.Simplex(2), strength=1.0)
+        >>> layer(torch.tensor([1.0, 1.5])).round(decimals=2)
+        tensor([0.7500, 0.2500])
     """
 
     def __init__(self, oracle: Oracle, strength: float = 1.0) -> None:
@@ -38,6 +55,7 @@ class Regularized(Layer):
         return {**super().__getstate__(), "_compiled": {}}
 
     def decide(self, problem: Problem, costs: Tensor) -> Tensor:
+        """Solve the penalised problem, and check that the answer is optimal. See `Layer.decide`."""
         if costs.numel() == 0:
             return costs.clone()
         hull = problem.hull()
@@ -87,7 +105,8 @@ def _certify(problem: Problem, scaled: Tensor, slope: Tensor, radius: Tensor) ->
     for row in (~(gaps.abs() <= allowed)).nonzero()[:1, 0].tolist():
         raise ValueError(
             f"the conic solver's answer for row {row} is not optimal (its relative gap is "
-            f"{gaps[row]:.2g}); give the variables similar sizes, or use Perturbed"
+            f"{gaps[row]:.2g}); rescale the problem so that its variables have similar sizes, or "
+            "use layers.Perturbed"
         )
 
 
@@ -106,8 +125,9 @@ def _compile(hull: Hull) -> Any:
     problem = cp.Problem(cp.Minimize(objective), hull.constraints(radius[0] * scaled, own))
     if not problem.is_dpp():
         raise ValueError(
-            "Regularized needs the given Parameters to enter the problem affinely, by cvxpy's "
-            "rules (DPP). Use Perturbed, which takes any oracle"
+            "Regularized needs the cvxpy Parameters listed in given= to enter the problem "
+            "affinely, by cvxpy's rules for parametrised programs (DPP); rewrite the problem, or "
+            "use layers.Perturbed, which takes any oracle"
         )
     with torch.inference_mode(False):
         return CvxpyLayer(problem, [linear, quadratic, radius, *own], [scaled])

@@ -1,4 +1,13 @@
-"""Losses that train a cost model for the decisions that it leads to."""
+"""Losses that train a cost model for the decisions that it leads to.
+
+Most are called as `loss(predicted, true)`, on costs of shape `(..., dim)`, where `dim` is the
+oracle's number of costs and a *row* is one instance of the problem. `SmoothedCILOLoss` and
+`LogCILOLoss` work on the model's parameters, and are called as `loss(predictor, features, true)`.
+
+In the formulas, ĉ is a row's predicted costs, c its true costs, and w(c) the best decision for c.
+The *regret* of a prediction is c·w(ĉ) − c·w(c), the true cost of its decision beyond that of the
+best one. The formulas minimise, but an oracle that maximises rewards needs no change to your code.
+"""
 
 from cilo_torch.losses._base import Loss, RowLoss
 from cilo_torch.losses._cave import CaVELoss

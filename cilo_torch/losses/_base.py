@@ -13,13 +13,32 @@ Reduction = Literal["mean", "sum", "none"]
 
 
 class Loss(nn.Module):
-    """A loss over the decisions of one oracle.
+    """The base class of all losses: an `nn.Module` that holds an oracle.
+
+    Subclass it and write `forward` for a loss that couples the rows of a batch. If each row has a
+    loss of its own, subclass `RowLoss`, which also checks the inputs.
+
+    Args:
+        oracle: The optimisation problem, which maps costs to the best decisions.
 
     Attributes:
-        diagnostics: Numbers that describe the latest call, for logging.
-        distributed: Whether a call spans the rows of every `torch.distributed` process, which must
-            then all make it. DDP's mean of their gradients is that of the whole batch.
-        cost_power: The loss is in units of cost to this power. Training divides that out.
+        oracle: That oracle.
+        diagnostics: Numbers that describe the latest call, by name, for logging.
+        distributed: Whether, under `torch.distributed`, a call covers the rows of every process.
+            All the processes must then make the call, and DDP's mean of their gradients is the
+            gradient for the whole batch.
+        cost_power: The loss has the units of cost raised to this power: 2 for a squared error, and
+            0 for a loss with no units. Training uses it to make the loss independent of the scale
+            of the costs.
+
+    Examples:
+        >>> import torch
+        >>> from cilo_torch import losses, oracles
+        >>> class WorstRow(losses.Loss):
+        ...     def forward(self, predicted, true):
+        ...         return ((predicted - true) * self.oracle(true)).sum(-1).abs().max()
+        >>> WorstRow(oracles.Simplex(2))(torch.tensor([[4.0, 1.0]]), torch.tensor([[1.0, 2.0]]))
+        tensor(3.)
     """
 
     cost_power = 1
@@ -32,14 +51,30 @@ class Loss(nn.Module):
 
 
 class RowLoss(Loss):
-    """A loss with a value for each row. A subclass writes `row_losses`."""
+    """The base class of losses that have a value for each row, or instance, of a batch.
+
+    A subclass writes `row_losses`. This class checks the inputs, handles rewards and per-row
+    problem data, and combines the rows' losses.
+
+    Args:
+        oracle: The optimisation problem, which maps costs to the best decisions.
+        reduction: Whether to return the "mean" of the rows' losses, their "sum", or with "none" the
+            loss of each row.
+
+    Examples:
+        The predicted cost of the truly best decision, less that of the predicted best:
+
+        >>> import torch
+        >>> from cilo_torch import losses, oracles
+        >>> class Gap(losses.RowLoss):
+        ...     def row_losses(self, problem, predicted, true):
+        ...         return (predicted * (problem.best(true) - problem.minimize(predicted))).sum(-1)
+        >>> loss = Gap(oracles.Simplex(2), reduction="none")
+        >>> loss(torch.tensor([[4.0, 1.0], [0.0, 5.0]]), torch.tensor([[1.0, 2.0], [1.0, 2.0]]))
+        tensor([3., 0.])
+    """
 
     def __init__(self, oracle: Oracle, reduction: Reduction = "mean") -> None:
-        """
-        Args:
-            oracle: The problem to decide.
-            reduction: Whether to return the rows' mean, their sum, or each row's loss.
-        """
         super().__init__(oracle)
         self.reduction = one_of("reduction", reduction, get_args(Reduction))
 
@@ -52,7 +87,19 @@ class RowLoss(Loss):
         *,
         given: GivenValues = None,
     ) -> Tensor:
-        """The loss on costs of shape (..., dim). Passing `oracle(true)` can save one solve."""
+        """Compute the loss for a batch.
+
+        Args:
+            predicted: The predicted costs, `(..., dim)`.
+            true: The true costs, of the same shape.
+            true_decisions: `oracle(true)`, if you already have it, which can save a solve. With
+                None it is solved for when needed.
+            given: Problem data that changes from row to row, such as a capacity, as a dict from a
+                name to a tensor. None uses the values that the oracle was built with.
+
+        Returns:
+            A scalar, or with `reduction="none"` the loss of each row, of shape `(...)`.
+        """
         problem = self.oracle.bind(given, predicted)
         with checked_together():
             predicted, true = problem.lift_pair(predicted, true)
@@ -66,9 +113,23 @@ class RowLoss(Loss):
         return self._reduce(losses)
 
     def row_losses(self, problem: Problem, predicted: Tensor, true: Tensor) -> Tensor:
-        """Each row's loss, from costs that are checked and lifted, (..., width) -> (...).
+        """Compute the loss of each row. A subclass writes this method.
 
-        `problem.minimize(costs)` gives lifted decisions, and `problem.best(true)` the true ones.
+        The costs arrive checked and *lifted*, which makes every problem a plain minimisation.
+        Rewards are negated, and unavailable items cost zero. If part of the objective is known and
+        not predicted, the costs gain a last entry of 1 and the decisions gain the value of that
+        part. So `(costs * decisions).sum(-1)` is always the whole objective.
+
+        Args:
+            problem: The oracle, bound to these rows' problem data. `problem.minimize(costs)` gives
+                the best lifted decisions for any costs, and `problem.best(true)` those for the true
+                costs.
+            predicted: The lifted predicted costs, `(..., width)`, where `width` is `dim`, or
+                `dim + 1` with a known part.
+            true: The lifted true costs, of the same shape.
+
+        Returns:
+            The losses, of shape `(...)`.
         """
         raise NotImplementedError(f"{type(self).__name__} must define row_losses")
 

@@ -7,10 +7,10 @@ from torch import Tensor, distributed
 
 
 class Batch:
-    """Every process gets the same numbers from it, so all of them take the same branches.
+    """Sums and means over a batch. All processes get the same numbers, so they branch alike.
 
     Attributes:
-        processes: How many hold a part of the batch.
+        processes: How many processes hold a part of the batch.
         rows: How many rows they hold together.
     """
 
@@ -45,7 +45,7 @@ class Batch:
         return [each / self.rows for each in self.total(sums).tolist()]
 
     def means(self, sums: Sequence[float]) -> list[float]:
-        """From this process's sums over its rows."""
+        """Turn this process's sums over its own rows into means over the whole batch."""
         if self.processes > 1:
             sums = self.total(torch.tensor(sums, dtype=torch.float64, device=self._device)).tolist()
         return [each / self.rows for each in sums]
@@ -54,7 +54,7 @@ class Batch:
         return self.inner(rows, rows) ** 0.5
 
     def gathered(self, rows: Tensor) -> Tensor:
-        """The rows of all processes, in the order that dealing them out in turn would undo."""
+        """The rows of all processes, interleaved: all first rows, then all second, and so on."""
         return self._dealt(rows)[0]
 
     def from_other_rows(self, rows: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """The two policies around CILO's multiplier, kept on the CPU.
 
-As the multiplier y grows, a row's best decision for ĉ + y·c gets no dearer in true cost. So a row
+As the multiplier y grows, the true cost of a row's best decision for ĉ + y·c never rises. So a row
 whose true cost is the same at both ends of the bracket is *settled*, and needs no more solves.
 """
 
@@ -16,7 +16,7 @@ _ROUNDING = 1e-14
 
 
 class Bracket:
-    """It starts between the policy `chosen`, which misses β, and `best`, which meets it."""
+    """Starts between the policy `chosen`, which misses β, and `best`, which meets it."""
 
     def __init__(
         self, solves: RepeatedSolves, costs: Tensor, true: Tensor, chosen: Tensor, best: Tensor
@@ -88,7 +88,7 @@ def _measure(
 def _narrow(
     cut: Floats, rows: Indices, true: Floats, ends: Floats, changes: Floats, side: int
 ) -> int:
-    """It moves the unsettled rows to the front, and counts them. A settled row is in one end."""
+    """Move the unsettled rows to the front, and count them. Settled rows stay in the MISSES end."""
     left = 0
     for place, row in enumerate(rows):
         is_settled = side == MEETS

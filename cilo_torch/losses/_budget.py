@@ -25,7 +25,10 @@ class Target:
     def __post_init__(self) -> None:
         given = {name: value for name, value in vars(self).items() if value is not None}
         if len(given) != 1:
-            raise ValueError(f"give exactly one of beta, slack and fraction, got {given or 'none'}")
+            raise ValueError(
+                "give exactly one of beta, slack and fraction to set the target β for the mean "
+                f"true cost, got {given or 'none'}; fraction=0.9 is a good start"
+            )
         if self.beta is not None and not math.isfinite(self.beta):
             raise ValueError(f"beta must be finite, got {self.beta}")
         if self.slack is not None and not 0 <= self.slack < math.inf:
@@ -74,7 +77,8 @@ class Budget:
         limit = "below β_min, the lowest mean cost" if sign > 0 else "above the highest mean reward"
         raise ValueError(
             f"beta = {sign * self.beta:.8g} is {limit} that any decisions reach on this batch, "
-            f"{sign * self.beta_min:.8g}; use slack= to set β from each batch's own optimum"
+            f"{sign * self.beta_min:.8g}; use slack= in place of beta=, which sets β from each "
+            "batch's own best decisions"
         )
 
     def minimize(

@@ -15,24 +15,37 @@ _TIGHT = 1e-6
 
 
 class CaVELoss(RowLoss):
-    """Turns the predicted costs towards those that keep the true decision (Tang and Khalil, 2024).
+    """Cone-aligned vector estimation, a loss for slow solvers (Tang and Khalil, 2024).
 
-    The outward normals of the constraints that the true decision meets exactly span a cone. If −ĉ
-    lies in that cone, the true decision is the best for ĉ. With p the projection of −ĉ onto the
-    cone, ℓ = 1 − cos(−ĉ, p), where p has no gradient. It solves no integer program, once the true
-    decisions are known. It suits decisions of zeros and ones, and needs
-    `Problem.linear_constraints`.
+    It turns the predicted costs ĉ towards those for which the truly best decision is optimal. The
+    outward normals of the constraints that are tight at that decision span a cone, and the decision
+    is optimal for ĉ if −ĉ lies in the cone:
 
-    >>> from cilo_torch.oracles import Box
-    >>> CaVELoss(Box(0, 1, dim=2), inner=0)(torch.tensor([[3.0, -4.0]]), torch.ones(1, 2))
-    tensor(0.4000)
+        ℓ = 1 − cos(−ĉ, p)
+
+    Here p is the projection of −ĉ onto the cone, and is treated as a constant in the gradient. Call
+    it as `loss(predicted, true, true_decisions)`, with all of shape `(..., dim)`. Once the true
+    decisions are known, it solves no integer program. It suits decisions of zeros and ones.
 
     Args:
-        oracle: The problem to decide.
-        inner: The share of the mean normal that is mixed into p, which draws ĉ into the cone and
-            away from the ties on its faces. 0 gives the exact projection.
+        oracle: The optimisation problem. It must be able to state its linear constraints (see
+            `Problem.linear_constraints`), which an oracle around your own solver cannot.
+        inner: The share of the mean normal that is mixed into p, from 0 to 1. It draws −ĉ inside
+            the cone and away from the cone's faces, where decisions tie. 0 uses the projection
+            alone.
         steps: The number of accelerated gradient steps that find the projection.
-        reduction: Whether to return the rows' mean, their sum, or each row's loss.
+        reduction: Whether to return the "mean" of the rows' losses, their "sum", or with "none" the
+            loss of each row.
+
+    Examples:
+        The best decision is (0, 0), which needs costs of at least 0. The nearest such costs to
+        (3, −4) are (3, 0), at a cosine of 0.6:
+
+        >>> import torch
+        >>> from cilo_torch import losses, oracles
+        >>> loss = losses.CaVELoss(oracles.Box(0, 1, dim=2), inner=0)
+        >>> loss(torch.tensor([[3.0, -4.0]]), torch.ones(1, 2))
+        tensor(0.4000)
     """
 
     cost_power = 0
@@ -47,6 +60,7 @@ class CaVELoss(RowLoss):
         self.inner, self.steps = inner, whole_number("steps", steps)
 
     def row_losses(self, problem: Problem, predicted: Tensor, true: Tensor) -> Tensor:
+        """Compute one minus the cosine for each row. See `RowLoss.row_losses`."""
         if not predicted.numel():
             return predicted.sum(-1)
         wanted = -problem.variable_costs(predicted)
@@ -63,8 +77,7 @@ class CaVELoss(RowLoss):
             point.new_tensor(np.array(each)).reshape(*(problem.shape or ()) * (each.ndim > 1), -1)
             for each in bounds
         )
-        # Each constraint's multiplier may be negative at its lower bound, and positive at its
-        # upper.
+        # A constraint's multiplier may be negative at its lower bound, and positive at its upper.
         least = torch.where(values - lower <= _TIGHT * sizes, -torch.inf, 0.0).double()
         most = torch.where(upper - values <= _TIGHT * sizes, torch.inf, 0.0).double()
         normals = nn.functional.normalize(normals, dim=1)

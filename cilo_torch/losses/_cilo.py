@@ -15,25 +15,55 @@ from cilo_torch.oracles import GivenValues, Oracle, Problem
 
 
 class CILOLoss(Loss):
-    """What the predicted costs must give up for a mean true cost of β (Bennouna et al., 2025).
+    """CILO, a loss for models that cannot fit the true costs exactly (Bennouna et al., 2025).
 
-    ℓ = min{⟨ĉ, w̄⟩ : ⟨c, w̄⟩ ≤ β} − ⟨ĉ, w(ĉ)⟩, with subgradient (w̄ᵢ − w(ĉᵢ)) / n, where ⟨a, b⟩ is
-    the mean of aᵢ·bᵢ. One constraint couples all rows, so the loss is one number for the batch.
+    You choose a target β for the mean true cost of the decisions. The loss is the predicted cost
+    that must be given up to reach it, so it is zero when the predicted decisions already do:
 
-    >>> from cilo_torch.oracles import Simplex
-    >>> loss = CILOLoss(Simplex(2), beta=1.25, normalize=False)
-    >>> loss(torch.tensor([[2.0, 1.0]]), torch.tensor([[1.0, 2.0]]))
-    tensor(0.7500)
+        ℓ = min{⟨ĉ, w̄⟩ : ⟨c, w̄⟩ ≤ β} − ⟨ĉ, w(ĉ)⟩
+
+    Here ĉ is the predicted costs, c the true costs, w(ĉ) the best decisions for ĉ, and ⟨a, b⟩ the
+    mean of aᵢ·bᵢ over the batch's n rows. The minimum is over all choices w̄ of a decision, or a
+    mix of decisions, for each row. The subgradient for row i is (w̄ᵢ − w(ĉᵢ)) / n. One constraint
+    couples all the rows, so the loss is one number for the batch, and the model may give up on rows
+    that it cannot fit.
+
+    Set β with exactly one of `beta`, `slack` and `fraction`, and leave the others as None. With
+    minibatches use `slack` or `fraction`, since the best reachable cost differs between batches.
+
+    Shrinking the predictions until all decisions tie would lower ℓ without improving anything. So
+    by default ℓ is divided by the *spread*, which measures how far they are from such a tie:
+
+        spread = ⟨ĉ, m − w(ĉ)⟩
+
+    Here m is the batch's mean of the truly best decisions. Where `given` changes the problem from
+    row to row, a row's m is its own best decision for another row's true costs.
 
     Args:
-        oracle: The problem to decide.
-        beta: β itself: a ceiling on the mean cost, or a floor on the mean reward.
-        slack: Sets β to the batch's best mean cost plus this much regret.
-        fraction: Sets β to the batch's best mean cost plus this share of its present regret.
-        normalize: Whether to divide by the spread ⟨ĉ, m − w(ĉ)⟩, where m is the mean true
-            decision. Without it, shrinking the predictions towards a tie lowers the loss. With
-            `given`, a row's m is its own best decision for another row's true costs.
-        tol: The relative error allowed in the loss. 0 gives the exact value.
+        oracle: The optimisation problem, which maps costs to the best decisions.
+        beta: β itself, which is a ceiling on the mean true cost, or a floor on the mean reward if
+            the oracle maximises. A β that no decisions reach on a batch is an error.
+        slack: Sets β, for each batch, to the mean cost of its best decisions plus this amount, in
+            units of cost.
+        fraction: Sets β, for each batch, to the mean cost of its best decisions plus this share of
+            the present regret, which is how much more the predicted decisions cost. It is at least
+            0 and below 1, and 0.8 or 0.9 is a good start.
+        normalize: Whether to divide by the spread. False gives the loss as in the paper.
+        tol: The relative error allowed in the loss. 0 gives the exact value, with more solves.
+
+    Attributes:
+        diagnostics: For the latest call, `beta`, the Lagrange `multiplier` of the constraint, the
+            `spread`, and the number of `oracle_calls`.
+
+    Examples:
+        The predicted decision truly costs 2. Reaching 1.25 means moving three quarters of the way
+        to the first option, which is predicted to cost 1 more:
+
+        >>> import torch
+        >>> from cilo_torch import losses, oracles
+        >>> loss = losses.CILOLoss(oracles.Simplex(2), beta=1.25, normalize=False)
+        >>> loss(torch.tensor([[2.0, 1.0]]), torch.tensor([[1.0, 2.0]]))
+        tensor(0.7500)
     """
 
     def __init__(
@@ -62,7 +92,16 @@ class CILOLoss(Loss):
         *,
         given: GivenValues = None,
     ) -> Tensor:
-        """The loss on costs of shape (..., dim). Passing `oracle(true)` saves one solve."""
+        """Compute the loss, which is one scalar for the whole batch.
+
+        Args:
+            predicted: The predicted costs, `(..., dim)`.
+            true: The true costs, of the same shape.
+            true_decisions: `oracle(true)`, if you already have it, which can save a solve. With
+                None it is solved for when needed.
+            given: Problem data that changes from row to row, such as a capacity, as a dict from a
+                name to a tensor. None uses the values that the oracle was built with.
+        """
         problem = self.oracle.bind(given, predicted)
         with checked_together():
             predicted, true = problem.lift_pair(predicted, true)

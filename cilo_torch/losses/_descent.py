@@ -22,12 +22,29 @@ class Solved(NamedTuple):
 
 
 class ProximalStep(NamedTuple):
-    """What `ProximalLoss.step` found.
+    """A training step, as `ProximalLoss.step` returns it.
 
     Attributes:
-        loss: The loss. Its gradient is minus the whole step, so follow it by SGD at a rate of 1.
-        size: The norm that steps are relative to. Pass it to the next step.
-        predicted: A function that gives the costs that θ¹ predicts for the batch.
+        loss: The loss, as a scalar. Its gradient is minus the whole step, so take the step with
+            plain SGD at a learning rate of 1.
+        size: The parameter norm that step lengths are relative to. Pass it to the next step.
+        predicted: A function with no arguments that returns the batch's predicted costs,
+            `(rows, dim)`, from the model to decide with (θ¹ in `ProximalLoss`).
+
+    Examples:
+        θ¹ is (−3, 4), whose norm is 5, so a rate of 0.1 gives a step of length 0.5:
+
+        >>> import torch
+        >>> from cilo_torch import losses, oracles
+        >>> model = torch.nn.Linear(1, 2, bias=False)
+        >>> _ = model.load_state_dict({"weight": torch.tensor([[-4.0], [5.0]])})
+        >>> loss = losses.SmoothedCILOLoss(oracles.Box(-1, 1, dim=2), slack=0, smoothing=1)
+        >>> step = loss.step(model, torch.ones(1, 1), torch.ones(1, 2), rate=0.1)
+        >>> step.predicted().round().tolist(), round(step.size.item(), 2)
+        ([[-3.0, 4.0]], 5.0)
+        >>> step.loss.backward()
+        >>> round(model.weight.grad.norm().item(), 2)
+        0.5
     """
 
     loss: Tensor
@@ -42,7 +59,10 @@ def log_cilo(solved: Solved, point: Tensor) -> tuple[float, Tensor]:
 
 
 def keeping_spread(solved: Solved) -> Tensor:
-    """θ² − θ¹, less what it owes to a fall in the spread M¹. That falls along θ¹ − λ."""
+    """θ² − θ¹, without the part that lowers the loss only by shrinking the spread M¹.
+
+    The spread falls fastest along θ¹ − λ.
+    """
     move, spread = solved.first.move, -solved.first.objective
     gradient = solved.second.move - move
     return gradient + solved.value / spread * move if spread > 0 else gradient

@@ -48,7 +48,7 @@ class Solution(NamedTuple):
 
 @dataclass
 class DualSearch:
-    """It stops within `allowed`, plus `tol` times the loss.
+    """The search for y. It stops once its error is at most `allowed` plus `tol` times the loss.
 
     Attributes:
         floor: ⟨costs, chosen⟩, the predicted cost of the policy that ignores β.

@@ -18,7 +18,11 @@ _MOST_KEPT_NUMBERS = 1_000_000
 
 
 class LinearizationError(RuntimeError):
-    """A predictor cannot be differentiated in the way that a proximal point needs."""
+    """A `ProximalLoss` cannot approximate the predictor by a linear map of its parameters.
+
+    The message names the cause, such as complex parameters or an operation that cannot be
+    differentiated as needed. A loss on predicted costs, such as `CILOLoss`, has no such limits.
+    """
 
 
 def trained_parameters(predictor: nn.Module) -> dict[str, nn.Parameter]:
@@ -77,7 +81,7 @@ class Linearization:
         self.point = flatten(self.parameters)
         lifted, true = problem.lift_pair(self._output.detach(), true)
         if not lifted.numel():
-            raise ValueError("the prox needs at least one row")
+            raise ValueError("the batch is empty, and s-CILO and log-CILO need at least one row")
         self.costs = lifted.reshape(-1, lifted.shape[-1]).double()
         self.true = true.reshape(self.costs.shape)
         self.batch = Batch(len(self.costs), self.costs.device, spread)
@@ -138,7 +142,8 @@ class Linearization:
         if not self._is_transpose(0.1):
             raise LinearizationError(
                 "s-CILO cannot linearise this predictor: it has no second derivative, and its "
-                "gradient does not match how its output changes"
+                "gradient does not match how its output changes; use a loss on predicted costs, "
+                "such as CILOLoss"
             )
 
     def _is_transpose(self, tolerance: float) -> bool:

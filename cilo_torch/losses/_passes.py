@@ -26,7 +26,7 @@ class Means(NamedTuple):
 
 
 class Passes(NamedTuple):
-    """`true` and `best` must be float64, unless it `is_compiled`."""
+    """`true` and `best` must be float64, unless `is_compiled` is true."""
 
     costs: Tensor
     true: Tensor

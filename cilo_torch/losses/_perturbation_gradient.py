@@ -14,21 +14,36 @@ _OFFSETS = {"backward": (0, -1), "central": (1, -1), "forward": (1, 0)}
 
 
 class PerturbationGradientLoss(RowLoss):
-    """The decision's true cost, as a finite difference of the value (Gupta and Huang, 2024).
+    """A finite-difference estimate of the decision's true cost (Gupta and Huang, 2024).
 
-    c·w(ĉ) is the slope of V at ĉ along c. The backward difference (V(ĉ) − V(ĉ − hc)) / h bounds it
-    from above and the forward one from below. For rewards the loss is the negative.
+    Write ĉ for a row's predicted costs, c for its true costs, w(ĉ) for the best decision for ĉ, and
+    V(ĉ) = ĉ·w(ĉ) for the best objective. The true cost c·w(ĉ) has no useful gradient, but it is the
+    slope of V at ĉ in the direction c, which these differences approximate:
 
-    >>> from cilo_torch.oracles import Simplex
-    >>> loss = PerturbationGradientLoss(Simplex(2))
-    >>> loss(torch.tensor([2.0, 1.0]), torch.tensor([3.0, 5.0]))
-    tensor(5.)
+        backward:  ℓ = (V(ĉ) − V(ĉ − hc)) / h
+        central:   ℓ = (V(ĉ + hc) − V(ĉ − hc)) / 2h
+        forward:   ℓ = (V(ĉ + hc) − V(ĉ)) / h
+
+    The backward difference is an upper bound on the true cost, and the forward one is a lower
+    bound. If the oracle maximises, the loss estimates minus the reward. Call it as
+    `loss(predicted, true)`, with both of shape `(..., dim)`.
 
     Args:
-        oracle: The problem to decide.
-        h: The step. A smaller one follows the true cost more closely, with rougher gradients.
-        difference: "backward", "central" or "forward".
-        reduction: Whether to return the rows' mean, their sum, or each row's loss.
+        oracle: The optimisation problem, which maps costs to the best decisions.
+        h: The step of the difference. A smaller step follows the true cost more closely, but gives
+            rougher gradients.
+        difference: Which difference to take: "backward", "central" or "forward".
+        reduction: Whether to return the "mean" of the rows' losses, their "sum", or with "none" the
+            loss of each row.
+
+    Examples:
+        The prediction picks the second option, whose true cost is 5:
+
+        >>> import torch
+        >>> from cilo_torch import losses, oracles
+        >>> loss = losses.PerturbationGradientLoss(oracles.Simplex(2))
+        >>> loss(torch.tensor([[2.0, 1.0]]), torch.tensor([[3.0, 5.0]]))
+        tensor(5.)
     """
 
     def __init__(
@@ -43,6 +58,7 @@ class PerturbationGradientLoss(RowLoss):
         self.difference = one_of("difference", difference, _OFFSETS)
 
     def row_losses(self, problem: Problem, predicted: Tensor, true: Tensor) -> Tensor:
+        """Compute the finite difference for each row. See `RowLoss.row_losses`."""
         high, low = _OFFSETS[self.difference]
         shifted = [predicted.detach().add(true, alpha=offset * self.h) for offset in (high, low)]
         ahead, behind = problem.minimize(torch.stack(shifted))

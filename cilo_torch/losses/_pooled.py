@@ -24,31 +24,33 @@ class Objectives(NamedTuple):
     allowed: Tensor
 
     def mean(self, values: Tensor, less: int = 0) -> Tensor:
-        """Over the allowed decisions, of which `less` do not count."""
+        """The mean over each row's allowed decisions, dividing by their number minus `less`."""
         return values.where(self.allowed, 0).sum(-1) / (self.allowed.sum(-1) - less).clamp(min=1)
 
     def only_allowed(self, values: Tensor) -> Tensor:
-        """The values, with the decisions that are not allowed made dearer than any other."""
+        """The values, with infinity for the decisions that a row is not allowed."""
         return values.where(self.allowed, torch.inf)
 
 
 class PoolLoss(RowLoss):
     """A loss that compares the decisions in an `oracles.Pool`.
 
-    Each call first adds the true decisions to the pool, and the best decisions for the predicted
-    costs of the rows that the pool solves.
+    Each call first adds to the pool the best decisions for the true costs and, for the share of the
+    rows that the pool solves, the best decisions for the predicted costs.
+
+    Args:
+        oracle: An `oracles.Pool`, which remembers the decisions found so far. Any other oracle is
+            wrapped in a pool that solves a tenth of the rows.
+        reduction: Whether to return the "mean" of the rows' losses, their "sum", or with "none" the
+            loss of each row.
     """
 
     def __init__(self, oracle: Oracle, reduction: Reduction = "mean") -> None:
-        """
-        Args:
-            oracle: A `Pool`. Any other oracle is wrapped in one that solves a tenth of the rows.
-            reduction: Whether to return the rows' mean, their sum, or each row's loss.
-        """
         require_oracle(oracle, Oracle)
         super().__init__(oracle if isinstance(oracle, Pool) else Pool(oracle, seed=0), reduction)
 
     def row_losses(self, problem: Problem, predicted: Tensor, true: Tensor) -> Tensor:
+        """Add new decisions to the pool, and compute each row's loss. See `RowLoss.row_losses`."""
         assert isinstance(problem, PooledProblem)
         if not predicted.numel():
             return predicted.sum(-1)

@@ -1,8 +1,10 @@
-"""The projection behind each prox, by fully corrective Frank-Wolfe (Wolfe, 1976).
+"""The projection behind each proximal point, by fully corrective Frank-Wolfe (Wolfe, 1976).
 
-For g(θ) = max −⟨ĉ(θ), w⟩ over a set of policies, the prox at λ is λ + μa, where a = mean Φᵀw at the
-policy that minimises ⟨ĉ(λ), w⟩ + μ‖a‖²/2. For a linear predictor that is the projection of λ onto
-−μU. A policy is kept only as its *atom*: a, followed by ⟨ĉ(λ), w⟩ and its mean true cost.
+A *policy* w is one decision for each row, and Φ is the Jacobian of the predicted costs in the
+parameters. For g(θ) = max −⟨ĉ(θ), w⟩ over a set of policies, the proximal point of λ is λ + μa,
+where a = mean Φᵀw at the policy that minimises ⟨ĉ(λ), w⟩ + μ‖a‖²/2. For a linear predictor, −μa is
+the projection of λ onto −μU, where U is the set of all such a. A policy is kept only as its *atom*,
+the vector that holds a, then ⟨ĉ(λ), w⟩, then its mean true cost.
 """
 
 from collections.abc import Callable
@@ -49,7 +51,7 @@ def project(
     epsilon: float,
     max_steps: int,
 ) -> Projection:
-    """From the given mix, improve until θ is provably within `tol` × ‖θ − λ‖ of the prox."""
+    """Improve the given mix until θ is provably within `tol` × ‖θ − λ‖ of the proximal point."""
     gap, steps, earlier_mix = 0.0, 0, None
     (enough,), atoms, weights = _corrected(
         atoms, weights, smoothing, _enough(atoms, weights @ atoms, smoothing, tol, epsilon)

@@ -14,20 +14,31 @@ from cilo_torch.losses._projection import PREDICTED, Minimizer, Projection, proj
 
 
 class ProjectionWarning(RuntimeWarning):
-    """A prox reached `max_steps` before its duality gap closed."""
+    """The search for a proximal point in a `ProximalLoss` stopped before it reached `tol`.
+
+    The loss and its gradient are then less accurate than was asked for. Raise `max_steps` or `tol`,
+    or lower `smoothing`.
+    """
 
 
 class CollapseError(ValueError):
-    """A predictor ties every decision, so it decides nothing."""
+    """All decisions tie under a predictor's costs, so the predictor cannot choose among them.
+
+    A predictor that outputs zeros is the simplest case. Training with a `ProximalLoss` cannot start
+    from such a predictor, or end at one.
+    """
 
 
 @dataclass
 class Memory:
-    """What one call leaves for the next. Atoms hold only for the data and β that made them.
+    """The warm start that one call leaves for the next.
+
+    It is valid only for the data and the β that produced it. An *atom* is the summary of one policy
+    that `_projection` defines.
 
     Attributes:
-        signature: Φᵀ and the true costs applied to fixed noise, and a hash of the rows' sets. One
-            loss has one β for them.
+        signature: A fingerprint of the data: Φᵀ and the true costs applied to fixed noise, and a
+            hash of the rows' feasible sets. For one loss, the same data means the same β.
         mixes: The atoms and weights of each projection.
     """
 
@@ -56,10 +67,12 @@ def extremes(linear: Linearization, costs: Tensor) -> tuple[float, Tensor]:
 
 
 class Prox:
-    """The two projections. Policies count from `origin`, which shifts λ and changes no θ.
+    """Finds the two proximal points, each by a projection.
+
+    Policies are measured from `origin`, which shifts λ and changes neither θ.
 
     Attributes:
-        is_linear: Whether the prox is exact, and ĉ = Φθ.
+        is_linear: Whether ĉ = Φθ, which makes the proximal points exact.
         memory: What a later call can reuse.
     """
 
@@ -97,7 +110,7 @@ class Prox:
         self.memory = Memory(signature if self.is_linear else None, mixes, earlier.multiplier)
 
     def first(self) -> Projection:
-        """Over all policies."""
+        """θ¹, from the projection over all policies."""
 
         def minimize(move: Tensor, allowed: float) -> tuple[Tensor, float]:
             self.oracle_calls += 1
@@ -106,7 +119,7 @@ class Prox:
         return self._project("θ¹", minimize, torch.zeros_like(self.linear.point))
 
     def second(self, first: Projection) -> Projection:
-        """Over the policies that meet β."""
+        """θ², from the projection over the policies whose mean true cost is at most β."""
         budget = self.budget
         assert budget is not None
         if first.true_cost <= budget.beta:
@@ -130,8 +143,10 @@ class Prox:
         blur = 2 * self.smoothing * first.gap + (100 * self.linear.epsilon * first.move.norm()) ** 2
         if size**2 <= blur * gradient.dot(gradient):
             raise CollapseError(
-                "the predictor has collapsed: at θ¹(λ) its costs tie every decision. Use "
-                "start_from on a trained predictor, raise β, or lower the smoothing or the rate"
+                "the predictor has collapsed: all decisions tie under the costs from θ¹(λ), the "
+                "model that would be used to decide. Begin with start_from on a trained "
+                "predictor, set an easier target β (such as a larger slack), or lower the "
+                "smoothing or the learning rate"
             )
 
     def _project(self, name: str, minimize: Minimizer, guess: Tensor) -> Projection:
@@ -146,8 +161,9 @@ class Prox:
         self.memory.mixes[name] = (result.atoms, result.weights)
         if not result.converged:
             warnings.warn(
-                f"the projection for {name} stopped short of tol={self.tol:g}; raise max_steps or "
-                "tol, or lower the smoothing",
+                f"the search for the proximal point {name} stopped short of tol={self.tol:g}, so "
+                "the loss and its gradient are less accurate; raise the loss's max_steps or tol, "
+                "or lower its smoothing",
                 ProjectionWarning,
                 stacklevel=2,
             )

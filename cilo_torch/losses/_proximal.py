@@ -27,12 +27,61 @@ from cilo_torch.oracles import GivenValues, Oracle
 # Automatic smoothing makes θ this many times as large as the set that it is projected from. A
 # network needs a shorter reach, over which its linearisation holds.
 _LINEAR_RATIO, _NONLINEAR_RATIO = 3.0, 10.0
-# Where rows have sets of their own, a row's origin is its mean decision for this many true costs.
+# Where feasible sets vary by row, a row's origin is its mean decision for this many true costs.
 _REFERENCE_ROWS = 8
 
 
 class ProximalLoss(Loss):
-    """A loss of λ, the predictor's parameters, through the proximal points θ¹(λ) and θ²(λ)."""
+    """The base class of `SmoothedCILOLoss` and `LogCILOLoss`, which smooth CILO in the parameters.
+
+    Use one of those two subclasses. `CILOLoss` measures the predicted cost that must be given up to
+    reach a mean true cost of β. As a function of the predictor's parameters θ, it is a difference
+    g¹(θ) − g²(θ). Here −g¹ is the lowest mean predicted cost of any decisions, and −g² is the
+    lowest among those whose mean true cost is at most β. Both subclasses are built from the two
+    *proximal points* of the parameters λ that the predictor holds:
+
+        θʲ(λ) = the θ that minimises gʲ(θ) + ‖θ − λ‖² / 2μ,  for j = 1 and 2
+
+    The optimiser moves λ, but the model to decide with is θ¹(λ). So begin with `start_from`, train
+    the copy that it returns, and finish with `extract`.
+
+    The proximal points are exact for a predictor that is affine in its parameters. Any other
+    predictor is linearised at λ. Set β with exactly one of `beta` and `slack`, and leave the other
+    as None. With minibatches use `slack`.
+
+    Args:
+        oracle: The optimisation problem, which maps costs to the best decisions.
+        beta: β itself, which is a ceiling on the mean true cost, or a floor on the mean reward if
+            the oracle maximises. A β that no decisions reach on a batch is an error.
+        slack: Sets β, for each batch, to the mean cost of its best decisions plus this amount, in
+            units of cost.
+        smoothing: μ, the strength of the smoothing. A number gives the loss exactly as in the
+            paper. "auto" chooses μ from the data in `start_from`, or else at the first call, and
+            ignores any part of the parameters that changes no decision.
+        tol: The accuracy of each proximal point θ, which is within `tol` × ‖θ − λ‖ of the exact
+            one.
+        max_steps: The most Frank-Wolfe steps to spend on one proximal point. Stopping there, short
+            of `tol`, gives a `ProjectionWarning`.
+
+    Attributes:
+        diagnostics: For the latest call, `beta`, the Lagrange `multiplier` of its constraint,
+            `smoothing` (μ), `theta_norm` (‖θ¹‖), `prox_distance` (‖θ² − θ¹‖), `projection_gap` (the
+            larger duality gap of the two points), `residual` (the relative error of the linearised
+            predictions at θ¹) and the number of `oracle_calls`.
+
+    Examples:
+        With no training in between, `extract` undoes `start_from`:
+
+        >>> import torch
+        >>> from cilo_torch import losses, oracles
+        >>> model = torch.nn.Linear(1, 1, bias=False)
+        >>> _ = torch.nn.init.constant_(model.weight, 2.0)
+        >>> features, true = torch.ones(1, 1), torch.ones(1, 1)
+        >>> loss = losses.SmoothedCILOLoss(oracles.Box(-1, 1), slack=0, smoothing=1)
+        >>> to_train = loss.start_from(model, features, true)
+        >>> to_train.weight.item(), loss.extract(to_train, features, true).weight.item()
+        (3.0, 2.0)
+    """
 
     def __init__(
         self,
@@ -44,19 +93,12 @@ class ProximalLoss(Loss):
         tol: float = 1e-3,
         max_steps: int = 500,
     ) -> None:
-        """
-        Args:
-            oracle: The problem to decide.
-            beta: β itself: a ceiling on the mean cost, or a floor on the mean reward.
-            slack: Sets β to the batch's best mean cost plus this much regret.
-            smoothing: μ. A number gives the paper's value. "auto" takes μ from the data in
-                `start_from`, or else at the first call, and ignores what ties every decision.
-            tol: Each proximal point is within `tol` × ‖θ − λ‖ of the exact one.
-            max_steps: The most Frank-Wolfe steps in a projection. Reaching it warns.
-        """
         super().__init__(oracle)
         if (beta is None) == (slack is None):
-            raise ValueError("give exactly one of beta and slack")
+            raise ValueError(
+                "give exactly one of beta and slack to set the target β for the mean true cost; "
+                "with minibatches, use slack"
+            )
         if not 0 <= tol < 1:
             raise ValueError(f"tol must be at least 0 and below 1, got {tol}")
         if isinstance(smoothing, str) and smoothing != "auto":
@@ -80,7 +122,18 @@ class ProximalLoss(Loss):
         *,
         given: GivenValues = None,
     ) -> Tensor:
-        """The loss at the λ that `predictor` holds. Passing `oracle(true)` saves one solve."""
+        """Compute the loss, a scalar whose gradient flows to the predictor's parameters.
+
+        Args:
+            predictor: The model being trained, whose parameters are λ. Pass the module itself, and
+                not its output.
+            features: The predictor's input, `(rows, ...)`.
+            true: The true costs, `(rows, dim)`.
+            true_decisions: `oracle(true)`, if you already have it, which can save a solve. With
+                None it is solved for when needed.
+            given: Problem data that changes from row to row, such as a capacity, as a dict from a
+                name to a tensor. None uses the values that the oracle was built with.
+        """
         return self._attach(self._solve(predictor, features, true, true_decisions, given))
 
     def step(
@@ -95,16 +148,33 @@ class ProximalLoss(Loss):
         early: bool = False,
         given: GivenValues = None,
     ) -> ProximalStep:
-        """A training step that cannot shrink the predictor to a tie, as plain descent can.
+        """Work out a training step that keeps the predictor from collapsing.
 
-        A linear predictor steps at right angles to θ¹, and has the norm of θ¹ restored. Any other
-        predictor steps so as to keep its spread. The first four arguments are those of a call.
+        Plain gradient descent can shrink a predictor until all decisions tie. Here a linear
+        predictor instead steps at right angles to θ¹, and has the norm of θ¹ restored. Any other
+        predictor steps so as to keep its *spread*, the distance of its predictions from such a tie.
+        This method does not move the parameters: an optimiser takes the step.
 
         Args:
-            rate: The step's length, relative to `size`.
-            size: The `size` from the first step of this run. By default it is the present norm.
-            early: Whether a linear predictor follows log-CILO, which helps s-CILO's first steps.
-            given: The data of each row's own problem.
+            predictor: The model being trained, whose parameters are λ.
+            features: The predictor's input, `(rows, ...)`.
+            true: The true costs, `(rows, dim)`.
+            true_decisions: `oracle(true)`, if you already have it, which can save a solve. With
+                None it is solved for when needed.
+            rate: The length of the step, as a share of `size`.
+            size: The `size` that the first step of this training run returned. None uses the
+                present norm of θ¹ for a linear predictor, and of λ for any other.
+            early: Whether a linear predictor follows the gradient of `LogCILOLoss`, which helps in
+                the first steps of `SmoothedCILOLoss`.
+            given: Problem data that changes from row to row, such as a capacity, as a dict from a
+                name to a tensor. None uses the values that the oracle was built with.
+
+        Returns:
+            A `ProximalStep`. Call `backward` on its `loss`, and then step with plain SGD at a
+                learning rate of 1.
+
+        Raises:
+            CollapseError: If a linear predictor has already collapsed.
         """
         solved = self._solve(predictor, features, true, true_decisions, given)
         linear = solved.prox.linear
@@ -128,7 +198,18 @@ class ProximalLoss(Loss):
     def proximal_points(
         self, predictor: nn.Module, features: Tensor, true: Tensor, *, given: GivenValues = None
     ) -> tuple[Tensor, Tensor]:
-        """(θ¹, θ²), flat, in the order of `parameters_to_vector`."""
+        """Find the two proximal points of a predictor's parameters.
+
+        Args:
+            predictor: The model whose parameters are λ. It is not changed.
+            features: The predictor's input, `(rows, ...)`.
+            true: The true costs, `(rows, dim)`.
+            given: Problem data that changes from row to row, such as a capacity, as a dict from a
+                name to a tensor. None uses the values that the oracle was built with.
+
+        Returns:
+            θ¹ and θ², each as a flat vector in the order of `torch.nn.utils.parameters_to_vector`.
+        """
         with exact_autograd(true.device):
             solved = self._solve(copy_of(predictor), features, true, None, given)
         first, second = (
@@ -140,7 +221,22 @@ class ProximalLoss(Loss):
     def start_from(
         self, predictor: nn.Module, features: Tensor, true: Tensor, *, given: GivenValues = None
     ) -> nn.Module:
-        """A copy to train, which holds the λ whose θ¹ is the given, trained predictor."""
+        """Turn an already trained predictor into the starting point for training with this loss.
+
+        Args:
+            predictor: A trained model, for example from least squares or SPO+. It is not changed.
+            features: The predictor's input, `(rows, ...)`.
+            true: The true costs, `(rows, dim)`.
+            given: Problem data that changes from row to row, such as a capacity, as a dict from a
+                name to a tensor. None uses the values that the oracle was built with.
+
+        Returns:
+            A copy to train. Its parameters are the λ whose θ¹(λ) equals the parameters of
+                `predictor`.
+
+        Raises:
+            CollapseError: If all decisions tie under the predictor's costs.
+        """
         with exact_autograd(true.device):
             linear = self._look_at(predictor, features, true, given)
             self._check_predictor(linear.is_linear())
@@ -153,10 +249,20 @@ class ProximalLoss(Loss):
     def extract(
         self, predictor: nn.Module, features: Tensor, true: Tensor, *, given: GivenValues = None
     ) -> nn.Module:
-        """A copy to use, which holds θ¹(λ). Give it the whole training set.
+        """Turn the predictor that was trained with this loss into the model to decide with.
+
+        Args:
+            predictor: The model that was trained, whose parameters are λ. It is not changed.
+            features: The features of the whole training set, `(rows, ...)`.
+            true: The true costs of those rows, `(rows, dim)`.
+            given: Problem data that changes from row to row, such as a capacity, as a dict from a
+                name to a tensor. None uses the values that the oracle was built with.
+
+        Returns:
+            A copy whose parameters are θ¹(λ).
 
         Raises:
-            CollapseError: If that predictor would tie every decision.
+            CollapseError: If all decisions would tie under that copy's costs.
         """
         with exact_autograd(true.device):
             prox = self._prox(self._look_at(predictor, features, true, given), None)
@@ -165,11 +271,16 @@ class ProximalLoss(Loss):
             return _moved(predictor, first.move)
 
     def get_extra_state(self) -> dict[str, Any]:
-        """λ means nothing without μ and the origin. The atoms make a resumed run exact."""
+        """Give `state_dict` what is needed to resume training.
+
+        That is μ and the reference point that decisions are measured from, without which λ cannot
+        be turned into θ¹. It also holds the solver's warm start, so that a resumed run is exact.
+        """
         state = {"smoothing": self._smoothing, "origin": self._origin, **self._memory.state()}
         return state if self._references is None else state | {"references": self._references}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
+        """Restore what `get_extra_state` returned. `load_state_dict` calls this."""
         self._smoothing, self._origin = state["smoothing"], state["origin"]
         self._references = state.get("references")
         self._memory = Memory(state["signature"], state["mixes"], state["multiplier"])
@@ -204,7 +315,10 @@ class ProximalLoss(Loss):
         given: GivenValues,
     ) -> Solved:
         if not isinstance(predictor, nn.Module):
-            raise TypeError(f"call {type(self).__name__} as loss(predictor, features, true)")
+            raise TypeError(
+                f"{type(self).__name__} takes the model itself and not its predictions; call it as "
+                "loss(predictor, features, true)"
+            )
         with exact_autograd(true.device):
             problem = self.oracle.bind(given, true)
             rows = None if decisions is None else decisions.reshape(-1, decisions.shape[-1])
@@ -246,14 +360,14 @@ class ProximalLoss(Loss):
             self._smoothing = useful.dot(useful).item() / (_LINEAR_RATIO * size)
         else:
             self._smoothing = size / (_NONLINEAR_RATIO * gradient.dot(gradient).item())
-        # Counted from a point of W, every policy lies in span(W − W), and so does every step.
+        # Measured from a point of the feasible set W, every policy and step lies in span(W − W).
         self._origin = linear.batch.mean(linear.problem.minimize(linear.true).double())
         if linear.problem.varies:
             true = linear.batch.gathered(linear.true.double())
             self._references = true[torch.linspace(0, len(true) - 1, _REFERENCE_ROWS).long()]
 
     def _origin_of(self, linear: Linearization) -> Tensor:
-        """One point for all rows, or else a point in each row's own set."""
+        """The point that decisions are measured from: shared, or one in each row's own set."""
         if self._references is None or not linear.problem.varies:
             return self._origin.to(linear.point.device)
         costs = self._references.to(linear.costs).unsqueeze(1).expand(-1, *linear.costs.shape)
@@ -290,8 +404,8 @@ def _require_decisive(linear: Linearization) -> tuple[float, Tensor]:
     size, gradient = extremes(linear, linear.costs)
     if not size or not gradient.any():
         raise CollapseError(
-            "the predictor ties every decision, as one of zeros does, so there is nothing to start "
-            "from; train it by least squares or SPO+ first"
+            "all decisions tie under the predictor's costs, as they do when it predicts zeros, so "
+            "training cannot start from it; train it by least squares or SPO+ first"
         )
     return size, gradient
 

@@ -11,15 +11,27 @@ from cilo_torch.oracles import Oracle
 
 
 class PointwiseRankingLoss(PoolLoss):
-    """The squared error of each decision's objective (Mandi et al., 2022).
+    """The squared error of each decision's objective, for slow solvers (Mandi et al., 2022).
 
-    ℓ is the mean of (ĉ·w − c·w)² over the decisions w in the pool.
+        ℓ = mean of (ĉ·w − c·w)² over the decisions w in the pool
 
-    >>> import torch
-    >>> from cilo_torch.oracles import Pool, Simplex
-    >>> loss = PointwiseRankingLoss(Pool(Simplex(2), share=1))
-    >>> loss(torch.tensor([[4.0, 1.0]]), torch.tensor([[1.0, 2.0]]))
-    tensor(5.)
+    Here ĉ is a row's predicted costs, c its true costs, and the *pool* is the set of decisions
+    found so far. Call it as `loss(predicted, true)`, with both of shape `(..., dim)`.
+
+    Args:
+        oracle: An `oracles.Pool`, which remembers the decisions found so far. Any other oracle is
+            wrapped in a pool that solves a tenth of the rows.
+        reduction: Whether to return the "mean" of the rows' losses, their "sum", or with "none" the
+            loss of each row.
+
+    Examples:
+        The pool holds both options, whose errors are 3 and −1:
+
+        >>> import torch
+        >>> from cilo_torch import losses, oracles
+        >>> loss = losses.PointwiseRankingLoss(oracles.Pool(oracles.Simplex(2), share=1))
+        >>> loss(torch.tensor([[4.0, 1.0]]), torch.tensor([[1.0, 2.0]]))
+        tensor(5.)
     """
 
     cost_power = 2
@@ -29,20 +41,33 @@ class PointwiseRankingLoss(PoolLoss):
 
 
 class PairwiseRankingLoss(PoolLoss):
-    """The true decision should beat each other one by a margin (Mandi et al., 2022).
+    """A hinge loss on pairs of decisions, for slow solvers (Mandi et al., 2022).
 
-    ℓ is the mean of max(0, margin + ĉ·w(c) − ĉ·w) over the other decisions w in the pool.
+    It asks the truly best decision to look cheaper, by a margin, than each other one in a *pool*,
+    the set of decisions found so far:
 
-    >>> import torch
-    >>> from cilo_torch.oracles import Pool, Simplex
-    >>> loss = PairwiseRankingLoss(Pool(Simplex(2), share=1), margin=0.5)
-    >>> loss(torch.tensor([[4.0, 1.0]]), torch.tensor([[1.0, 2.0]]))
-    tensor(3.5000)
+        ℓ = mean of max(0, margin + ĉ·w(c) − ĉ·w) over the other decisions w in the pool
+
+    Here ĉ is a row's predicted costs, c its true costs, and w(c) the best decision for c. Call it
+    as `loss(predicted, true)`, with both of shape `(..., dim)`.
 
     Args:
-        oracle: A `Pool`. Any other oracle is wrapped in one that solves a tenth of the rows.
-        margin: In the units of the objective. With 0, predictions of zero minimise the loss.
-        reduction: Whether to return the rows' mean, their sum, or each row's loss.
+        oracle: An `oracles.Pool`, which remembers the decisions found so far. Any other oracle is
+            wrapped in a pool that solves a tenth of the rows.
+        margin: How much cheaper the best decision should look, in the units of the objective. With
+            0, predictions of zero minimise the loss.
+        reduction: Whether to return the "mean" of the rows' losses, their "sum", or with "none" the
+            loss of each row.
+
+    Examples:
+        The best option is predicted to cost 4 and the other 1, so the loss is 0.5 + 4 − 1:
+
+        >>> import torch
+        >>> from cilo_torch import losses, oracles
+        >>> pool = oracles.Pool(oracles.Simplex(2), share=1)
+        >>> loss = losses.PairwiseRankingLoss(pool, margin=0.5)
+        >>> loss(torch.tensor([[4.0, 1.0]]), torch.tensor([[1.0, 2.0]]))
+        tensor(3.5000)
     """
 
     def __init__(self, oracle: Oracle, margin: float = 0.0, reduction: Reduction = "mean") -> None:
@@ -58,20 +83,31 @@ class PairwiseRankingLoss(PoolLoss):
 
 
 class ListwiseRankingLoss(PoolLoss):
-    """The cross-entropy between two softmax rankings of the pool (Mandi et al., 2022).
+    """A cross-entropy between rankings of decisions, for slow solvers (Mandi et al., 2022).
 
-    With p(w | c) proportional to exp(−c·w / temperature), ℓ = −Σ p(w | c) log p(w | ĉ).
+    The true costs c and the predicted costs ĉ of a row each give a softmax distribution over the
+    decisions w in a *pool*, the set of decisions found so far:
 
-    >>> import torch
-    >>> from cilo_torch.oracles import Pool, Simplex
-    >>> loss = ListwiseRankingLoss(Pool(Simplex(2), share=1))
-    >>> loss(torch.tensor([[4.0, 1.0]]), torch.tensor([[1.0, 2.0]]))
-    tensor(2.2418)
+        ℓ = −Σ p(w | c) log p(w | ĉ),  with p(w | c) proportional to exp(−c·w / temperature)
+
+    Call it as `loss(predicted, true)`, with both of shape `(..., dim)`.
 
     Args:
-        oracle: A `Pool`. Any other oracle is wrapped in one that solves a tenth of the rows.
-        temperature: In the units of the objective. A lower one cares more for the best decisions.
-        reduction: Whether to return the rows' mean, their sum, or each row's loss.
+        oracle: An `oracles.Pool`, which remembers the decisions found so far. Any other oracle is
+            wrapped in a pool that solves a tenth of the rows.
+        temperature: The softmax temperature, in the units of the objective. A lower one puts more
+            weight on the best decisions.
+        reduction: Whether to return the "mean" of the rows' losses, their "sum", or with "none" the
+            loss of each row.
+
+    Examples:
+        The pool holds both options. A prediction that cannot tell them apart has a loss of log 2:
+
+        >>> import torch
+        >>> from cilo_torch import losses, oracles
+        >>> loss = losses.ListwiseRankingLoss(oracles.Pool(oracles.Simplex(2), share=1))
+        >>> round(loss(torch.ones(2, 2), torch.tensor([[1.0, 2.0], [2.0, 1.0]])).item(), 2)
+        0.69
     """
 
     cost_power = 0
