@@ -1,4 +1,10 @@
-"""Models from features to costs. Any other `nn.Module` works wherever these do."""
+"""Models that predict the costs of an optimisation problem from features.
+
+Any other `nn.Module` works wherever these do. An *instance* is one problem to solve, and each of
+its *items*, such as a road or an hour, has one cost. `Linear` and `MLP` take one vector of features
+for the instance, and `SharedLinear` and `ItemNet` take one for each item. `Scaled`, `Forecaster`
+and `Average` wrap other models.
+"""
 
 from cilo_torch.predictors._average import Average
 from cilo_torch.predictors._description import describe, from_description

@@ -9,11 +9,21 @@ from torch import Tensor, nn
 class Average(nn.Module):
     """The mean prediction of several models, such as one network trained from several seeds.
 
-    If the members are of one class and size, a checkpoint holds them as it would hold one.
+    If the members all have the same class and sizes, a checkpoint can save and rebuild the average
+    just as it would a single member.
 
-    >>> from cilo_torch.predictors import Linear
-    >>> Average([Linear(3, 2), Linear(3, 2)])(torch.ones(3)).shape
-    torch.Size([2])
+    Args:
+        members: One or more models, which take the same features and give costs of the same shape.
+
+    Attributes:
+        members: Those models, as an `nn.ModuleList`.
+
+    Examples:
+        >>> import torch
+        >>> from cilo_torch import predictors
+        >>> average = predictors.Average([torch.nn.Identity(), torch.nn.ReLU()])
+        >>> average(torch.tensor([-2.0, 4.0]))
+        tensor([-1.,  4.])
     """
 
     def __init__(self, members: Iterable[nn.Module]) -> None:
@@ -23,4 +33,5 @@ class Average(nn.Module):
             raise ValueError("an Average needs at least one member")
 
     def forward(self, features: Tensor) -> Tensor:
+        """Pass the features to every member, and return the mean of their predicted costs."""
         return torch.stack([member(features) for member in self.members]).mean(0)

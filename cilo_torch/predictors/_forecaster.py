@@ -13,14 +13,43 @@ _MOST_DEVIATIONS = 5.0
 
 
 class Forecaster(Scaled):
-    """Each item's recent mean cost plus a learned correction, mixed with your own forecast.
+    """A predictor for time series, which learns a correction to each item's recent mean cost.
 
-    It takes the features that `read_table` builds for a time series. The inner predictor gives the
-    correction. It sees the features standardised and held within ±5, so that a spike cannot throw
-    it far, and it sees zeros for the first three, which are the two forecasts and a flag.
+        own = recent mean + correction
+        costs = (1 − baseline_weight) × own + baseline_weight × baseline
+
+    The *baseline* is a forecast that you already have, and periods without one use `own` alone. The
+    features are those that `read_table` builds for a time series, of shape
+    `(..., items, features)`. The first three are the recent mean, the baseline, and a flag for
+    whether there is a baseline.
+
+    The inner predictor gives the correction. It sees zeros for those three features, and sees the
+    others standardised and clamped to ±5, so that a spike cannot throw it far. Build one with
+    `from_data`.
+
+    Args:
+        predictor: The inner model.
+        shift: What is subtracted from the features, `(features,)`.
+        feature_scale: What the features are then divided by, of the same shape.
+        cost_scale: The scalar that the inner model's output is multiplied by.
+        flatten: Whether the inner model takes the features of all a period's items as one vector.
 
     Attributes:
-        baseline_weight: The share of your own forecast, in the periods that have one.
+        baseline_weight: The share of the baseline in the prediction, as a scalar buffer. It starts
+            at 0.
+
+    Examples:
+        One period has one item, with a recent mean of 10 and a baseline of 20. A new `ItemNet`
+        makes no correction:
+
+        >>> import torch
+        >>> from cilo_torch import predictors
+        >>> features, costs = torch.tensor([[[10.0, 20.0, 1.0]]]), torch.tensor([[12.0]])
+        >>> model = predictors.Forecaster.from_data(predictors.ItemNet(3, 1), features, costs)
+        >>> model(features).item()
+        10.0
+        >>> model.around(model.predictor, baseline_weight=0.5)(features).item()
+        15.0
     """
 
     baseline_weight: Tensor
@@ -46,7 +75,17 @@ class Forecaster(Scaled):
         flatten: bool = False,
         **_: Any,
     ) -> "Forecaster":
-        """Wrap `predictor`, with statistics from the training periods."""
+        """Wrap a predictor, with scaling statistics from the training periods.
+
+        The other keywords of `Scaled.from_data` are accepted and ignored.
+
+        Args:
+            predictor: The model that gives the correction. It is not copied, and is cast to the
+                dtype of the features.
+            features: The training features, `(periods, items, features)`.
+            costs: The training costs, `(periods, items)`.
+            flatten: Whether the predictor takes the features of all a period's items as one vector.
+        """
         deviation, mean = torch.std_mean(features.flatten(0, -2).double(), 0, correction=0)
         # Unlike a root mean square, the mean size of the error is not set by a few spikes.
         error = (costs.double() - features[..., _RECENT_MEAN]).abs().mean()
@@ -57,9 +96,11 @@ class Forecaster(Scaled):
 
     @property
     def has_closed_form(self) -> bool:
+        """Always false, since `fit_least_squares` does not apply to a `Forecaster`."""
         return False
 
     def forward(self, features: Tensor) -> Tensor:
+        """Map raw features `(..., items, features)` to predicted costs `(..., items)`."""
         features = torch.as_tensor(features)
         own = super().forward(features)
         own = own + features[..., _RECENT_MEAN].to(own.dtype)
@@ -67,12 +108,21 @@ class Forecaster(Scaled):
         return own.lerp(features[..., _BASELINE].to(own.dtype), weight.to(own.dtype))
 
     def inputs(self, features: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+        """Scale the features as `Scaled.inputs` does, clamp them, and zero the first three."""
         scaled = super().inputs(features, dtype).clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
         scaled.view(features.shape)[..., : _HAS_BASELINE + 1] = 0
         return scaled
 
     def around(self, predictor: nn.Module, baseline_weight: float = 0.0) -> Self:
-        """A copy with the same scaling, around another inner predictor."""
+        """Make a new `Forecaster` with the same scaling, around another inner predictor.
+
+        Args:
+            predictor: The new inner model, which is not copied.
+            baseline_weight: The share of the baseline in the new forecaster's predictions.
+
+        Returns:
+            The new forecaster, in `eval()` mode.
+        """
         scaling = self.shift.clone(), self.feature_scale.clone(), self.cost_scale.clone()
         other = type(self)(predictor, *scaling, self.flatten)
         other.baseline_weight.fill_(baseline_weight)

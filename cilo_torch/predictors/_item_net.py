@@ -10,19 +10,26 @@ from cilo_torch.predictors._models import Predictor
 
 
 class ItemNet(Predictor):
-    """Predicts each item's cost from its own features, its neighbours' and the whole instance's.
+    """A small network for instances made of similar items in a row, such as the hours of a day.
 
-    All items share one hidden layer, to which each adds a learned vector of its own. A residual
-    block then mixes in the items on either side and the mean of all. A linear layer gives the cost,
-    with a linear shortcut from the features. Both start at zero, so a new network predicts zero.
-
-    >>> ItemNet(3, 24)(torch.ones(10, 24, 3)).shape
-    torch.Size([10, 24])
+    It predicts each item's cost from that item's features, its neighbours' features and those of
+    the whole instance. All items share one hidden layer, to which each adds a learned vector of its
+    own. A residual block then mixes in the items on either side and the mean of all items. A linear
+    layer gives the cost, with a linear shortcut from the features. Both start at zero, so a new
+    network predicts zero.
 
     Args:
         in_features: The number of features of one item.
-        out_features: The number of items.
+        out_features: The number of items, each of which has one cost.
         hidden: The width of the hidden layers.
+
+    Examples:
+        Ten days, each of 24 hours with 3 features:
+
+        >>> import torch
+        >>> from cilo_torch import predictors
+        >>> predictors.ItemNet(3, 24)(torch.ones(10, 24, 3)).shape
+        torch.Size([10, 24])
     """
 
     def __init__(self, in_features: int, out_features: int, hidden: int = 32) -> None:
@@ -40,6 +47,7 @@ class ItemNet(Predictor):
             nn.init.zeros_(parameter)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Map features `(..., out_features, in_features)` to costs `(..., out_features)`."""
         if features.shape[-2:] != (self.out_features, self.in_features):
             raise ValueError(
                 f"ItemNet takes features of shape (..., {self.out_features}, {self.in_features}), "

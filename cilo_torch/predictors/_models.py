@@ -11,7 +11,19 @@ from cilo_torch._checks import whole_number
 
 
 class Predictor(nn.Module):
-    """The base class of the built-in predictors, which a checkpoint can rebuild."""
+    """The base class of the built-in models, which a checkpoint can rebuild without your code.
+
+    A model of your own need not subclass it, since any `nn.Module` can be trained.
+
+    Attributes:
+        in_features: The size of the last dimension of the features.
+
+    Examples:
+        >>> from cilo_torch import predictors
+        >>> model = predictors.MLP(3, 2)
+        >>> isinstance(model, predictors.Predictor), model.in_features
+        (True, 3)
+    """
 
     in_features: int
 
@@ -28,12 +40,23 @@ class Predictor(nn.Module):
 
 
 class Linear(nn.Linear, Predictor):
-    """ĉ = Wx + b, from (..., in_features) to (..., out_features).
+    """A linear model from an instance's features to all of its costs.
+
+        ĉ = Wx + b
+
+    Here x is the features and ĉ the predicted costs, and W and b are learned. It is an `nn.Linear`
+    that also checks the size of its input.
 
     Args:
         in_features: The number of features.
         out_features: The number of costs.
-        bias: Whether to learn b.
+        bias: Whether to learn the constant b.
+
+    Examples:
+        >>> import torch
+        >>> from cilo_torch import predictors
+        >>> predictors.Linear(3, 2)(torch.ones(10, 3)).shape
+        torch.Size([10, 2])
     """
 
     def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
@@ -41,6 +64,7 @@ class Linear(nn.Linear, Predictor):
         super().__init__(*sizes, bias=bias)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Map features `(..., in_features)` to costs `(..., out_features)`."""
         return super().forward(self._check(features))
 
     def _arguments(self) -> dict[str, Any]:
@@ -49,15 +73,26 @@ class Linear(nn.Linear, Predictor):
 
 
 class SharedLinear(Predictor):
-    """ĉ = Φ(x)θ: every item has its own features, and all share the weights θ.
+    """A linear model in which each item has its own features, and all share the weights.
 
-    >>> SharedLinear(3)(torch.ones(10, 48, 3)).shape
-    torch.Size([10, 48])
+        ĉᵢ = xᵢ·θ
+
+    Here an *item* is anything that has one cost, such as a road or an hour. xᵢ is the features of
+    item i, ĉᵢ its predicted cost, and θ the learned weights.
 
     Args:
         in_features: The number of features of one item.
-        out_features: The number of items. Without it, any number will do.
-        bias: Whether to learn a constant for each item, or one for all without `out_features`.
+        out_features: The number of items. With None, the model takes any number.
+        bias: Whether to add a learned constant. Each item has its own if `out_features` is set, and
+            otherwise all share one.
+
+    Examples:
+        Ten instances, each of 48 items with 3 features:
+
+        >>> import torch
+        >>> from cilo_torch import predictors
+        >>> predictors.SharedLinear(3)(torch.ones(10, 48, 3)).shape
+        torch.Size([10, 48])
     """
 
     def __init__(
@@ -73,6 +108,7 @@ class SharedLinear(Predictor):
         self.bias = nn.Parameter(torch.zeros(self.out_features or 1)) if bias else None
 
     def forward(self, features: Tensor) -> Tensor:
+        """Map features `(..., items, in_features)` to costs `(..., items)`."""
         if features.ndim < 2 or self.out_features not in (None, features.shape[-2]):
             raise ValueError(
                 f"SharedLinear takes features of shape (..., {self.out_features or 'items'}, "
@@ -87,12 +123,18 @@ class SharedLinear(Predictor):
 
 
 class MLP(Predictor):
-    """A network of ReLU layers, from (..., in_features) to (..., out_features).
+    """A fully connected ReLU network from an instance's features to all of its costs.
 
     Args:
         in_features: The number of features.
         out_features: The number of costs.
-        hidden: The width of one hidden layer, or of each.
+        hidden: The width of the one hidden layer, or a list with the width of each hidden layer.
+
+    Examples:
+        >>> import torch
+        >>> from cilo_torch import predictors
+        >>> predictors.MLP(3, 2, hidden=[16, 16])(torch.ones(10, 3)).shape
+        torch.Size([10, 2])
     """
 
     def __init__(
@@ -109,6 +151,7 @@ class MLP(Predictor):
         self.layers = nn.Sequential(*layers[:-1])
 
     def forward(self, features: Tensor) -> Tensor:
+        """Map features `(..., in_features)` to costs `(..., out_features)`."""
         return self.layers(self._check(features))
 
     def _arguments(self) -> dict[str, Any]:

@@ -14,18 +14,41 @@ _LARGE_OFFSET = 2**14
 
 
 class Scaled(nn.Module):
-    """Lets a predictor work near unit size while the whole maps raw features to raw costs.
+    """A wrapper that takes raw features and gives raw costs, while its model sees numbers near 1.
 
-    Costs are scaled and never centred: an offset would make a linear predictor affine in its
-    parameters. Casting the module to a lower precision casts the inner predictor alone. The
-    statistics keep their precision, and the predicted costs have at least that of float32.
+        costs = predictor((features − shift) / feature_scale) × cost_scale
+
+    Build one with `from_data`, which computes these statistics. Costs are scaled but never centred,
+    since an offset would make a linear predictor affine in its parameters.
+
+    Casting the module to a lower precision casts only the inner predictor. The statistics keep
+    their precision, and the predicted costs are at least float32.
+
+    Args:
+        predictor: The inner model.
+        shift: What is subtracted from the features, `(features,)`, or `(1,)` for all alike.
+        feature_scale: What the features are then divided by, of the same shape.
+        cost_scale: The scalar that the inner model's output is multiplied by.
+        flatten: Whether to join the last two dimensions of the features, so that the inner model
+            gets the features of all an instance's items as one vector.
 
     Attributes:
-        predictor: The inner predictor.
-        shift: What is subtracted from the features.
-        feature_scale: What they are then divided by.
-        cost_scale: What the inner predictor's output is multiplied by.
-        flatten: Whether it takes the features of an instance's items as one vector.
+        predictor: The inner model.
+        shift: The buffer that is subtracted from the features.
+        feature_scale: The buffer that they are then divided by.
+        cost_scale: The buffer that the inner model's output is multiplied by.
+        flatten: Whether the last two dimensions of the features are joined.
+
+    Examples:
+        >>> import torch
+        >>> from cilo_torch import predictors
+        >>> features, costs = torch.tensor([[100.0], [300.0]]), torch.tensor([[10.0], [30.0]])
+        >>> model = predictors.Scaled.from_data(predictors.Linear(1, 1), features, costs)
+        >>> model.inputs(features).tolist()
+        [[-1.0], [1.0]]
+        >>> model = model.fit_least_squares(features, costs)
+        >>> round(model(torch.tensor([200.0])).item())
+        20
     """
 
     shift: Tensor
@@ -59,12 +82,25 @@ class Scaled(nn.Module):
         dtype: torch.dtype | None = None,
         available: Tensor | None = None,
     ) -> "Scaled":
-        """Wrap `predictor`, with statistics from training data.
+        """Wrap a predictor, with scaling statistics from training data.
 
-        It takes the data's precision, or `dtype` in place of the features'. A feature with a large
-        offset, such as seconds since 1970, is centred in float64 before it is narrowed. Where it
-        cannot be centred, the whole predictor is float64. With `available`, a flag for each cost,
-        the other costs are left out of the statistics, and so are their items' features.
+        Features are centred if the predictor has a bias. A feature with a large offset, such as
+        seconds since 1970, is centred in float64 before it is rounded to the predictor's precision.
+        If such a feature cannot be centred, the whole predictor becomes float64.
+
+        Args:
+            predictor: The model to wrap. It is not copied. It is cast to float64 if it, the
+                features or the costs are float64, and otherwise to float32.
+            features: The training features, `(rows, features)` or `(rows, items, features)`.
+                Features with more dimensions, such as images, get one scale for all their entries.
+            costs: The training costs, `(rows, dim)`.
+            flatten: Whether the predictor takes the features of all an instance's items as one
+                vector.
+            rescale: Whether to scale at all. With False, the shift is 0 and both scales are 1.
+            dtype: The dtype to count the features as when choosing the precision. None uses their
+                own.
+            available: A bool for each cost, `(rows, dim)`. Costs marked False are left out of the
+                statistics, and so are their items' features. None counts them all.
         """
         dtypes = {dtype or features.dtype, costs.dtype, *(p.dtype for p in predictor.parameters())}
         dtype = torch.float64 if torch.float64 in dtypes else torch.float32
@@ -97,24 +133,39 @@ class Scaled(nn.Module):
         return cls(predictor.to(dtype), shift, scale.to(dtype), cost_scale.to(dtype), flatten)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Map raw features to predicted costs in their raw units, `(..., dim)`."""
         costs = self.predictor(self.inputs(torch.as_tensor(features)))
         # Raw costs can overflow half precision.
         return costs.to(torch.promote_types(costs.dtype, torch.float32)) * self.cost_scale
 
     @property
     def has_closed_form(self) -> bool:
-        """Whether `fit_least_squares` applies: to one linear layer with nothing frozen."""
+        """Whether `fit_least_squares` applies. It needs one linear layer with nothing frozen."""
         is_linear = type(self.predictor) in (Linear, nn.Linear, SharedLinear)
         return is_linear and all(parameter.requires_grad for parameter in self.parameters())
 
     def fit_least_squares(
         self, features: Tensor, costs: Tensor, available: Tensor | None = None
     ) -> Self:
-        """Set the weights, in place, to those with the lowest squared error on available costs."""
+        """Set the weights, in place, to those with the lowest squared error.
+
+        Args:
+            features: The raw features, `(rows, ...)`.
+            costs: The raw costs, `(rows, dim)`.
+            available: A bool for each cost, `(rows, dim)`. Costs marked False are not fitted. None
+                fits them all.
+
+        Returns:
+            This module.
+
+        Raises:
+            ValueError: If `has_closed_form` is false.
+        """
         if not self.has_closed_form:
             raise ValueError(
-                "exact least squares needs a Linear or SharedLinear with nothing frozen, got "
-                f"{type(self.predictor).__name__}"
+                "exact least squares needs a Linear or SharedLinear predictor with no frozen "
+                "parameters, outside a Forecaster; train this "
+                f"{type(self.predictor).__name__} by gradient descent instead"
             )
         assert isinstance(self.predictor, nn.Linear | SharedLinear)
         inputs = self.inputs(features, torch.promote_types(self.input_dtype, torch.float32))
@@ -123,7 +174,16 @@ class Scaled(nn.Module):
 
     @torch.no_grad()
     def check_output(self, features: Tensor, costs: Tensor) -> None:
-        """Refuse a predictor whose sizes do not fit the data, before any training."""
+        """Try the predictor on two rows, to find out before training whether it fits the data.
+
+        Args:
+            features: The raw features, `(rows, ...)`.
+            costs: The costs, `(rows, dim)`. Only their shape is used.
+
+        Raises:
+            ValueError: If the predictor fails on the features, or its output has another shape than
+                the costs.
+        """
         modes = {module: module.training for module in self.modules()}
         shape = tuple(features.shape[1:])
         try:
@@ -142,7 +202,14 @@ class Scaled(nn.Module):
             )
 
     def inputs(self, features: Tensor, dtype: torch.dtype | None = None) -> Tensor:
-        """What the inner predictor sees, by default in its own precision."""
+        """Scale raw features into what the inner predictor sees.
+
+        Integer features are left as they are if the predictor has an embedding layer.
+
+        Args:
+            features: The raw features.
+            dtype: The dtype of the result. None uses `input_dtype`.
+        """
         if len(self.shift) > 1 and features.shape[-1:] != self.shift.shape:
             raise ValueError(
                 f"the predictor was trained on {len(self.shift)} features, "
@@ -156,7 +223,7 @@ class Scaled(nn.Module):
 
     @property
     def input_dtype(self) -> torch.dtype:
-        """The inner predictor's precision."""
+        """The dtype of the inner predictor's weights, to which its inputs are cast."""
         weights = (p for p in self.predictor.parameters() if p.is_floating_point())
         return next(weights, self.shift).dtype
 
