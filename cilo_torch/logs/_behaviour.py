@@ -40,7 +40,9 @@ def groups_of(values: Tensor) -> Tensor | None:
 
 
 class Behaviour:
-    """It is the share of each kind in the log, unless a network predicts held-out rows better.
+    """The estimated logging policy.
+
+    Each kind's chance is its share of the log, unless a network predicts held-out rows better.
 
     Attributes:
         depends_on_features: Whether the network was chosen.
@@ -74,11 +76,11 @@ class Behaviour:
         self.held_out = self._weights(seen, chances)
 
     def weights(self, seen: Seen) -> Tensor:
-        """For other rows from the same policy."""
+        """The weights of other rows from the same logging policy."""
         if seen.is_total != self._is_total or sorted(seen.problem.given) != self._names:
             raise ValueError(
-                "the logs must be of one form, with totals or with single costs, and have the same "
-                "names in `given`"
+                "this log must have the same form as the log that was fitted: both with totals "
+                "(paid=) or both with single costs (costs=), and with the same names in `given`"
             )
         chances = self._usual(seen)
         if self._networks:

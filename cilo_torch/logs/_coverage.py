@@ -14,13 +14,23 @@ _ROUNDING = 1e-2
 
 
 def varied_decisions(problem: Problem) -> Tensor:
-    """The best lifted decisions for fixed random costs, which are very likely to span all others.
+    """Find feasible decisions of which every other is very likely a linear combination.
+
+    They are the best decisions for 2 × dim + 16 fixed random cost vectors, each of which takes a
+    solve. Knowing the total cost of each of them therefore gives the total cost of any decision.
 
     Args:
-        problem: A problem that all rows share, or one row of any other, as `problem[0]`.
+        problem: A problem that all rows share, from `oracle.bind()`. If the problem data changes
+            from row to row, pass a single row, as in `problem[0]`.
 
     Returns:
-        The distinct decisions, (count, width), in float64. It takes 2 × dim + 16 solves.
+        The distinct decisions, `(count, width)`, in float64. The width is `dim`, plus a last column
+            for the known part of the objective if there is one.
+
+    Examples:
+        >>> from cilo_torch import logs, oracles
+        >>> logs.varied_decisions(oracles.Simplex(3).bind()).tolist()
+        [[0.0, 0.0, 1.0], [0.0, 1.0, 0.0], [1.0, 0.0, 0.0]]
     """
     dim, random = problem.oracle.dim, torch.Generator().manual_seed(0)
     costs = torch.randn(2 * dim + _SPARE_PROBES, dim, generator=random, dtype=torch.float64)
@@ -52,20 +62,30 @@ def span_of(seen: Seen) -> Tensor:
 
 
 class Coverage:
-    """What a log cannot show, however many rows it has.
+    """Finds the costs that a log cannot reveal, however many rows like these it has.
 
-    If two roads were always driven together, no total tells their costs apart. That matters only
-    if some feasible decision uses one without the other.
+    If a road was never driven, its cost is unknown. If two roads were always driven together, no
+    total tells their costs apart, which matters only if some feasible decision uses one without the
+    other. Printing a `Coverage` gives its findings in words.
 
-    >>> from cilo_torch.oracles import Simplex
-    >>> log = Logged([[0.0], [1.0]], [0, 1], [3.0, 4.0], names=["rail", "road", "air"])
-    >>> print(Coverage(Simplex(3), log))
-    The log never shows the cost of air.
+    Args:
+        oracle: The optimisation problem that the logged decisions were made for.
+        log: The log to examine.
 
     Attributes:
-        groups: The costs that the log cannot tell apart, by their numbers. A group of one is a cost
+        groups: Lists of the costs that the log cannot tell apart, by index. A list of one is a cost
             that was never seen.
-        rare: The items that were used in fewer than 5 rows, and in under 2% of all rows.
+        rare: The indices of the items that were used, but in fewer than 5 rows and in under 2% of
+            all rows.
+
+    Examples:
+        >>> from cilo_torch import logs, oracles
+        >>> log = logs.Logged([[0.0], [1.0]], [0, 1], [3.0, 4.0], names=["rail", "road", "air"])
+        >>> coverage = logs.Coverage(oracles.Simplex(3), log)
+        >>> print(coverage)
+        The log never shows the cost of air.
+        >>> coverage.groups
+        [[2]]
     """
 
     def __init__(self, oracle: Oracle, log: Logged) -> None:
@@ -88,7 +108,15 @@ class Coverage:
             self.groups = _dependent_groups(self._span.T.numpy(), outside.numpy())
 
     def leans(self, decisions: Tensor) -> Tensor:
-        """Whether the cost of each decision depends on those groups or rare items, (rows,)."""
+        """Flag the decisions whose total cost depends on what the log shows rarely or never.
+
+        Args:
+            decisions: The decisions to check, `(rows, dim)`.
+
+        Returns:
+            A bool for each row, `(rows,)`. It is true if the decision uses an item in `rare`, or if
+                its total depends on costs that the log cannot tell apart or never shows.
+        """
         decisions = decisions.detach().cpu().double()[:, : len(self._span)]
         return self._is_outside(decisions) | (decisions[:, self.rare] != 0).any(1)
 

@@ -16,19 +16,38 @@ from cilo_torch.oracles import InfeasibleError, Oracle, Problem
 
 @dataclass(frozen=True)
 class Estimates:
-    """Estimates of every cost in every row of a log, each (rows, dim) in float64.
+    """Three estimates of every cost in every row of a log, as an `Estimator` makes them.
 
-    With f the regression, z the decision, C what was paid, and Σ the mean of zzᵀ under the logging
-    policy, they are as below. Where single costs were seen, each item is its own log.
+        direct           = f(x)
+        inverse_weighted = Σ⁺zC
+        doubly_robust    = f(x) + Σ⁺z(C − f(x)·z)
+
+    Here x is a row's features, z its decision, C what was paid, and f the `Regression`. Σ is the
+    mean of zzᵀ under the *logging policy*, which is whatever made the decisions, and ⁺ is the
+    pseudo-inverse. If the log has the costs of single items, the formulas hold for each item alone,
+    with its chance of being seen in place of Σ. Each estimate has shape `(rows, dim)`, in float64.
 
     Attributes:
-        direct: f(x). It is right if the regression is, and it has the least noise.
-        inverse_weighted: Σ⁺zC. It is right on average if the logging policy is, and very noisy.
-        doubly_robust: f(x) + Σ⁺z(C − f(x)·z). It is right on average if either of the two is.
-        paid: The objective of each logged decision, (rows,). It is None if the log does not say.
-        log: The log.
-        problem: Its rows' problem, which can be passed as `given=`.
-        coverage: What the log that was fitted cannot show.
+        direct: The estimate with the least noise. It is right if the regression is.
+        inverse_weighted: A very noisy estimate, which is right on average if Σ is.
+        doubly_robust: An estimate that is right on average if either the regression or Σ is.
+        paid: The objective of each logged decision, `(rows,)`, or None if the log does not say.
+        log: The log that these estimates are for.
+        problem: The oracle bound to these rows' problem data. It can be passed as `given=`.
+        coverage: Which costs cannot be learned from the log that the estimator was fitted on.
+
+    Examples:
+        Two options that cost 3 and 4 were taken in turn, so each row shows only one cost:
+
+        >>> import torch
+        >>> from cilo_torch import logs, oracles
+        >>> taken = torch.arange(10) % 2
+        >>> log = logs.Logged(torch.ones(10, 1), taken, paid=3.0 + taken)
+        >>> estimates = logs.Estimator(oracles.Simplex(2), log).estimates
+        >>> estimates.inverse_weighted[0].round().abs().tolist()
+        [6.0, 0.0]
+        >>> estimates.doubly_robust[0].round().tolist()
+        [3.0, 4.0]
     """
 
     direct: Tensor
@@ -42,10 +61,15 @@ class Estimates:
     _weights: Tensor
 
     def support(self, decisions: Tensor) -> Tensor:
-        """How well the log covers a policy's decisions, (rows, dim) -> (rows,).
+        """Measure how well the log covers the decisions that another model would take.
 
-        The mean is near 1 if the logging policy gave such decisions a chance for such features. The
-        further it is below 1, the more the doubly robust estimate rests on the regression alone.
+        Args:
+            decisions: That model's decision for each row of the log, `(rows, dim)`.
+
+        Returns:
+            A noisy score for each row, `(rows,)`, to be averaged. The mean is near 1 if the logging
+                policy gave such decisions a chance for such features. The further it is below 1,
+                the more the doubly robust estimate rests on the regression alone.
         """
         decisions = decisions.detach().cpu().double()[:, : self.direct.shape[1]]
         weighted, shared = decisions * self._weights, decisions * self._amounts
@@ -55,30 +79,37 @@ class Estimates:
 
 
 class Estimator:
-    """Estimates the costs of a log (after Hu, Kallus, Mao and Wu, 2024).
+    """Estimates all the costs in a log of decisions (after Hu, Kallus, Mao and Wu, 2024).
 
-    It fits a `Regression` of what was paid, and a model of the logging policy if the log does not
-    state its probabilities. Both are *cross-fitted*: a row's estimates come from models that were
-    fitted on other rows.
-
-    >>> from cilo_torch.oracles import Simplex
-    >>> taken = torch.arange(10) % 2
-    >>> log = Logged(torch.ones(10, 1), taken, 3.0 + taken, probabilities=torch.full([10], 0.5))
-    >>> Estimator(Simplex(2), log).estimates.inverse_weighted[:2]
-    tensor([[6., 0.],
-            [0., 8.]], dtype=torch.float64)
+    Creating it fits a `Regression` of what was paid. Unless the log states its probabilities or
+    weights, it also fits a model of the *logging policy*, which is whatever made the decisions.
+    Both are *cross-fitted*: a row's estimates come from models that were fitted on other rows.
+    `Estimates` gives the formulas.
 
     Args:
-        oracle: The problem that was decided.
-        log: The log. A decision in it that the oracle does not allow is an `InfeasibleError`.
-        regression: Your own network from features to costs, as in `Regression`.
-        folds: The number of parts for cross-fitting.
-        seed: Fixes the parts and the training.
+        oracle: The optimisation problem that the logged decisions were made for.
+        log: The log to fit. A decision that the oracle does not allow raises `InfeasibleError`.
+        regression: Your own network from features to costs, as for `module` in `Regression`. None
+            chooses a model automatically.
+        folds: The number of parts that the rows are split into for cross-fitting.
+        seed: The seed of that split and of the training.
 
     Attributes:
-        estimates: The `Estimates` for the log itself.
+        oracle: The optimisation problem.
+        estimates: The `Estimates` for the rows of `log`.
         regression: The fitted `Regression`.
-        coverage: What the log cannot show, as a `Coverage`.
+        coverage: The `Coverage`, which says which costs the log cannot reveal.
+
+    Examples:
+        Two options that cost 3 and 4 were taken in turn. A new row shows only the first:
+
+        >>> import torch
+        >>> from cilo_torch import logs, oracles
+        >>> taken = torch.arange(10) % 2
+        >>> log = logs.Logged(torch.ones(10, 1), taken, paid=3.0 + taken)
+        >>> estimator = logs.Estimator(oracles.Simplex(2), log)
+        >>> estimator.estimate(logs.Logged([[1.0]], [0], paid=[3.0])).direct.round().tolist()
+        [[3.0, 4.0]]
     """
 
     def __init__(
@@ -101,9 +132,11 @@ class Estimator:
         self.estimates = self._combined(log, seen, self.regression.held_out, weights)
 
     def estimate(self, log: Logged) -> Estimates:
-        """The estimates for other rows, such as validation rows, from the models fitted here.
+        """Estimate the costs of other rows, such as validation rows, with the fitted models.
 
-        Unless that log states its probabilities, it must come from the same logging policy.
+        Args:
+            log: The other rows. Unless they state their probabilities or weights, they must come
+                from the same logging policy as the log that was fitted.
         """
         seen = checked(self.oracle, log)
         costs, weights = self.regression(seen.features), stated_weights(log, seen)
@@ -125,7 +158,10 @@ class Estimator:
 
 
 def _paid(seen: Seen, robust: Tensor) -> Tensor | None:
-    """From single costs. With no decisions, the items that were seen count if they form one."""
+    """What each row paid, from the costs of single items, or None if that cannot be known.
+
+    If the log has no decisions, the items that were seen count as one, provided it is feasible.
+    """
     decisions, dim = seen.decisions, robust.shape[1]
     if decisions is None:
         usual = varied_decisions(seen.problem[0])[:, :dim]

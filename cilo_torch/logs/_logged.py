@@ -19,33 +19,44 @@ Values = Tensor | ArrayLike | None
 
 
 class Logged:
-    """Past decisions, with only the costs that they revealed.
+    """A log of past decisions, with only the costs that those decisions revealed.
 
-    Give either `paid`, the total of each decision, or `costs` with NaN where a cost was not seen.
-    `log[rows]` takes some of the rows. A log may have up to 2,000 costs in a row.
+    Give either `decisions` and `paid`, the total of each decision, or `costs` with NaN where a cost
+    was not seen. A row may have up to 2,000 costs. The *logging policy* is whatever made the
+    decisions. If both `probabilities` and `weights` are None, it is estimated from the log.
 
-    >>> log = Logged([[0.5], [1.5]], [[1, 0], [0, 1]], paid=[3.0, 4.0])
-    >>> len(log), log[1:].paid
-    (2, tensor([4.], dtype=torch.float64))
+    `len(log)` is the number of rows, and `log[rows]` is the log of a slice, a mask or a list of
+    rows. Each argument is kept as an attribute of the same name. The decisions, costs and other
+    numbers from the log become float64 tensors on the CPU, while the features keep their dtype.
 
     Args:
-        features: What was known before deciding, (rows, ...).
-        decisions: The decisions that were taken, (rows, dim), as the oracle would return them.
-            Where one of n options is chosen, their numbers (rows,) will do. With `costs`, they may
-            be left out. What was paid is then unknown, unless decisions are zeros and ones and the
-            costs that were seen are those of the items used. A decision may end with its known
-            cost, as an amount of the objective.
-        paid: The objective of each decision, (rows,). It includes any known costs, and it is a
+        features: What was known before deciding, `(rows, ...)`.
+        decisions: The decisions that were taken, `(rows, dim)`, as the oracle would return them.
+            Where one of n options is chosen, the options' numbers, `(rows,)`, will do. If part of
+            the objective is known and not predicted, an extra last column may give that part's
+            value. With `costs`, this may be None. What was paid is then unknown, unless decisions
+            are zeros and ones and the costs that were seen are those of the items used.
+        paid: The whole objective of each decision, `(rows,)`, including any known part. It is a
             reward if the oracle maximises.
-        costs: The costs that were seen, (rows, dim), with NaN for the others.
-        given: Each row's own problem data, as for the oracle.
-        probabilities: The chance with which the logging policy took each decision, (rows,). With
-            `costs`, or where one of n options is chosen, it may instead be the chance of each item,
-            (rows, dim). By default the policy is estimated from the log.
-        weights: In place of `probabilities`, each row's Σ⁺z, (rows, dim), where z is its decision
-            and Σ is the mean of zzᵀ under the logging policy. With `costs`, it is one over the
-            chance of each item that was seen. `online.Explorer` fills this in.
-        names: The names of the costs, for messages.
+        costs: The costs of single items, `(rows, dim)`, with NaN for those that were not seen.
+        given: Problem data that changes from row to row, such as a capacity, as a dict from a name
+            to a tensor. None uses the values that the oracle was built with.
+        probabilities: The chance with which the logging policy took each row's decision, `(rows,)`.
+            With `costs`, or where one of n options is chosen, it may instead be the chance of each
+            item, `(rows, dim)`.
+        weights: In place of `probabilities`, each row's Σ⁺z, `(rows, dim)`. Here z is the row's
+            decision, Σ is the mean of zzᵀ under the logging policy, and ⁺ is the pseudo-inverse.
+            With `costs`, it is one over the chance of each item that was seen. `online.Explorer`
+            fills this in.
+        names: A name for each cost, to use in messages. With None, the costs are numbered.
+
+    Examples:
+        The first of two options was taken and cost 3, and then the second was taken and cost 4:
+
+        >>> from cilo_torch import logs
+        >>> log = logs.Logged([[0.5], [1.5]], decisions=[[1, 0], [0, 1]], paid=[3.0, 4.0])
+        >>> len(log), log[1:].paid.tolist()
+        (2, [4.0])
     """
 
     def __init__(
@@ -80,7 +91,10 @@ class Logged:
                 )
             self.paid = self.paid[:, 0]
         if costs is None and (paid is None or decisions is None):
-            raise ValueError("a log needs decisions and paid, or costs with NaN where unseen")
+            raise ValueError(
+                "a log needs decisions and paid (the total cost of each decision), or else costs "
+                "with NaN for those that were not seen"
+            )
         if probabilities is not None and weights is not None:
             raise ValueError("give either probabilities or weights, not both")
         if self.probabilities is not None:
@@ -107,13 +121,22 @@ class Logged:
         )
 
     def with_given(self, given: GivenValues) -> Self:
-        """The same rows, with other problem data or with a `Problem` that holds it."""
+        """Return a log of the same rows, with other per-row problem data.
+
+        Args:
+            given: The new data, as a dict from a name to a tensor or as a `Problem` that holds it.
+                None removes the data.
+        """
         log = self[:]
         log.given = given
         return log
 
     def feasible(self, oracle: Oracle) -> Self:
-        """The rows whose decisions the oracle allows."""
+        """Return a log of only the rows whose decisions are feasible.
+
+        Args:
+            oracle: The optimisation problem, whose constraints the decisions must meet.
+        """
         if self.decisions is None:
             return self
         problem = oracle.bind(self.given, torch.empty(len(self), 0))
@@ -179,12 +202,12 @@ class Seen:
         return len(self.targets)
 
     def __getitem__(self, rows: Tensor | slice) -> Self:
-        """For fitting, which needs neither the problem nor the decisions."""
+        """Some of the rows, for fitting. `problem` and `decisions` are not needed, or sliced."""
         parts = {name: getattr(self, name)[rows] for name in ("features", "amounts", "targets")}
         return replace(self, **parts)
 
     def residuals(self, costs: Tensor) -> Tensor:
-        """What was seen, less what these costs say: (rows, 1) for totals, or else (rows, dim)."""
+        """What was seen minus what these costs predict: (rows, 1) for totals, else (rows, dim)."""
         if self.is_total:
             return self.targets.unsqueeze(1) - (self.amounts * costs).sum(1, keepdim=True)
         return self.targets - self.amounts * costs
@@ -237,7 +260,7 @@ def _as_amounts(decisions: Tensor, dim: int) -> Tensor:
         return decisions.reshape(len(decisions), -1)
     for row in (~torch.isin(decisions, torch.arange(dim))).nonzero()[:1, 0].tolist():
         raise ValueError(
-            f"decisions of shape (rows,) are the numbers of options, from 0 to {dim - 1}, but row "
-            f"{row} has {decisions[row].item():g}"
+            "decisions of shape (rows,) must give the index of the chosen option, from 0 to "
+            f"{dim - 1}, but row {row} has {decisions[row].item():g}"
         )
     return torch.nn.functional.one_hot(decisions.long(), dim).double()

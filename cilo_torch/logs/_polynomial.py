@@ -21,7 +21,7 @@ _MOST_WEIGHTS, _MOST_WORK, _NUMBERS_AT_ONCE, _ROUNDS = 1200, 1e12, 2**22, 12
 
 
 class Polynomial(nn.Module):
-    """`with_weights` gives one that maps features to costs."""
+    """A polynomial's terms. `with_weights` returns a copy that maps features to costs."""
 
     weights: Tensor
 

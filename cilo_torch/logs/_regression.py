@@ -29,30 +29,40 @@ Fit = Callable[[int], nn.Module]
 
 
 class Regression(nn.Module):
-    """A model f of the mean costs, fitted so that f(x)·z is close to what was paid for z.
+    """A model of the mean costs given the features, fitted to a log of decisions.
 
-    It tries polynomials up to the third degree and a small network, and keeps the one with the
-    lowest squared error on held-out rows. Calling it maps features (rows, ...) to costs (rows,
-    dim).
+    The model f is fitted by squared error so that
 
-    >>> from cilo_torch.oracles import Simplex
-    >>> x, taken = torch.linspace(0, 1, 40)[:, None], torch.arange(40) % 2
-    >>> f = Regression(Simplex(2), Logged(x, taken, paid=1 + taken * x[:, 0]))
-    >>> f(torch.tensor([[0.5]])).round(decimals=3)
-    tensor([[1.0000, 1.5000]], dtype=torch.float64)
+        f(x)·z ≈ C
+
+    where x is a row's features, z its decision and C what was paid. If the log has the costs of
+    single items, f is fitted to those. Creating it tries polynomials up to the third degree and a
+    small network, as far as the size of the log allows, and keeps the one with the lowest error on
+    held-out rows.
 
     Args:
-        oracle: The problem that was decided.
+        oracle: The optimisation problem that the logged decisions were made for.
         log: The log to fit.
-        module: Your own network from features to costs, in place of that choice. Copies of it are
-            trained, on standardised features. One with nothing to train is used as it is.
+        module: Your own network from features to costs. Copies of it are trained on standardised
+            features, and one with nothing to train is used as it is. None makes the automatic
+            choice above.
         folds: The rows are split into this many parts, and one model is fitted without each part.
-            A call gives the mean of those models.
-        seed: Fixes the parts and the training.
+        seed: The seed of that split and of the training.
 
     Attributes:
-        name: What was chosen, in words.
-        held_out: The costs of each row of the log, from the model that did not see it.
+        name: The chosen model in words, such as "a linear model".
+        held_out: The predicted costs of each row of the log, `(rows, dim)`, from the model that was
+            fitted without that row.
+
+    Examples:
+        The first option always costs 1, and the second 1 + x:
+
+        >>> import torch
+        >>> from cilo_torch import logs, oracles
+        >>> x, taken = torch.linspace(0, 1, 40)[:, None], torch.arange(40) % 2
+        >>> log = logs.Logged(x, taken, paid=1 + taken * x[:, 0])
+        >>> logs.Regression(oracles.Simplex(2), log)(torch.tensor([[0.5]])).round(decimals=2)
+        tensor([[1.0000, 1.5000]], dtype=torch.float64)
     """
 
     def __init__(
@@ -69,7 +79,10 @@ class Regression(nn.Module):
     def _choose(self, seen: Seen, module: nn.Module | None, folds: int, seed: int) -> None:
         nn.Module.__init__(self)
         if len(seen) < whole_number("folds", folds, 2):
-            raise ValueError(f"the log has {len(seen)} rows, and its {folds} folds need one each")
+            raise ValueError(
+                f"the log has {len(seen)} rows, which is too few to split into {folds} folds; use "
+                "more rows or fewer folds"
+            )
         parts, lowest = split_into(folds, len(seen), seed), None
         self._shape = seen.features.shape[1:]
         for name, fit in _Candidates(seen, parts, seed).by_name(module).items():
@@ -87,6 +100,7 @@ class Regression(nn.Module):
                     self.name, self.held_out, self._models, lowest = name, costs, models, errors
 
     def forward(self, features: Tensor) -> Tensor:
+        """Map features `(rows, ...)` to costs `(rows, dim)`, averaged over the folds' models."""
         if (features := torch.as_tensor(features)).shape[1:] != self._shape:
             raise ValueError(
                 f"a row's features must have shape {tuple(self._shape)}, as in the log that was "
@@ -97,9 +111,29 @@ class Regression(nn.Module):
 
 
 def plain_regression(oracle: Oracle, log: Logged, *, seed: int = 0) -> nn.Module:
-    """Linear costs, fitted by least squares to what was paid. It is the baseline in `search`.
+    """Fit costs that are linear in the features to what a log paid, by least squares.
 
-    It maps features (rows, ...) on the CPU to costs (rows, dim).
+    This is the baseline that `training.search` compares with when it trains on a log.
+
+    Args:
+        oracle: The optimisation problem that the logged decisions were made for.
+        log: The log to fit.
+        seed: The seed of the training, which is used only if the problem is too large to fit
+            exactly.
+
+    Returns:
+        A module that maps features `(rows, ...)` on the CPU to costs `(rows, dim)`.
+
+    Examples:
+        The first option always costs 1, and the second 1 + x:
+
+        >>> import torch
+        >>> from cilo_torch import logs, oracles
+        >>> x = torch.tensor([[0.0], [0.0], [1.0], [1.0]])
+        >>> log = logs.Logged(x, [0, 1, 0, 1], paid=[1.0, 1.0, 1.0, 2.0])
+        >>> model = logs.plain_regression(oracles.Simplex(2), log)
+        >>> model(torch.tensor([[0.5]])).round(decimals=2).tolist()
+        [[1.0, 1.5]]
     """
     seen = checked(oracle, log)
     candidates = _Candidates(seen, torch.zeros(len(seen), dtype=torch.long), seed)

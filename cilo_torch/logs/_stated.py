@@ -17,7 +17,7 @@ _MOST_SEEN_ONCE = 0.02
 
 
 def stated_weights(log: Logged, seen: Seen, warn: bool = False) -> Tensor | None:
-    """None if the policy has to be estimated."""
+    """The weights from the log's own probabilities, or None if the policy has to be estimated."""
     amounts, chances = seen.amounts, log.probabilities
     if chances is None:
         return log.weights if log.weights is None or seen.is_total else log.weights * amounts
@@ -26,19 +26,24 @@ def stated_weights(log: Logged, seen: Seen, warn: bool = False) -> Tensor | None
     if chances.ndim == 2:
         if seen.is_total and not is_one_of_n:
             raise ValueError(
-                "with totals, a chance for each item is not enough unless one option is chosen; "
-                "give the chance of each row's decision, as (rows,), or leave probabilities out"
+                "when a log has only the total paid, a chance for each item is not enough unless "
+                "each decision is a single option; give probabilities of shape (rows,), with the "
+                "chance of each row's whole decision, or leave probabilities out"
             )
         for row, item in ((amounts != 0) & (chances == 0)).nonzero()[:1].tolist():
-            raise ValueError(f"row {row} shows item {item}, but gives it a probability of 0")
+            raise ValueError(
+                f"item {item} was used or seen in row {row}, but probabilities gives it a chance "
+                "of 0 there"
+            )
         return amounts / chances.where(chances > 0, 1)
     if is_one_of_n:
         return amounts / chances.unsqueeze(1)
     if (groups := groups_of(given_values(seen.problem, len(seen)))) is None:
         logging.getLogger("cilo_torch").log(
             logging.WARNING if warn else logging.DEBUG,
-            "Too few rows share their `given` values for the chance of one decision to describe "
-            "the logging policy, so it is estimated from the log",
+            "The log's probabilities are not used, because too few rows share the same `given` "
+            "values. The chances of the logged decisions are estimated from the log instead; pass "
+            "weights= to state them exactly",
         )
         return None
     weights = torch.zeros_like(amounts)

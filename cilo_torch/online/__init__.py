@@ -1,4 +1,13 @@
-"""Online learning: policies that decide one round at a time, and learn from each."""
+"""Online learning: policies that decide one round at a time, and learn from each round.
+
+A *policy* picks one of n actions in each round, and then sees rewards. Its *regret* is what the
+best fixed action would have earned in total, minus what the policy earned. `Hedge` sees every
+action's reward, while a *bandit* policy such as `EXP3` sees only that of the action it took.
+`simulate` plays a policy against a table of rewards or an adversary.
+
+Two classes work with an oracle. `Selector` learns which of several trained predictors to follow,
+and `Explorer` learns the costs themselves from what its own decisions paid.
+"""
 
 from cilo_torch.online._adversaries import Adaptive, Adversary, LowerBound, Stochastic, Switching
 from cilo_torch.online._exp3 import EXP3, EXP3IX

@@ -12,40 +12,68 @@ from cilo_torch.online._policy import Values
 
 
 class Adversary:
-    """Chooses each round's rewards before the policy draws its action.
+    """The base class of opponents in `simulate` that choose rewards by watching the policy.
 
-    Subclass it, or give `simulate` a function with the signature of `__call__`.
+    An adversary sets each round's rewards before the policy draws its action. Subclass it and write
+    `__call__`, or give `simulate` a plain function with the same arguments.
 
     Attributes:
-        horizon: The number of rounds, if it has one.
+        horizon: The number of rounds to play, or None to leave that to `simulate` or the policy.
+
+    Examples:
+        An adversary whose two actions pay in turn:
+
+        >>> from cilo_torch import online
+        >>> class Alternating(online.Adversary):
+        ...     def __call__(self, step, probabilities, last_action):
+        ...         return [step % 2, 1 - step % 2]
+        >>> online.simulate(online.Hedge(2), Alternating(), horizon=4).action_rewards.tolist()
+        [2.0, 2.0]
     """
 
     horizon: int | None = None
 
     def __call__(self, step: int, probabilities: Tensor, last_action: Tensor | None) -> Values:
-        """Rewards of shape (*batch_shape, n_actions), or (n_actions,) for all runs alike.
+        """Choose every action's reward for one round.
 
         Args:
-            step: The round, from 0.
-            probabilities: The policy's, which follow from its past play.
-            last_action: What each run took in the round before.
+            step: The number of the round, from 0.
+            probabilities: The policy's probability of each action in this round,
+                `(*batch_shape, n_actions)`.
+            last_action: The action that each run took in the round before, of shape `batch_shape`,
+                or None in the first round.
+
+        Returns:
+            The rewards, `(*batch_shape, n_actions)`, or `(n_actions,)` for all runs alike.
         """
         raise NotImplementedError
 
 
 class Adaptive(Adversary):
-    """Pays 0 for the action that past play makes the likeliest, and 1 for every other."""
+    """An adversary that pays 0 for the policy's likeliest action, and 1 for every other.
+
+    Args:
+        horizon: The number of rounds to play. None leaves that to `simulate` or the policy.
+
+    Examples:
+        A policy that does not randomise earns nothing against it:
+
+        >>> from cilo_torch import online
+        >>> online.simulate(online.FollowTheLeader(2), online.Adaptive(horizon=10)).reward.item()
+        0.0
+    """
 
     def __init__(self, horizon: int | None = None) -> None:
         self.horizon = horizon
 
     def __call__(self, step: int, probabilities: Tensor, last_action: Tensor | None) -> Tensor:
+        """Choose every action's reward for one round. See `Adversary.__call__`."""
         likeliest = probabilities.argmax(-1, keepdim=True)
         return torch.ones_like(probabilities).scatter_(-1, likeliest, 0)
 
 
 class CoinFlips:
-    """Rewards of 0 or 1, drawn apart for each run. Every simulation starts again from the seed."""
+    """Rewards of 0 or 1, drawn separately for each run. Each simulation restarts from the seed."""
 
     def __init__(self, n_actions: int, horizon: int | None, seed: int | None) -> None:
         self.n_actions = whole_number("n_actions", n_actions)
@@ -58,7 +86,24 @@ class CoinFlips:
 
 
 class Stochastic(CoinFlips):
-    """Each action pays 1 with the probability in `means`, and otherwise 0."""
+    """Random rewards for `simulate`, in which each action pays 1 with a fixed chance, or else 0.
+
+    Each run of the policy gets draws of its own.
+
+    Args:
+        means: Each action's probability of paying 1, `(n_actions,)`.
+        horizon: The number of rounds to play. None leaves that to `simulate` or the policy.
+        seed: The seed of the rewards, from which every simulation starts again. None draws one from
+            torch's global generator.
+
+    Examples:
+        The first action never pays, and the second always does:
+
+        >>> from cilo_torch import online
+        >>> rewards = online.Stochastic([0.0, 1.0], horizon=10)
+        >>> online.simulate(online.Hedge(2), rewards).action_rewards.tolist()
+        [0.0, 10.0]
+    """
 
     def __init__(self, means: Values, horizon: int | None = None, seed: int | None = None) -> None:
         self.means = finite_array("means", means)
@@ -71,9 +116,26 @@ class Stochastic(CoinFlips):
 
 
 class Switching(CoinFlips):
-    """The best action pays ½ + gap/2 on average and the rest ½ − gap/2, and it changes.
+    """Random rewards of 0 or 1 for `simulate`, in which the best action changes over time.
 
-    The horizon falls into `switches` + 1 equal stretches, in which actions 0, 1, … are the best.
+    The rounds are split into `switches + 1` equal stretches, in which actions 0, 1, … take turns to
+    be the best. The best action pays 1 with probability ½ + gap/2, and the others with ½ − gap/2.
+
+    Args:
+        n_actions: The number of actions.
+        horizon: The number of rounds.
+        seed: The seed of the rewards, from which every simulation starts again. None draws one from
+            torch's global generator.
+        switches: The number of times that the best action changes.
+        gap: How much higher the best action's mean reward is, above 0 and at most 1.
+
+    Examples:
+        With a gap of 1, only action 0 pays for five rounds, and then only action 1:
+
+        >>> from cilo_torch import online
+        >>> rewards = online.Switching(3, horizon=10, gap=1.0)
+        >>> online.simulate(online.Hedge(3), rewards).action_rewards.tolist()
+        [5.0, 5.0, 0.0]
     """
 
     def __init__(
@@ -96,9 +158,32 @@ class Switching(CoinFlips):
 
 
 class LowerBound(CoinFlips):
-    """Fair coins, but for a hidden one in each run that is better by ¼√(n/T).
+    """Random rewards of 0 or 1 for `simulate` that are hard for every bandit (Auer et al., 2002).
 
-    No bandit policy can find that one in time, so each has regret Ω(√(nT)) (Auer et al., 2002).
+    Each of the n actions pays 1 with probability ½, except for one hidden action in each run, whose
+    probability is higher by
+
+        gap = ¼ min(√(n/T), 1)
+
+    A bandit policy sees only the reward of the action that it takes, and cannot find the hidden one
+    within T rounds. So every such policy has regret of order at least √(nT).
+
+    Args:
+        n_actions: n, the number of actions.
+        horizon: T, the number of rounds.
+        seed: The seed of the rewards, from which every simulation starts again. None draws one from
+            torch's global generator.
+
+    Attributes:
+        gap: How much higher the hidden action's mean reward is.
+
+    Examples:
+        >>> from cilo_torch import online
+        >>> rewards = online.LowerBound(4, horizon=64)
+        >>> rewards.gap
+        0.0625
+        >>> online.simulate(online.EXP3(4, batch_shape=10), rewards).regret.shape
+        torch.Size([10])
     """
 
     def __init__(self, n_actions: int, horizon: int, seed: int | None = None) -> None:

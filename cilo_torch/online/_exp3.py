@@ -12,17 +12,19 @@ from cilo_torch.online._single import LARGEST_SCORE, number
 
 
 class Bandit(ExponentialWeights):
+    """A policy that sees only the reward of the action that it took."""
+
     # The taken action's score gains (reward − _baseline) / (probability + _optimism × η).
     _baseline, _optimism = 1.0, 0.0
 
     def update(self, action: Values, reward: Values, probability: Values | None = None) -> None:
-        """Learn from one action's reward in each run.
+        """Learn from the reward of one action in each run.
 
         Args:
-            action: The action taken, (*batch_shape,).
-            reward: Its reward.
-            probability: The probability that it had when taken. Give it for delayed or logged
-                feedback; the default is the policy's present one.
+            action: The index of the action that was taken, of shape `batch_shape`.
+            reward: The reward that it earned, of the same shape.
+            probability: The probability that the action had when it was taken, of the same shape.
+                Pass it for delayed or logged feedback. None uses the policy's present probability.
         """
         if self._updated_single_run(action, reward, probability):
             return
@@ -78,17 +80,46 @@ class Bandit(ExponentialWeights):
 
 
 class EXP3(Bandit):
-    """Hedge on unbiased estimates of the rewards (Auer et al., 2002). Regret ≤ 2√(T(n+1) ln n).
+    """Exponential weights, for when only the chosen action's reward is seen (Auer et al., 2002).
 
-    >>> exp3 = EXP3(3, horizon=1000, batch_shape=(50,), seed=0)
-    >>> action, probability = exp3.sample()
-    >>> exp3.update(action, reward=action == 2, probability=probability)
+    It runs `Hedge`, with learning rate η, on an unbiased estimate r̂ₐ of each action's reward. If
+    the action taken had probability p and earned r, scaled to lie between 0 and 1, the two
+    estimators are
 
-    It takes the arguments of `Hedge`, and:
+        "loss":    r̂ₐ = 1 − (1 − r)/p for the action taken, and 1 for the others
+        "reward":  r̂ₐ = r/p for the action taken, and 0 for the others
+
+    *Regret* is the best fixed action's total reward minus the policy's. With n actions, a `horizon`
+    of T rounds and no `share`, its mean is at most 2√(T(n+1) ln n) times the width of
+    `reward_range`.
 
     Args:
-        estimator: "loss" is r̂ₐ = 1 − 1[aₜ = a](1 − r)/pₐ, which is at most 1 and so needs no forced
-            exploration. "reward" is r̂ₐ = 1[aₜ = a] r/pₐ, which has no guarantee on regret.
+        n_actions: n, the number of actions.
+        horizon: T, the number of rounds, if you know it. It sets η to the rate that the theory
+            recommends.
+        rate: A constant learning rate η in place of `horizon`, or a tensor with one for each run.
+            If both are None, round t uses the rate for a horizon of t, which falls as 1/√t.
+        batch_shape: The shape of the batch of independent runs. `()` takes the shape of `rate` if
+            that is a tensor, and is otherwise a single run.
+        seed: The seed of the policy's own random generator. None draws one from torch's global
+            generator.
+        share: The part of the total weight that is spread evenly over the actions after each round,
+            so that the policy can follow a best action that changes. Use about the number of
+            changes divided by T. It needs `horizon` or `rate`.
+        reward_range: The lowest and the highest possible reward. A reward outside it is an error.
+        estimator: Which estimate to use. "loss" never exceeds 1, and so needs no forced
+            exploration. "reward" has no guarantee on regret.
+
+    Examples:
+        Only the last of three actions pays, and the policy learns to prefer it:
+
+        >>> from cilo_torch import online
+        >>> exp3 = online.EXP3(3, horizon=100, seed=0)
+        >>> for _ in range(100):
+        ...     action, probability = exp3.sample()
+        ...     exp3.update(action, reward=float(action == 2), probability=probability)
+        >>> exp3.probabilities.argmax()
+        tensor(2)
     """
 
     def __init__(
@@ -124,10 +155,41 @@ class EXP3(Bandit):
 
 
 class EXP3IX(Bandit):
-    """EXP3 with implicit exploration (Neu, 2015): losses are divided by p + η/2.
+    """`EXP3` with implicit exploration, whose regret is low with high probability (Neu, 2015).
 
-    The small bias buys a guarantee with high probability, which also holds against an adaptive
-    adversary. For a horizon, η = √(2 ln n / (nT)). It takes the arguments of `Hedge`.
+    It sees only the reward r of the action taken, scaled to lie between 0 and 1. If that action had
+    probability p and the learning rate is η, then
+
+        estimated loss = (1 − r) / (p + η/2)
+
+    for that action, and 0 for the others. The η/2 biases the estimate a little. In return, the
+    guarantee holds with high probability and not only on average, even against an adversary that
+    adapts to the policy. With n actions, a `horizon` of T rounds and no `share`, η = √(2 ln n /
+    (nT)).
+
+    Args:
+        n_actions: n, the number of actions.
+        horizon: T, the number of rounds, if you know it. It sets η to the rate that the theory
+            recommends.
+        rate: A constant learning rate η in place of `horizon`, or a tensor with one for each run.
+            If both are None, round t uses the rate for a horizon of t, which falls as 1/√t.
+        batch_shape: The shape of the batch of independent runs. `()` takes the shape of `rate` if
+            that is a tensor, and is otherwise a single run.
+        seed: The seed of the policy's own random generator. None draws one from torch's global
+            generator.
+        share: The part of the total weight that is spread evenly over the actions after each round,
+            so that the policy can follow a best action that changes. Use about the number of
+            changes divided by T. It needs `horizon` or `rate`.
+        reward_range: The lowest and the highest possible reward. A reward outside it is an error.
+
+    Examples:
+        The first action earns nothing, so it becomes less likely:
+
+        >>> from cilo_torch import online
+        >>> policy = online.EXP3IX(2, rate=1.0)
+        >>> policy.update(action=0, reward=0.0)
+        >>> policy.probabilities.round(decimals=2)
+        tensor([0.2700, 0.7300])
     """
 
     _optimism = 0.5

@@ -16,16 +16,34 @@ class Vote(Policy):
         super().__init__(n_experts, batch_shape, seed=0)
 
     def predict(self, advice: Values) -> Tensor:
-        """The side with more weight, or 0 on a tie. `advice` holds each expert's 0 or 1."""
+        """Predict the outcome by a weighted vote of the experts.
+
+        Args:
+            advice: Each expert's prediction of 0 or 1, `(*batch_shape, n_experts)`, or
+                `(n_experts,)` for all runs alike.
+
+        Returns:
+            The side with more weight in each run, or 0 on a tie, of shape `batch_shape`.
+        """
         return self._vote(self._binary("advice", advice, self.n_actions)).long()
 
     def update(self, advice: Values, outcome: Values) -> None:
-        """Penalise the experts whose advice was not the outcome."""
+        """Penalise the experts whose advice was wrong.
+
+        Args:
+            advice: Each expert's prediction, as for `predict`.
+            outcome: The true 0 or 1, of shape `batch_shape`, or one number for all runs alike.
+        """
         advice = self._binary("advice", advice, self.n_actions)
         self._learn(self._by_action(advice) != self._binary("outcome", outcome))
 
     def mistake_bound(self, best_mistakes: Values) -> Tensor:
-        """The most mistakes that it makes, if the best expert makes so many."""
+        """Return the most mistakes that the policy can make, or infinity if there is no bound.
+
+        Args:
+            best_mistakes: The number of mistakes that the best expert makes, or a tensor of such
+                numbers.
+        """
         return self._mistake_bound(torch.as_tensor(best_mistakes, dtype=torch.float64))
 
     def _mistake_bound(self, best: Tensor) -> Tensor:
@@ -57,20 +75,30 @@ class Vote(Policy):
 
 
 class Halving(Vote):
-    """Follows the majority, and drops each expert that errs.
+    """Predicts 0 or 1 by a majority vote of experts, and drops each expert that makes a mistake.
 
-    It makes at most ⌈log₂ n⌉ mistakes if one expert is perfect.
+    If one of the n experts is always right,
 
-    >>> halving = Halving(3)
-    >>> halving.update([1, 1, 0], outcome=0)
-    >>> halving.predict([0, 0, 1])
-    tensor(1)
+        mistakes ≤ ⌈log₂ n⌉
+
+    In `simulate`, an expert's reward is 1 where it is right and 0 where it is wrong, and a tied
+    vote counts as a mistake.
 
     Args:
-        n_experts: The number of experts.
-        batch_shape: The shape of the batch of independent runs.
-        restarts: Recall everyone when no expert is left, for at most M⌈log₂(n+1)⌉ + ⌈log₂ n⌉
-            mistakes if the best makes M. Without it, the last experts stay, with no guarantee.
+        n_experts: n, the number of experts.
+        batch_shape: The shape of the batch of independent runs. `()` is a single run.
+        restarts: Whether to bring back all the experts when none is left. The policy then makes at
+            most M⌈log₂(n+1)⌉ + ⌈log₂ n⌉ mistakes if the best expert makes M. Without restarts, the
+            last experts stay even when they are wrong, and there is no guarantee.
+
+    Examples:
+        The first two experts are wrong, so only the third has a vote afterwards:
+
+        >>> from cilo_torch import online
+        >>> halving = online.Halving(3)
+        >>> halving.update([1, 1, 0], outcome=0)
+        >>> halving.predict([0, 0, 1])
+        tensor(1)
     """
 
     def __init__(self, n_experts: int, batch_shape: Shape = (), *, restarts: bool = False) -> None:
@@ -95,13 +123,27 @@ class Halving(Vote):
 
 
 class WeightedMajority(Vote):
-    """Halves the weight of each expert that errs (Littlestone and Warmuth, 1994).
+    """Predicts 0 or 1 by a weighted vote of experts (Littlestone and Warmuth, 1994).
 
-    It makes at most (ln n + M ln 2) / ln(4/3) mistakes if the best expert makes M.
+    Each mistake halves an expert's weight. If the best of the n experts makes M mistakes,
+
+        mistakes ≤ (ln n + M ln 2) / ln(4/3)
+
+    In `simulate`, an expert's reward is 1 where it is right and 0 where it is wrong, and a tied
+    vote counts as a mistake.
 
     Args:
-        n_experts: The number of experts.
-        batch_shape: The shape of the batch of independent runs.
+        n_experts: n, the number of experts.
+        batch_shape: The shape of the batch of independent runs. `()` is a single run.
+
+    Examples:
+        The first two experts are wrong, and their weights are halved:
+
+        >>> from cilo_torch import online
+        >>> majority = online.WeightedMajority(3)
+        >>> majority.update([1, 1, 0], outcome=0)
+        >>> majority.probabilities.tolist()
+        [0.25, 0.25, 0.5]
     """
 
     def _weights(self) -> Tensor:

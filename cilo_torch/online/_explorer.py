@@ -20,18 +20,30 @@ _FIRST_FIT, _GROWTH, _MOST_KEPT_PROBLEMS = 10, 1.25, 1024
 
 
 class Exploration(NamedTuple):
-    """One round's decision. `Explorer.update` takes it back, at any later time.
+    """What `Explorer.decide` chose in one round.
+
+    Pass it back to `Explorer.update` when the cost is known, which may be many rounds later. It can
+    be saved with `torch.save` in the meantime.
 
     Attributes:
-        decision: The decision to carry out, (dim,).
-        probability: The chance with which it was drawn.
-        explored: Whether it was drawn at random, and not from the predicted costs.
-        weights: Σ⁺z, by which estimates weight its total. See `data.Logged`.
-        chances: The chance that each item had of being used, (dim,).
+        decision: The decision to carry out, `(dim,)`.
+        probability: The chance that this decision had of being drawn.
+        explored: Whether it was drawn at random, and not as the best one for the predicted costs.
+        weights: The weights by which estimates of the costs multiply what this decision paid,
+            `(dim,)`. They are the Σ⁺z that `logs.Logged` describes.
+        chances: The chance that each item had of being used, `(dim,)`.
         features: The round's features.
-        given: The round's problem data, as checked tensors.
-        known_cost: The part of its objective that needs no prediction.
-        number: How many decisions came before it.
+        given: The round's own problem data, as checked tensors by name.
+        known_cost: The part of the decision's objective that is known and needs no prediction.
+        number: The number of decisions that came before this one.
+
+    Examples:
+        With nothing learned yet, the explorer picks one of the two options at random:
+
+        >>> from cilo_torch import online, oracles
+        >>> choice = online.Explorer(oracles.Simplex(2)).decide([1.0])
+        >>> choice.explored, choice.probability, choice.chances.tolist()
+        (True, 0.5, [0.5, 0.5])
     """
 
     decision: Tensor
@@ -50,30 +62,41 @@ torch.serialization.add_safe_globals([Exploration])
 
 
 class Explorer(nn.Module):
-    """Decides each round's problem, and learns the costs from what its own decisions paid.
+    """Makes one decision in each round, and learns the costs from what its own decisions paid.
 
-    It mostly takes the best decision for its predicted costs. With a chance that falls as
-    1/√rounds, it instead draws one of a few decisions that together reveal every cost. It refits a
-    `logs.Regression` whenever its history has grown by a quarter. `state_dict` holds that history,
-    and a policy that loads it continues with the same draws.
+    It mostly takes the best decision for its predicted costs. Otherwise it *explores*, by drawing
+    one of n decisions that together reveal every cost. It always explores until it has a model, and
+    after t updates
 
-    >>> from cilo_torch.oracles import Simplex
-    >>> policy, costs = Explorer(Simplex(3), seed=0), torch.tensor([3.0, 1.0, 4.0])
-    >>> for _ in range(30):
-    ...     choice = policy.decide(torch.ones(1))
-    ...     policy.update(choice, paid=costs @ choice.decision)
-    >>> policy.history, policy.model(torch.ones(1, 1)).argmin().item()
-    (Logged(30 rows, with totals), 1)
+        chance of exploring = min(exploration × √(n / t), 1)
+
+    The model is a `logs.Regression`, first fitted after 10 updates and refitted whenever the
+    history has grown by a quarter. `state_dict` holds that history, and an explorer that loads it
+    continues with the same random draws.
 
     Args:
-        oracle: The problem to decide.
-        regression: Your own network from features to costs, as in `logs.Regression`.
-        exploration: The chance of exploring is this times √(n / rounds), where n is the number of
-            decisions that it explores among.
-        seed: Fixes the draws and the fits. By default it comes from torch's global generator.
+        oracle: The optimisation problem, which maps costs to the best decisions.
+        regression: Your own network from features to costs, as for `module` in `logs.Regression`.
+            None chooses a model automatically.
+        exploration: The factor on the chance of exploring, in the formula above.
+        seed: The seed of the draws and the fits. None draws one from torch's global generator.
 
     Attributes:
-        model: The latest regression, from features (rows, ...) to costs. It is None at first.
+        oracle: The optimisation problem.
+        model: The latest regression, from features `(rows, ...)` to costs `(rows, dim)`. It is None
+            until the first fit.
+
+    Examples:
+        The explorer sees only what it pays, and learns that the second option is cheaper:
+
+        >>> import torch
+        >>> from cilo_torch import online, oracles
+        >>> policy, costs = online.Explorer(oracles.Simplex(2), seed=0), torch.tensor([3.0, 1.0])
+        >>> for _ in range(20):
+        ...     choice = policy.decide(torch.ones(1))
+        ...     policy.update(choice, paid=costs @ choice.decision)
+        >>> len(policy.history), policy.model(torch.ones(1, 1)).argmin().item()
+        (20, 1)
     """
 
     def __init__(
@@ -101,19 +124,29 @@ class Explorer(nn.Module):
 
     @property
     def steps(self) -> int:
-        """How many updates it has had."""
+        """The number of updates so far."""
         return len(self._rounds)
 
     @property
     def history(self) -> Logged:
-        """Every round that has had its update, ready for `search` or `logs.Estimator`."""
+        """A log of every round that has been updated, for `training.search` or `logs.Estimator`."""
         if not self._rounds:
             raise ValueError("there is no history before the first update")
         return self._log(self.steps)
 
     @torch.no_grad()
     def decide(self, features: Tensor | ArrayLike, given: GivenValues = None) -> Exploration:
-        """Decide one instance, whose features and `given` values come with no batch dimension."""
+        """Make the decision for one instance of the problem.
+
+        Args:
+            features: The instance's features, with no batch dimension and of the same shape in
+                every round.
+            given: The instance's own problem data, such as a capacity, as a dict from a name to a
+                tensor with no batch dimension. None uses the values that the oracle was built with.
+
+        Returns:
+            An `Exploration`, whose `decision` is the one to carry out.
+        """
         features, dim = torch.as_tensor(features).detach().to("cpu", copy=True), self.oracle.dim
         if not features.ndim:
             features = features.unsqueeze(0)
@@ -152,14 +185,25 @@ class Explorer(nn.Module):
         *,
         paid: Tensor | float | None = None,
     ) -> None:
-        """Learn from the objective that was `paid`, or from the `costs` of the items it used.
+        """Learn from the outcome of a round, and refit the model if that is due.
 
-        `costs` has shape (dim,), and its other entries are ignored. Use one form in every round.
+        Give exactly one of `costs` and `paid`, and the same one in every round.
+
+        Args:
+            choice: What `decide` returned for that round. Each choice can be used only once.
+            costs: The true costs, `(dim,)`. Only those of the items that the decision used are
+                read.
+            paid: The true objective of the decision, as one number.
         """
         if (costs is None) == (paid is None):
-            raise ValueError("give either the objective that was paid, or the costs of the items")
+            raise ValueError(
+                "give either paid= (the decision's total objective) or costs= (the cost of each "
+                "item), but not both"
+            )
         if choice.number in self._updated:
-            raise ValueError("this choice has had its update already")
+            raise ValueError(
+                "this choice has already been passed to update, and can be used only once"
+            )
         decision = choice.decision.double()
         if self.oracle.bind().width > self.oracle.dim:
             decision = torch.cat([decision, decision.new_tensor([choice.known_cost])])
@@ -178,7 +222,10 @@ class Explorer(nn.Module):
             weights = (1 / choice.chances).where(is_used, 0)
             entry |= {"costs": seen.where(is_used, torch.nan), "weights": weights}
         if self._rounds and name not in self._rounds[0]:
-            raise ValueError(f"earlier rounds did not give {name}; use one form in every round")
+            raise ValueError(
+                f"earlier rounds did not give {name}=; use one form of feedback, paid= or costs=, "
+                "in every round"
+            )
         self._require_alike(entry)
         self._rounds.append(entry)
         self._updated.add(choice.number)
@@ -186,7 +233,7 @@ class Explorer(nn.Module):
             self.refit()
 
     def refit(self) -> None:
-        """Fit the model to the whole history now."""
+        """Fit the model to the whole history now, provided that it has at least 10 rounds."""
         self._fit(self.steps)
 
     def _fit(self, rounds: int) -> None:
@@ -208,7 +255,7 @@ class Explorer(nn.Module):
         return None if problem.unbounded_rows(costs)[0] else problem.minimize(costs)
 
     def _options_of(self, problem: Problem) -> Tensor:
-        """As few decisions as span all the others, and as unlike each other as can be found."""
+        """The decisions to explore: as few as span all others, and as dissimilar as possible."""
         if (key := problem.digest()) not in self._options:
             if len(self._options) >= _MOST_KEPT_PROBLEMS:
                 self._options.clear()
@@ -224,8 +271,8 @@ class Explorer(nn.Module):
 
         if self._rounds and shapes(entry) != shapes(self._rounds[0]):
             raise ValueError(
-                f"every round must have the same shapes, {shapes(self._rounds[0])}, but this one "
-                f"has {shapes(entry)}"
+                "features and given must have the same shapes in every round; the first round had "
+                f"{shapes(self._rounds[0])}, but this one has {shapes(entry)}"
             )
 
     def _columns(self, rounds: int) -> dict[str, Tensor]:

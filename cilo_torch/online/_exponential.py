@@ -34,7 +34,7 @@ class ExponentialWeights(Policy):
         if not 0 <= share < 1:
             raise ValueError(f"share must be at least 0 and below 1, got {share}")
         if share and self._anytime:
-            raise ValueError("fixed share needs a constant rate: give a horizon or a rate")
+            raise ValueError("share needs a constant rate, so give a horizon or a rate as well")
         rates = None if rate is None else as_tensor(rate)
         if rates is not None and batch_shape == ():
             batch_shape = rates.shape
@@ -55,11 +55,15 @@ class ExponentialWeights(Policy):
 
     @property
     def rate(self) -> Tensor:
-        """Each run's η for the coming round, for rewards scaled to [0, 1]."""
+        """Each run's learning rate η for the coming round, for rewards scaled to `[0, 1]`."""
         return self._rate / math.sqrt(self.steps + 1) if self._anytime else self._rate
 
     def sample(self) -> tuple[Tensor, Tensor]:
-        """An action for each run, and the probability that it had."""
+        """Draw an action for each run.
+
+        Returns:
+            The index of the action, and the probability that it had, both of shape `batch_shape`.
+        """
         if (run := self._single_run()) is not None:
             return run.sample(self._root())
         weights = self._weights()
@@ -91,7 +95,7 @@ class ExponentialWeights(Policy):
             self._single = None
 
     def _took_single_step(self, scores: Tensor | None) -> bool:
-        """None means faulty feedback, whose cause the general path then names."""
+        """Keep the new scores. None means bad feedback, which the general path then reports."""
         if scores is not None:  # `Module.__setattr__` would take a third of the round.
             self._buffers["scores"] = scores
             self.__dict__["steps"] += 1

@@ -13,7 +13,7 @@ from cilo_torch.online._exponential import ExponentialWeights
 from cilo_torch.online._single import LARGEST_SCORE
 
 Array = NDArray[np.floating]
-# So many runs' scores and weights stay in the cache.
+# The scores and weights of this many runs fit in the cache.
 _TILE = 512
 
 

@@ -19,7 +19,7 @@ Shape = int | Sequence[int]
 
 
 def as_tensor(values: Values) -> Tensor:
-    """Python's floats keep their precision."""
+    """Convert through NumPy, so that Python's floats stay float64."""
     return values.detach() if isinstance(values, Tensor) else torch.tensor(np.asarray(values))
 
 
@@ -33,11 +33,11 @@ def require(allowed: Tensor, values: Tensor, rule: str) -> None:
 def require_state(state: dict[str, Tensor], newest: int, settings: dict[str, Any]) -> None:
     """Refuse a stored state of a later format, or one with other settings."""
     if "format_version" not in state:
-        raise ValueError("the state is not that of a cilo_torch policy")
+        raise ValueError("this state_dict was not saved from a cilo_torch policy")
     if (version := int(state["format_version"])) > newest:
         raise ValueError(
-            f"the state has format version {version}, and this cilo_torch reads up to {newest}; "
-            "upgrade it"
+            f"the state has format version {version}, but this cilo_torch reads only versions up "
+            f"to {newest}; upgrade cilo_torch"
         )
     _require_equal(json.loads(bytes(state["settings"].tolist())), json.loads(json.dumps(settings)))
 
@@ -45,21 +45,47 @@ def require_state(state: dict[str, Tensor], newest: int, settings: dict[str, Any
 def _require_equal(stored: dict[str, Any], own: dict[str, Any]) -> None:
     for name, value in own.items():
         if stored.get(name) != value:
-            raise ValueError(f"the state has {name}={stored.get(name)}, but here it is {value}")
+            meaning = " (anytime means with neither a horizon nor a rate)" * (name == "anytime")
+            raise ValueError(
+                f"the state has {name}={stored.get(name)}, but here it is {value}{meaning}; load "
+                "it into a policy that has the same settings as the one that saved it"
+            )
 
 
 class Policy(nn.Module):
-    """A batch of independent learners, each choosing among the same number of actions.
+    """The base class of the policies, which pick one of several actions in each round.
+
+    One policy holds a whole batch of *runs*, which are independent learners with the same number of
+    actions. Its `state_dict` holds the weights, the step count and the random generator, so a
+    restored policy makes the same choices as one that was never interrupted. Use a subclass, such
+    as `Hedge` or `EXP3`.
+
+    Args:
+        n_actions: The number of actions, or of experts.
+        batch_shape: The shape of the batch of independent runs. `()` is a single run.
+        seed: The seed of the policy's own random generator. None draws one from torch's global
+            generator.
+        reward_range: The lowest and the highest possible reward. A reward outside it is an error.
 
     Attributes:
         n_actions: The number of actions, or of experts.
-        batch_shape: The shape of the batch of runs.
-        reward_range: The lowest and the highest reward.
-        steps: How many updates it has had.
+        batch_shape: The shape of the batch of runs, as a `torch.Size`.
+        reward_range: The lowest and the highest possible reward.
+        steps: The number of updates so far.
+        scores: Each action's running score, `(n_actions, *batch_shape)`, shifted so that the
+            highest is 0. The weights are computed from it.
+
+    Examples:
+        Three runs, each with two actions:
+
+        >>> from cilo_torch import online
+        >>> policy = online.Hedge(2, batch_shape=3)
+        >>> isinstance(policy, online.Policy), policy.probabilities.tolist()
+        (True, [[0.5, 0.5], [0.5, 0.5], [0.5, 0.5]])
     """
 
-    # Each action's standing, with the leader's at 0. Actions come first, since reducing over a
-    # short last dimension is slow. Updates replace the tensor, so a state_dict is a snapshot.
+    # Actions come first, since reducing over a short last dimension is slow. Updates replace the
+    # tensor, so a state_dict is a snapshot.
     scores: Tensor
 
     def __init__(
@@ -83,11 +109,12 @@ class Policy(nn.Module):
 
     @property
     def probabilities(self) -> Tensor:
-        """Each action's share of the weight, (*batch_shape, n_actions)."""
+        """Each action's share of the total weight in each run, `(*batch_shape, n_actions)`."""
         weights = self._weights()
         return (weights / weights.sum(0)).movedim(0, -1)
 
     def extra_repr(self) -> str:
+        """Show the number of actions and the batch shape when the policy is printed."""
         return f"n_actions={self.n_actions}, batch_shape={tuple(self.batch_shape)}"
 
     # What a subclass provides.

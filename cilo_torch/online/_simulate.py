@@ -24,15 +24,28 @@ Rewards = Values | CoinFlips | Callable[[int, Tensor, Tensor | None], Values]
 
 @dataclass(frozen=True)
 class Simulation:
-    """The outcome of each run, in float64 and in the rewards' units.
+    """The result of `simulate` for each run of the policy, in the units of the rewards.
+
+    *Regret* is the total reward of the best fixed action so far, minus the policy's total. Rewards,
+    regrets and bounds are float64.
 
     Attributes:
-        reward: The total earned, (*batch_shape,).
-        action_rewards: What each fixed action would have earned, (*batch_shape, n_actions).
-        rounds: The rounds after which the curves are taken, (points,).
-        regret_curve: The best fixed action's total less the policy's, (points, *batch_shape).
-        bound_curve: The theory's bound on its mean. Infinite where there is none, as for a policy
-            that had already learnt.
+        reward: The total that the policy earned, of shape `batch_shape`.
+        action_rewards: The total that always playing each action would have earned,
+            `(*batch_shape, n_actions)`.
+        rounds: The number of rounds played at each point of the curves, `(points,)`.
+        regret_curve: The regret at each of those points, `(points, *batch_shape)`.
+        bound_curve: The theoretical bound on the mean regret, of the same shape. It is infinite
+            where there is no guarantee, as for a policy that had been updated before the
+            simulation.
+
+    Examples:
+        The policy takes the wrong action in the first round only:
+
+        >>> from cilo_torch import online
+        >>> result = online.simulate(online.FollowTheLeader(2), [[0.0, 1.0]] * 3)
+        >>> result.reward.item(), result.action_rewards.tolist(), result.regret_curve.tolist()
+        (2.0, [0.0, 3.0], [1.0, 1.0, 1.0])
     """
 
     reward: Tensor
@@ -43,30 +56,42 @@ class Simulation:
 
     @property
     def regret(self) -> Tensor:
-        """The regret after the last round, (*batch_shape,)."""
+        """The regret after the last round, of shape `batch_shape`."""
         return self.regret_curve[-1]
 
     @property
     def bound(self) -> Tensor:
-        """The bound after the last round, (*batch_shape,)."""
+        """The bound on the mean regret after the last round, of shape `batch_shape`."""
         return self.bound_curve[-1]
 
 
 def simulate(
     policy: Policy, rewards: Rewards, horizon: int | None = None, *, points: int = 100
 ) -> Simulation:
-    """Play every run of a policy, which learns as it goes and keeps what it has learnt.
-
-    >>> table = torch.tensor([[0.9, 0.1]]).expand(1000, 2)
-    >>> result = simulate(Hedge(2, horizon=1000, batch_shape=(20,), seed=0), table)
-    >>> bool(result.regret.mean() < result.bound.mean())
-    True
+    """Play every run of a policy against a table of rewards or an adversary.
 
     Args:
-        policy: The learner. A bandit is shown only the reward of the action that it takes.
-        rewards: A table (T, n_actions) or (T, *batch_shape, n_actions), or an adversary.
-        horizon: The number of rounds. By default the table's, the adversary's or the policy's.
-        points: How many evenly spaced points the curves have, at most.
+        policy: The policy, which is updated in place and keeps what it learns. A bandit policy,
+            such as `EXP3`, is shown only the reward of the action that it takes.
+        rewards: A table of every action's reward in each of T rounds, `(T, n_actions)` or
+            `(T, *batch_shape, n_actions)`. Or `Stochastic`, `Switching`, `LowerBound`, an
+            `Adversary`, or a function with the arguments of `Adversary.__call__`.
+        horizon: The number of rounds to play. None takes the length of the table, or else the
+            adversary's horizon, or else the policy's.
+        points: The most points to record, evenly spaced, on the curves of regret and its bound.
+
+    Returns:
+        A `Simulation` with each run's rewards and regret.
+
+    Examples:
+        The mean regret of 20 runs stays below the theoretical bound:
+
+        >>> import torch
+        >>> from cilo_torch import online
+        >>> table = torch.tensor([[0.9, 0.1]]).expand(1000, 2)
+        >>> result = online.simulate(online.Hedge(2, horizon=1000, batch_shape=20, seed=0), table)
+        >>> bool(result.regret.mean() < result.bound.mean())
+        True
     """
     if not isinstance(policy, Policy):
         raise TypeError(f"policy must come from cilo_torch.online, got {type(policy).__name__}")

@@ -17,7 +17,7 @@ _DRAWS_AT_ONCE = 256
 
 
 class SingleRun:
-    """NumPy's view of a policy's tensors, and the draws that it has taken ahead of need."""
+    """NumPy views of a policy's tensors, with a buffer of random draws made in advance."""
 
     def __init__(self, scores: Tensor, rate: Tensor, generator: torch.Generator) -> None:
         self.scores, self.rate, self.generator = scores, rate, generator
@@ -64,7 +64,7 @@ class SingleRun:
 
 
 def number(value: Any, shape: tuple[int, ...]) -> tuple[Any, bool]:
-    """One run's value as a Python number, and whether it has the batch's shape. Else None."""
+    """One run's value as a Python number (or None), and whether it has the batch's shape."""
     if isinstance(value, Tensor):
         if value.ndim == 0:
             return value.item(), not shape
