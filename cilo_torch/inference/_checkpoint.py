@@ -25,14 +25,40 @@ _KEY = "cilo_torch"
 def load(
     path: str | Path, *, predictor: nn.Module | None = None, oracle: Oracle | None = None
 ) -> DecisionModel:
-    """Open a checkpoint from `search` or `fit`, on the CPU. It runs no code from the file.
+    """Load a checkpoint onto the CPU, as a model that is ready to make decisions.
 
-    A checkpoint may unpack to 256 MB more than its size on disk, and to 16 GB in all.
+    It opens the checkpoints that `save`, `training.search`, `training.backtest`, the `cilo` command
+    and a Lightning `Trainer` that runs a `training.DecisionModule` write. They hold only plain data
+    and tensors, so loading runs no code from the file. A file is refused if it would unpack to over
+    256 MB more than its size on disk, or to over 16 GB in all.
 
     Args:
-        path: The checkpoint.
-        predictor: An instance of your own class, if you trained one. A copy takes the weights.
-        oracle: Your own oracle, if it wraps code that a file cannot hold.
+        path: The checkpoint file.
+        predictor: An instance of your own network, needed if the model is not one from
+            `cilo_torch.predictors`. The stored weights are loaded into a copy of it. With None,
+            the predictor is rebuilt from the file.
+        oracle: Your own oracle, needed if it runs your code, as one from `oracles.from_function`
+            does. With None, the oracle is rebuilt from the file.
+
+    Returns:
+        The predictor, in eval mode, together with its oracle.
+
+    Examples:
+        A network of your own is passed again, and receives the stored weights:
+
+        >>> import tempfile
+        >>> import torch
+        >>> from cilo_torch import inference, oracles
+        >>> def network():
+        ...     return torch.nn.Sequential(torch.nn.Linear(3, 5), torch.nn.Softplus())
+        >>> trained, features = network(), torch.ones(4, 3)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     inference.save(f"{folder}/model.ckpt", trained, oracles.Simplex(5))
+        ...     model = inference.load(f"{folder}/model.ckpt", predictor=network())
+        >>> torch.allclose(model.predictor(features), trained(features))
+        True
+        >>> model.decide(features).shape
+        torch.Size([4, 5])
     """
     return Checkpoint(path).build(predictor=predictor, oracle=oracle)
 
@@ -43,13 +69,25 @@ def save(
     oracle: Oracle,
     description: Mapping[str, Any] | None = None,
 ) -> None:
-    """Write a checkpoint that `load` opens. An earlier file stays until the new one is whole.
+    """Write a predictor and its oracle to a checkpoint that `load` can open.
+
+    An existing file at `path` is replaced only once the new one is completely written.
 
     Args:
         path: The file to write.
-        predictor: Any module from features to costs.
-        oracle: The problem that it decides.
-        description: Plain data and tensors about the training data, for `Checkpoint.description`.
+        predictor: Any module that maps features to costs.
+        oracle: The optimisation problem that the predicted costs are for.
+        description: Notes about the training data, as plain Python values and tensors. They come
+            back as `Checkpoint.description`. None stores no notes.
+
+    Examples:
+        >>> import tempfile
+        >>> from cilo_torch import inference, oracles, predictors
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     inference.save(f"{folder}/model.ckpt", predictors.Linear(3, 5), oracles.Simplex(5))
+        ...     model = inference.load(f"{folder}/model.ckpt")
+        >>> model.oracle.dim
+        5
     """
     save_whole(path, pack(predictor, oracle, description))
 
@@ -57,7 +95,28 @@ def save(
 def pack(
     predictor: nn.Module, oracle: Oracle, description: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
-    """What `save` writes. Add it to a checkpoint dict of your own, and `load` opens that too."""
+    """Return the dict that `save` would write, so that you can add it to your own checkpoint.
+
+    Args:
+        predictor: Any module that maps features to costs.
+        oracle: The optimisation problem that the predicted costs are for.
+        description: Notes about the training data, as in `save`.
+
+    Returns:
+        A dict with the single key "cilo_torch". `load` opens any file from `torch.save` that has
+        this entry, provided that the other entries are plain data and tensors too.
+
+    Examples:
+        >>> import tempfile
+        >>> import torch
+        >>> from cilo_torch import inference, oracles, predictors
+        >>> checkpoint = {"epoch": 7, **inference.pack(predictors.Linear(3, 5), oracles.Simplex(5))}
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     torch.save(checkpoint, f"{folder}/own.ckpt")
+        ...     model = inference.load(f"{folder}/own.ckpt")
+        >>> model.decide(torch.ones(2, 3)).shape
+        torch.Size([2, 5])
+    """
     wrappers, network = unwrapped(predictor)
     stored = {
         "format_version": FORMAT_VERSION,
@@ -71,14 +130,32 @@ def pack(
 
 
 class Checkpoint:
-    """A checkpoint that has been read, with nothing built from it yet.
+    """A checkpoint file that has been read, so that you can inspect it before building its model.
+
+    `load(path)` is the same as `Checkpoint(path).build()`.
+
+    Args:
+        path: The checkpoint file.
 
     Attributes:
-        path: The file.
-        predictor: What `predictors.describe` gave for its predictor, without scaling or averaging.
-        oracle: What `oracles.describe` gave for its oracle.
-        description: What it says about the data that it was trained on. It may be empty.
-        contents: The whole file, with any entries that Lightning or you added.
+        path: The checkpoint file.
+        predictor: The class name and constructor arguments of the network, from
+            `predictors.describe`. Wrappers that scale or average the network are left out.
+        oracle: The description of the oracle, from `oracles.describe`.
+        description: The notes about the training data that were saved with it. It may be empty.
+        contents: Everything in the file, including any entries that Lightning or you added.
+
+    Examples:
+        >>> import tempfile
+        >>> from cilo_torch import inference, oracles, predictors
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = f"{folder}/model.ckpt"
+        ...     inference.save(path, predictors.Linear(3, 5), oracles.Simplex(5), {"rows": 100})
+        ...     checkpoint = inference.Checkpoint(path)
+        >>> checkpoint.predictor["name"], checkpoint.description
+        ('Linear', {'rows': 100})
+        >>> checkpoint.build().oracle.dim
+        5
     """
 
     def __init__(self, path: str | Path) -> None:
@@ -88,8 +165,8 @@ class Checkpoint:
         stored = contents[_KEY]
         if stored["format_version"] > FORMAT_VERSION:
             raise ValueError(
-                f"{path} has format version {stored['format_version']}, and this cilo_torch reads "
-                f"up to {FORMAT_VERSION}; upgrade it"
+                f"{path} has format version {stored['format_version']}, but this release reads "
+                f"only versions up to {FORMAT_VERSION}; upgrade cilo_torch"
             )
         self.path, self.contents = path, contents
         scaled = [{"kind": "Scaled", **scaling}] if (scaling := stored.get("scaling")) else []
@@ -101,7 +178,12 @@ class Checkpoint:
     def build(
         self, *, predictor: nn.Module | None = None, oracle: Oracle | None = None
     ) -> DecisionModel:
-        """The model that `load` gives for these arguments."""
+        """Build the stored predictor and oracle, as `load` does.
+
+        Args:
+            predictor: An instance of your own network, as in `load`. None rebuilds the stored one.
+            oracle: Your own oracle, as in `load`. None rebuilds the stored one.
+        """
         dim, maximize = self.oracle["dim"], self.oracle["maximize"]
         if oracle is None:
             with self._building("oracle", self.oracle):
@@ -130,7 +212,7 @@ class Checkpoint:
         return DecisionModel(predictor.eval(), oracle.exact, names, categories, given, any_size)
 
     def _empty_predictor(self, tensors: int) -> nn.Module:
-        """Its weights take no memory, so sizes that the file does not bear out cost nothing."""
+        """Built on the meta device, so that false sizes in a file cannot use up the memory."""
         with self._building("predictor", self.predictor), torch.device("meta"):
             for name, value in self.predictor["arguments"].items():
                 if isinstance(value, list | tuple) and len(value) > tensors:
@@ -142,7 +224,7 @@ class Checkpoint:
         if description["arguments"] is None:
             raise ValueError(
                 f"the {role} in {self.path} is your own code ({description['name'].lstrip('_')}), "
-                f"which a file cannot hold; pass it as load(path, {role}=...), or as "
+                f"which a checkpoint cannot store; pass it as load(path, {role}=...), or as "
                 f"--model.{role} to the cilo command"
             )
         try:

@@ -13,7 +13,7 @@ _KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Forecaster, Scaled, A
 
 
 def unwrapped(predictor: nn.Module) -> tuple[Wrappers, nn.Module]:
-    """What lies around the network, from the outside in, and the network."""
+    """Split a predictor into its wrappers, outermost first, and the network inside them."""
     if isinstance(predictor, Scaled):
         kind = "Forecaster" if isinstance(predictor, Forecaster) else "Scaled"
         inner, network = unwrapped(predictor.predictor)
