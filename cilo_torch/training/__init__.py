@@ -1,4 +1,16 @@
-"""Training with Lightning: modules, data, and the search over methods."""
+"""Train cost predictors with Lightning, and compare the ways of training them.
+
+Models are judged by *regret*: how much worse their decisions are, at the true costs, than the best
+decisions in hindsight. A *method* is one way of training, such as least squares, SPO+ or CILO.
+
+- `search` trains a predictor by several methods, and picks the best on validation data. Start here.
+- `search_series` does the same for a time series, and `backtest` measures what that would have
+  gained in the past.
+- `Method` adds a loss of your own to any of these.
+- `DecisionModule`, `SmoothedModule` and `DecisionData` train one model in your own `Trainer`.
+- `evaluate_on_log` scores a model when only the costs of past decisions are known.
+- `load` opens a saved model. It and `DecisionModel` come from `cilo_torch.inference`.
+"""
 
 from cilo_torch.inference import DecisionModel, load
 from cilo_torch.training._backtest import backtest

@@ -1,7 +1,7 @@
-"""Averaging the models that validation cannot tell from the best.
+"""Averaging the models whose validation regret is within noise of the best.
 
-The single lowest validation regret is partly luck. The mean of all that come close keeps what they
-agree on.
+The single lowest validation regret is partly luck. The mean of all the models that come close keeps
+what they agree on.
 """
 
 import math
@@ -22,7 +22,7 @@ class Scored(NamedTuple):
 
 
 def rivals(models: list[Scored]) -> list[int]:
-    """The places of the models that come close to the best, with the best first."""
+    """The indices of the models that come close to the best, with the best first."""
     # Of equals, the later has had more training.
     order = sorted(range(len(models)), key=lambda n: (models[n].regrets.mean().item(), -n))
     return [n for n in order if comes_close(models[n], models[order[0]])]
@@ -39,7 +39,7 @@ def comes_close(model: Scored, best: Scored) -> bool:
 def average(
     models: list[Scored], validate: Callable[[nn.Module], Scored]
 ) -> tuple[Scored, list[int]]:
-    """The rivals' mean and their places, or the best alone where weights do not mix."""
+    """The mean of the close models, and their indices. If that mean is worse, the best alone."""
     places = rivals(models)
     best = models[places[0]]
     if len(places) > 1:

@@ -13,6 +13,7 @@ from cilo_torch.training._backtest_result import BacktestResult, Fold
 from cilo_torch.training._method import Method
 from cilo_torch.training._result import SearchResult
 from cilo_torch.training._series_fits import DEFAULT_SERIES_METHODS, Network, SeriesSearch
+from cilo_torch.training._words import counted
 
 
 def backtest(
@@ -35,33 +36,71 @@ def backtest(
     description: Mapping[str, Any] | None = None,
     logs: str | Path | None = None,
 ) -> BacktestResult:
-    """Measure what each method would have gained over the last periods of a time series.
+    r"""Replay the end of a time series, to measure what each method would have gained.
 
-    Those periods are cut into blocks. Before each block, every method is trained afresh on earlier
-    periods alone, and the winner is chosen on the latest of them. One last such fit, on all the
-    periods, gives the model to use.
+    A *period* is a day or a week, and gets one decision. Each of its *items*, such as an hour, has
+    a cost. The last `folds × test_size` periods are cut into consecutive test blocks, or *folds*.
+    Before each block, every method is trained afresh on earlier periods alone, and a *winner* is
+    chosen on the latest of them, as in `search_series`. Gains are measured against the table's
+    *baseline*, which is your own existing forecast, or else against each item's recent mean cost.
+    One last search, on all the periods, gives the model to use from now on.
 
     Args:
-        table: A time series from `read_table`.
-        oracle: The problem to decide in each period.
-        predictor: Any module from (periods, items, features) to a correction for each item. It is
-            left unchanged. A function that makes one gives each seed its own first weights. By
-            default each seed has a new `ItemNet`.
+        table: A time series from `data.read_table(..., time=...)`.
+        oracle: The optimisation problem that is solved in each period.
+        predictor: A module that maps features `(periods, items, features)` to a correction
+            `(periods, items)`, which is added to each item's recent mean cost. It is left
+            unchanged. Pass a function that builds the module to give each seed its own initial
+            weights. With None, each seed gets a new `predictors.ItemNet`.
         folds: The number of test blocks.
-        test_size: The number of periods in a block.
-        methods: Which to run, as in `search`. Here "mse" is trained on absolute error.
-        seed: Fixes the networks' first weights and the batches.
-        directory: Where to write report.html, backtest.json, best.ckpt and TensorBoard logs.
-            Nowhere by default. The same backtest, if it was interrupted there, continues.
-        val_size: The number of periods to select on before each block. By default, `test_size`.
-        unit: What the objective is counted in, such as "EUR", for the report.
-        seeds: How many networks each method is chosen on. As many again join them afterwards.
-        batch_size: The most periods in a batch.
+        test_size: The number of periods in each block.
+        methods: The methods to run, as in `search`. Here "mse" is trained on absolute error, which
+            is less sensitive to spikes.
+        seed: Fixes the networks' initial weights and the order of the batches.
+        directory: The folder for `report.html`, `backtest.json`, `best.ckpt` and TensorBoard logs.
+            If the same backtest was interrupted there, it continues. With None, nothing is written.
+        val_size: The number of periods before each block on which the winner is chosen. None means
+            the same as `test_size`.
+        unit: The unit of the objective, such as "EUR", to show in the results.
+        seeds: How many networks of each method are trained and averaged to choose the winner. The
+            same number again are trained with the validation periods included, and join the
+            average that makes the predictions.
+        batch_size: The largest number of periods in a training batch.
         progress: Whether to show the progress and print the results.
-        trainer: Arguments for Lightning's Trainer, as in `search`.
-        drop_infeasible: Whether to leave out, and count, periods whose `given` allows no decision.
-        description: Plain data about the table, which the checkpoint keeps.
-        logs: Where to write TensorBoard logs, in place of a new folder in `directory`.
+        trainer: Arguments for Lightning's `Trainer`, as in `search`. Unless they set a length,
+            "mse" and "spo+" take 600 steps and "cilo" takes 200.
+        drop_infeasible: Whether to leave out the periods whose problem data (the table's `given`)
+            allows no decision, with a warning that counts them. Otherwise such a period is an
+            error.
+        description: Notes about the table, as plain Python values, to store in the checkpoint.
+            None stores no notes.
+        logs: The folder for TensorBoard logs. None means a new folder inside `directory`.
+
+    Returns:
+        Every forecast for the tested periods, with its regret and gain, and the model to use.
+
+    Examples:
+        Each day, buy the cheaper of two fuels:
+
+        >>> import tempfile
+        >>> from datetime import date, timedelta
+        >>> from pathlib import Path
+        >>> from cilo_torch import data, oracles, training
+        >>> rows = [f"{date(2025, 1, 1) + timedelta(n)},{n % 7},{1 + n % 5}" for n in range(60)]
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = Path(folder, "fuel.csv")
+        ...     _ = path.write_text("\n".join(["day,gas,oil", *rows]))
+        ...     table = data.read_table(path, costs=["gas", "oil"], time="day")
+        >>> result = training.backtest(
+        ...     table, oracles.Simplex(2), folds=2, test_size=7,
+        ...     methods=["mse"], seeds=1, trainer={"max_steps": 2}, progress=False,
+        ... )
+        >>> [(fold.first, fold.last) for fold in result.folds]
+        [('2025-02-16', '2025-02-22'), ('2025-02-23', '2025-03-01')]
+        >>> result.predictions["best"].shape
+        torch.Size([14, 2])
+        >>> result.gain("perfect").total >= result.gain("best").total
+        True
     """
     series = SeriesSearch(
         table, oracle, predictor, methods, seed, directory, "backtest",
@@ -116,8 +155,8 @@ def _require_baseline(table: Table, rows: torch.Tensor, tested: int) -> None:
         return
     if (covered := int(table.baseline[rows].isfinite().all(1).sum())) < tested:
         raise ValueError(
-            f"the baseline covers the last {covered} {table.period}s, but the blocks to test cover "
-            f"{tested}; ask for fewer or smaller blocks"
+            f"the baseline covers the last {counted(covered, str(table.period))}, but the blocks "
+            f"to test cover {tested}; lower `folds` or `test_size`"
         )
 
 

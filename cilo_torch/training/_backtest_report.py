@@ -9,6 +9,7 @@ import numpy as np
 from cilo_torch.training import _charts
 from cilo_torch.training._backtest_result import BacktestResult, amount, percent
 from cilo_torch.training._bootstrap import block_length
+from cilo_torch.training._words import counted
 
 _NAMES = {
     "best": "Winner",
@@ -85,24 +86,29 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]], marked: int = -
 
 
 def _summary(result: BacktestResult) -> str:
-    table, gains = result.table, result.gains()
+    table, gains, period = result.table, result.gains(), str(result.table.period)
     better, worse, same = (int(each.sum()) for each in (gains > 0, gains < 0, gains == 0))
     text = (
-        f"The winner did better in {better} {table.period}s, worse in {worse}, and the same in "
-        f"{same}. It is the model that looked best before each block of the test, so no choice "
-        "here was made with hindsight. "
+        f"The winner did better than the baseline in {counted(better, period)}, worse in "
+        f"{worse:,}, and the same in {same:,}. The test was run in blocks of consecutive "
+        f"{period}s. The winner is the model that looked best before each block began, so it was "
+        "not chosen with hindsight. "
     )
     if table.baseline is None:
-        text += f"The baseline is the recent mean of each cost, over the last few {table.period}s."
+        text += f"The baseline predicts each cost by its recent mean, over the last few {period}s."
     else:
         columns = ", ".join(table.baseline_names)[:200]
-        text += f"The baseline is your own forecast, {columns}, which the winner may mix in."
+        text += (
+            f"The baseline is your own forecast ({columns}), which the winner may blend with its "
+            "own predictions."
+        )
     if not result.unit:
-        text += f" Amounts are {', '.join(table.cost_names)[:200]} times the amount decided."
+        costs = ", ".join(table.cost_names)[:200]
+        text += f" Totals and gains are the costs ({costs}) multiplied by the quantities decided."
     if table.filled or table.dropped:
         text += (
-            f" The history has gaps: {table.filled:,} values were filled in, and {table.dropped:,} "
-            f"{table.period}s were left out."
+            f" The history has gaps, which were handled by filling in "
+            f"{counted(table.filled, 'value')} and leaving out {counted(table.dropped, period)}."
         )
     return f"<h1>{escape(result.verdict)}</h1>{_paragraph(text)}"
 
@@ -129,9 +135,10 @@ def _methods(result: BacktestResult) -> str:
         "<h2>Every method</h2>"
         + _table(header, rows, [*result.objectives].index("best"))
         + _paragraph(
-            "Gain is measured against the first row. Perfect foresight knows the true costs in "
-            "advance, so no forecast can beat it. Regret is the share of its result that a "
-            "forecast falls short by."
+            "Gain is the improvement over the baseline in the first row. If its 95% interval "
+            "includes zero, the gain could be chance. Perfect foresight knows the true costs in "
+            "advance, so no forecast can beat it. Regret is how far a forecast falls short of "
+            "perfect foresight, as a percentage of the result with perfect foresight."
         )
     )
 
@@ -168,7 +175,10 @@ def _examples(result: BacktestResult) -> str:
     chosen = {f"A typical {period}": int(typical), f"The worst {period}": int(gains.argmin())}
     return (
         "<h2>The decisions</h2>"
-        + _paragraph(f"The typical {period} has the median gain, and the worst one the lowest.")
+        + _paragraph(
+            f"These charts show the costs and decisions of two {period}s: a typical one, in which "
+            "the winner had its median gain over the baseline, and the one with its lowest gain."
+        )
         + f'<div class="pair">{"".join(_example(result, *pair) for pair in chosen.items())}</div>'
     )
 
@@ -203,9 +213,10 @@ def _method(result: BacktestResult) -> str:
     return "<h2>How this was measured</h2>" + _paragraph(
         f"Before each block, every model was trained afresh on earlier {period}s, and the winner "
         f"was chosen on the latest of them. Each {period} was then decided from what was known "
-        "beforehand, and scored at the true costs. Where a forecast tied several decisions, the "
-        f"worst of them counted. The intervals come from resampling runs of {length} {period}s, "
-        "since neighbours are alike. They allow for luck within this test, but not for a change in "
-        "conditions after it. A model that is trained for decisions may exaggerate or flatten "
-        "costs on purpose, so its predictions are not plain forecasts."
+        "beforehand, and scored at the true costs. Where several decisions looked equally good "
+        "under a forecast, the worst of them was counted. The 95% intervals come from resampling "
+        f"runs of {length} consecutive {period}s, since neighbouring {period}s tend to be alike. "
+        "The intervals allow for luck within this test, but not for a change in conditions after "
+        "it. A model that is trained for decisions may exaggerate or flatten costs on purpose, so "
+        "do not read its predictions as ordinary forecasts."
     )

@@ -23,14 +23,17 @@ _ROUNDING = 1e-10
 
 @dataclass(frozen=True)
 class Fold:
-    """One test block, and what was chosen before it.
+    """One test block of a backtest, and the forecast (the *winner*) that was chosen before it.
+
+    The example of `backtest` shows where to find them.
 
     Attributes:
-        first: The date of its first period.
+        first: The date of the block's first period.
         last: The date of its last period.
-        choice: What the winner was, in words.
-        model: The method behind it, or "the average of the methods" or "the recent mean".
-        baseline_weight: The share of your own forecast in the winner.
+        choice: A description of the winner, such as "spo+, mixed with 30% of the baseline".
+        model: The model in the winner, before any mixing: the name of a method, "the average of the
+            methods" or "the recent mean".
+        baseline_weight: The share, from 0 to 1, of your own forecast (the baseline) in the winner.
         val_mean_regrets: Each forecast's mean regret on the validation periods before the block.
     """
 
@@ -44,19 +47,25 @@ class Fold:
 
 @dataclass(frozen=True, repr=False)
 class BacktestResult:
-    """The outcome of `backtest`. Printing it gives the verdict and a table.
+    """The forecasts that a `backtest` made, and how good their decisions were.
+
+    Printing it gives the verdict and a table. The example of `backtest` shows its use.
+
+    Each forecast has a name. "baseline" is your own forecast, or each item's recent mean cost if
+    the table has none. Each method goes by its own name. "best" is the *winner*, the model that was
+    chosen before each test block. `objectives`, `regret`, `gains` and `gain` also know "perfect",
+    for perfect foresight: deciding on the true costs.
 
     Attributes:
         table: The whole time series.
-        problem: The problem of each tested period.
-        costs: The true costs of those periods, as (folds × test_size, dim) in time order.
-        dates: Their dates.
-        predictions: The predicted costs, in the same shape, of "baseline", each method, and "best".
-            The last is the winner that was chosen before each block. If the table has no baseline,
-            each item's recent mean stands in for it.
-        folds: The test blocks.
-        final: The last search, which had all the periods.
-        unit: What the objective is counted in.
+        problem: The optimisation problem of each tested period, as an `oracles.Problem`.
+        costs: The true costs of those periods, `(folds × test_size, dim)`, in time order.
+        dates: The date of each tested period.
+        predictions: Each forecast's predicted costs by name, in the same shape as `costs`. A method
+            that failed to train before some block is left out.
+        folds: The test blocks, each with the winner that was chosen for it.
+        final: The result of the last search, which used all the periods.
+        unit: The unit of the objective, such as "EUR".
     """
 
     table: Table
@@ -70,18 +79,21 @@ class BacktestResult:
 
     @property
     def best(self) -> nn.Module:
-        """The predictor to use from now on."""
+        """The predictor to use from now on, which was chosen by the last search."""
         return self.final.best
 
     @property
     def blocks(self) -> list[slice]:
-        """Each fold's periods."""
+        """For each fold, the slice that selects its periods from `costs` or `predictions`."""
         size = len(self.dates) // len(self.folds)
         return [slice(start, start + size) for start in range(0, len(self.dates), size)]
 
     @cached_property
     def objectives(self) -> dict[str, Tensor]:
-        """Each forecast's true objective in each period, and under "perfect" the best possible."""
+        """The true objective of each forecast's decisions, by name, as `(folds × test_size,)`.
+
+        The entry "perfect" holds the best possible objective in each period.
+        """
         found = {}
         for name, predicted in self.predictions.items():
             found[name], best = self.problem.objectives(
@@ -92,34 +104,59 @@ class BacktestResult:
         }
 
     def regret(self, name: str, periods: slice = slice(None)) -> float:
-        """The shortfall against perfect foresight, as a share of perfect foresight's objective."""
+        """Return how far a forecast's decisions fell short of perfect foresight, as a share.
+
+            regret = Σ |objective − best objective| / Σ |best objective|
+
+        Args:
+            name: The forecast, such as "best", "baseline" or "spo+".
+            periods: The tested periods to sum over, such as one of `blocks`. The default is all.
+        """
         best = self.objectives["perfect"][periods]
         shortfall = self.problem.sign * (self.objectives[name][periods] - best)
         return (shortfall.clamp(min=0).sum() / best.abs().sum()).item()
 
     def gains(self, name: str = "best", against: str = "baseline") -> Tensor:
-        """How much better one forecast's decisions were than another's, in each period."""
+        """Return how much better one forecast's decisions were than another's, in each period.
+
+        Args:
+            name: The forecast to judge.
+            against: The forecast to compare it with.
+
+        Returns:
+            The gains, `(folds × test_size,)`, in the unit of the objective. A positive gain means
+            that `name` did better, whether the problem minimises or maximises.
+        """
         own, other = self.objectives[name], self.objectives[against]
         is_rounding = (other - own).abs() <= _ROUNDING * own.abs()
         return (self.problem.sign * (other - own)).masked_fill(is_rounding, 0.0)
 
     def gain(self, name: str = "best", against: str = "baseline") -> Gain:
-        """The `total` of those gains, with the `low` and `high` ends of its 95% interval."""
+        """Return the total of `gains` over all tested periods, with its 95% confidence interval.
+
+        Args:
+            name: The forecast to judge.
+            against: The forecast to compare it with.
+        """
         return total_gain(self.gains(name, against).numpy(), self.cycle)
 
     @property
     def cycle(self) -> int:
-        """The fewest periods that the bootstrap keeps together."""
+        """The shortest run of periods that `gain` resamples for its interval: 7 days or 2 weeks."""
         return 7 if self.table.period == "day" else 2
 
     @property
     def earns(self) -> bool:
-        """Whether the objective is better called earnings, as a battery's negative cost is."""
+        """Whether the results speak of earnings rather than costs.
+
+        They do if the problem maximises, or if its best total cost is negative, as it is for a
+        battery that trades at a profit.
+        """
         return self.problem.oracle.maximize or bool(self.objectives["perfect"].sum() < 0)
 
     @property
     def verdict(self) -> str:
-        """What the winner gained against the baseline, and whether that could be chance."""
+        """The winner's gain over the baseline, and whether that could be chance, in words."""
         gain, unit = self.gain(), f" {self.unit}".rstrip()
         rival = "the recent mean" if self.table.baseline is None else "your own forecast"
         span = f"Over the {len(self.dates)} {self.table.period}s"
@@ -139,8 +176,12 @@ class BacktestResult:
         return f"{sentence} ({interval}). This difference {chance}."
 
     def save(self, folder: str | Path) -> None:
-        """Write report.html, backtest.json and best.ckpt. Earlier ones move to a subfolder."""
-        from cilo_torch.training._backtest_report import report  # It is written against this class.
+        """Write the report to `report.html`, its figures to `backtest.json`, and `best.ckpt`.
+
+        Args:
+            folder: The folder to write in. An earlier run's files move to a subfolder of it.
+        """
+        from cilo_torch.training._backtest_report import report  # That module imports this one.
 
         folder, final = Path(folder), self.final
         files = {"report.html": report(self), "backtest.json": json.dumps(self._record(), indent=2)}
@@ -162,8 +203,9 @@ class BacktestResult:
                 f"{name:<{width}}  {regret:>8}  {amount(gain.total):>24}  {interval}".rstrip()
             )
         legend = (
-            "Regret is the shortfall against perfect foresight, as a percentage of its objective. "
-            "The winner, best, was chosen before each block, on earlier periods alone."
+            'The row "perfect" decides on the true costs. Regret is how far a forecast falls short '
+            'of that result, as a percentage of it. The row "best" is the winner, which was chosen '
+            "before each test block from earlier periods alone."
         )
         return "\n".join([*textwrap.wrap(self.verdict, 88), *lines, *textwrap.wrap(legend, 88)])
 
@@ -206,4 +248,4 @@ def amount(value: float) -> str:
 
 
 def percent(share: float) -> str:
-    return f"{share:.2%}" if math.isfinite(share) else "none"
+    return f"{share:.2%}" if math.isfinite(share) else "n/a"

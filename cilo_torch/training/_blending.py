@@ -63,7 +63,7 @@ def _choices(models: Mapping[str, Forecaster]) -> dict[str, Forecaster]:
 
 
 def _choose_model(models: Mapping[str, Forecaster], validate: Validate) -> tuple[str, Forecaster]:
-    """The methods' average makes the fewest errors of its own, so it wins unless clearly beaten."""
+    """The average of the methods is the least noisy choice, so it wins unless clearly beaten."""
     choices = _choices(models)
     scored = {name: validate(model) for name, model in choices.items()}
     regrets = {name: each.regrets.mean() for name, each in scored.items()}

@@ -105,7 +105,10 @@ _BUILT_IN = [
     Method("cave", losses.CaVELoss, _grid("inner", (0.0, 0.02, 0.2))),
 ]
 METHODS = {method.name: method for method in _BUILT_IN}
+"""Every built-in `Method`, by the name that `search` takes for it."""
+
 DEFAULT_METHODS = ("mse", "spo+", "cilo", "s-cilo")
+"""The names of the methods that `search` runs unless you choose others."""
 
 
 def is_built_in(method: Method) -> bool:
@@ -115,7 +118,7 @@ def is_built_in(method: Method) -> bool:
 def in_running_order(
     methods: Sequence[str | Method], known: Mapping[str, Method] = METHODS
 ) -> list[Method]:
-    """Least squares, the other warm starts, then the rest. In each group, ours come first."""
+    """Least squares, the other warm starts, then the rest. Built-in methods lead each group."""
     expected = f"methods must be a list of some of {list(METHODS)}, or of your own Methods"
     if isinstance(methods, str | Method):
         raise ValueError(f"{expected}, got {getattr(methods, 'name', methods)!r} outside a list")

@@ -49,9 +49,9 @@ def usable_processes(model: nn.Module, data: DecisionData, options: TrainerOptio
 def side_by_side(
     function: Callable[[Job], Result], jobs: Sequence[Job], processes: int
 ) -> Iterator[Iterator[Result]]:
-    """The results in order. This process takes its share, and any job that a helper fails at.
+    """Run the jobs in this process and in forked helpers, and yield the results in order.
 
-    So an error is raised here, with its own traceback.
+    A job that fails in a helper is run again here, so that its error has a full traceback.
     """
     processes = min(processes, len(jobs))
     if processes <= 1:

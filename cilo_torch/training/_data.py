@@ -20,6 +20,7 @@ from cilo_torch.oracles import GivenValues, InfeasibleError, Oracle, Problem
 from cilo_torch.training._batches import Batches, Rows, unpacked
 from cilo_torch.training._limits import limited_for_training
 from cilo_torch.training._log_costs import Estimate, estimated, rows_of
+from cilo_torch.training._words import counted
 
 Split = tuple[Tensor, Tensor] | tuple[Tensor, Tensor, GivenValues]
 Instances = Split | Logged | Estimates
@@ -31,28 +32,47 @@ _warn = rank_zero_only(logging.getLogger("cilo_torch").warning)
 
 
 class DecisionData(LightningDataModule):
-    """Serves batches of (features, true costs, true decisions), then any `given` as a `Problem`.
+    """A Lightning data module that serves features, true costs and the best decisions for them.
 
-    The decisions are solved once, and the data moves to the trainer's device once. Several
-    processes share out each batch, with no row repeated, so their number changes no result.
+    Each batch is `(features, costs, decisions)`. If rows have their own problem data, an
+    `oracles.Problem` that holds it comes last. The best decisions are solved only once, and the
+    data moves to the trainer's device only once. In distributed training the processes divide each
+    batch between them, with no row repeated, so their number does not change the result.
 
     Args:
-        oracle: The problem to decide.
-        train: (features, costs) or (features, costs, given), with one instance in each row. It can
-            also be a `data.Logged`, or the `logs.Estimates` of one.
-        val: The same, to select models on.
-        test: The same, to report on.
-        batch_size: The most rows in a training batch. An epoch's batches are of equal size.
-        seed: With the epoch's number, it fixes the order of the rows.
-        drop_infeasible: Whether to leave out, and count, the rows whose `given` allows no
-            decision. By default they are an error.
-        estimate: For a log, which estimate of the costs to train on. Models are always judged on
-            the doubly robust one, and their "regret" is then against the regression's decisions.
-        regression: For a log, your own network from features to costs, as in `logs.Regression`.
+        oracle: The optimisation problem, which maps `dim` costs to the best decision.
+        train: The training data, as `(features, costs)` or `(features, costs, given)`. Features
+            are `(rows, ...)` and costs are `(rows, dim)`. `given` is a dict of problem data that
+            changes from row to row, such as a capacity. It can instead be a log of past decisions
+            and what was paid for them: a `data.Logged`, or its `logs.Estimates`. None leaves the
+            split out.
+        val: The data on which models are chosen, in any of the same forms.
+        test: Data that is only reported on, in any of the same forms.
+        batch_size: The largest number of rows in a training batch. An epoch is divided into
+            batches whose sizes differ by one row at most.
+        seed: Fixes the order of the rows, which is different in each epoch.
+        drop_infeasible: Whether to leave out the rows whose `given` allows no decision, with a
+            warning that counts them. Otherwise such a row is an error.
+        estimate: For a log, the estimate of the costs to train on: "direct", "doubly-robust" or
+            "inverse-weighted", as defined in `logs.Estimates`. Models are always scored on the
+            doubly robust one. The best decisions are unknown in a log, so its "regret" is measured
+            against the decisions that are best for the direct estimate.
+        regression: For a log, your own network from features to costs, which is fitted to what was
+            paid in order to estimate the costs. With None, `logs.Regression` chooses a model.
 
     Attributes:
-        oracle: The problem to decide.
-        estimates: The `logs.Estimates` of each split that is a log.
+        oracle: The optimisation problem. If an `oracles.Pool` was passed, this is its exact oracle.
+        estimates: The `logs.Estimates` of each split that is a log, by the split's name.
+
+    Examples:
+        >>> import torch
+        >>> from cilo_torch import oracles, training
+        >>> features, costs = torch.randn(8, 2), torch.rand(8, 3)
+        >>> splits = training.DecisionData(oracles.Simplex(3), (features, costs), batch_size=4)
+        >>> [tuple(part.shape) for part in next(iter(splits.train_dataloader()))]
+        [(4, 2), (4, 3), (4, 3)]
+        >>> sorted(splits.score(torch.nn.Linear(2, 3), "train"))
+        ['train_cost', 'train_mean_regret', 'train_regret']
     """
 
     def __init__(
@@ -85,13 +105,23 @@ class DecisionData(LightningDataModule):
         }
         shapes = {name: tuple(split[0].shape[1:]) for name, split in self._splits.items()}
         if len(set(shapes.values())) > 1:
-            raise ValueError(f"an instance's features must have one shape, got {shapes}")
+            raise ValueError(
+                f"a row's features must have the same shape in every split, got {shapes}"
+            )
         names = {name: sorted(self.split(name)[2].given) for name in self._splits}
         if len({frozenset(each) - {"available"} for each in names.values()}) > 1:
-            _warn("The splits differ in `given`, so some use the oracle's own values: %s", names)
+            _warn(
+                "The splits have different names in `given`: %s. Where a name is missing, the "
+                "value that the oracle was built with is used",
+                names,
+            )
 
     def with_limits(self) -> Self:
-        """The same data, with an `oracle` that is ready for training if its set is unbounded."""
+        """Return a copy whose `oracle` is safe to train on even if some variables have no bounds.
+
+        Predicted costs could send such a variable to infinity, so it gets a limit at least ten
+        times beyond its best values for the training costs. A bounded problem is unchanged.
+        """
         limited = copy.copy(self)
         _, costs, given = self.split("train")
         if "train" in self.estimates and (open_rows := given.unbounded_rows(given.lift(costs))[0]):
@@ -105,9 +135,12 @@ class DecisionData(LightningDataModule):
         return limited
 
     def for_training_on(self, oracle: Oracle) -> Self:
-        """The same data, with training batches for a loss on another oracle, such as a relaxation.
+        """Return a copy whose training batches hold the best decisions of another oracle.
 
-        Validation and test data stay as they are.
+        The validation and test data stay as they are.
+
+        Args:
+            oracle: The oracle that the loss uses, such as the relaxation of an integer problem.
         """
         relaxed = copy.copy(self)
         features, costs, problem = self.split("train")
@@ -118,11 +151,19 @@ class DecisionData(LightningDataModule):
 
     @property
     def stopped_early(self) -> int:
-        """How many solves of the oracle have stopped early since this data was prepared."""
+        """How many solves have stopped at the oracle's time limit or gap since this was built."""
         return self.oracle.stopped_early - self._stopped_before
 
     def split(self, name: str) -> tuple[Tensor, Tensor, Problem]:
-        """The features, costs and bound problem of "train", "val" or "test"."""
+        """Return all the rows of one split.
+
+        Args:
+            name: "train", "val" or "test".
+
+        Returns:
+            The features `(rows, ...)`, the costs `(rows, dim)`, and the `oracles.Problem` of those
+            rows, which can be passed wherever `given` is taken.
+        """
         features, costs, *_, last = self._on_device(name)
         return features, costs, last if isinstance(last, Problem) else self.oracle.bind()
 
@@ -130,9 +171,17 @@ class DecisionData(LightningDataModule):
     def score(
         self, predictor: nn.Module, split: str, batches: int | None = None
     ) -> dict[str, float]:
-        """A predictor's `regret`, `mean_regret` and `cost` on a split, as in "val_regret".
+        """Measure how good a predictor's decisions are on one split.
 
-        It runs in eval mode, on the data's device, and on at most this many `batches`.
+        Args:
+            predictor: Any module that maps features to costs. It is moved to the data's device,
+                and run in eval mode.
+            split: "train", "val" or "test".
+            batches: The largest number of evaluation batches to score, or None for all the rows.
+
+        Returns:
+            The `regret`, `mean_regret` and `cost` of `metrics.Scores`, under keys that begin with
+            the split, such as "val_regret".
         """
         scores = Scores(self.oracle, sync_on_compute=False)  # Each process has all the rows.
         with evaluating(predictor):
@@ -143,7 +192,12 @@ class DecisionData(LightningDataModule):
 
     @torch.no_grad()
     def warn_of_limits(self, predictor: nn.Module, split: str) -> None:
-        """Say how many of a predictor's decisions stop at the limits of an unbounded set."""
+        """Log a warning if any of a predictor's decisions stop at a limit from `with_limits`.
+
+        Args:
+            predictor: Any module that maps features to costs.
+            split: "train", "val" or "test".
+        """
         if not self.split(split)[2].open_variables:
             return
         count = 0
@@ -154,23 +208,30 @@ class DecisionData(LightningDataModule):
                 count += len(problem.unbounded_rows(costs)[0])
         if count:
             _warn(
-                "In %d instances of the %s data, the predicted costs have no best decision, so the "
-                "decision stops at a limit and has a large regret. Give the variables bounds",
-                *(count, split),
+                "In %s of the %s data, the predicted costs make the problem unbounded, so the "
+                "decision stops at an artificial limit and has a large regret. Add bounds to the "
+                "variables",
+                *(counted(count, "instance"), split),
             )
 
     def train_dataloader(self) -> "Batches":
+        """Return the training batches, which are shuffled anew in each epoch."""
         batches = self._shared_out(
             Batches(self._on_device("train"), self.batch_size, self._epoch_seed)
         )
         if (rows := len(batches.tensors[0]) // len(batches)) < batches.processes:
-            raise ValueError(f"{batches.processes} processes cannot share a batch of {rows} rows")
+            raise ValueError(
+                f"{batches.processes} processes cannot share a batch of {counted(rows, 'row')}; "
+                "use larger batches or fewer devices"
+            )
         return batches
 
     def val_dataloader(self) -> "Batches | list[Batches]":
+        """Return the validation batches, or an empty list if there is no validation data."""
         return self._shared_out(self._evaluation_batches("val")) if "val" in self._splits else []
 
     def test_dataloader(self) -> "Batches":
+        """Return the test batches."""
         return self._shared_out(self._evaluation_batches("test"))
 
     def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Any:
@@ -209,14 +270,14 @@ def _solved(name: str, split: Split, oracle: Oracle, drop_infeasible: bool) -> R
     is_sequence = isinstance(split, tuple | list) and len(split) in (2, 3)
     if not is_sequence or not all(isinstance(each, Mapping | Problem | None) for each in split[2:]):
         raise TypeError(
-            f"{name} must be a pair (features, costs), those and a dict of given values, or a "
+            f"{name} must be (features, costs), (features, costs, given) with `given` a dict, or a "
             f"data.Logged, got {type(split).__name__}"
         )
     features, costs = (torch.as_tensor(part).detach() for part in split[:2])
     if costs.ndim != 2 or features.ndim < 2 or len(features) != len(costs) or not len(costs):
         raise ValueError(
             f"{name} must hold features (rows, ...) and costs (rows, {oracle.dim}) with the same "
-            f"rows, at least one; got {tuple(features.shape)} and {tuple(costs.shape)}"
+            f"number of rows, at least one; got {tuple(features.shape)} and {tuple(costs.shape)}"
         )
     given = split[2] if len(split) == 3 else None
     problem = bound(name, given, costs, oracle=oracle, drop=drop_infeasible)
@@ -244,7 +305,7 @@ def bound(name: str, given: GivenValues, costs: Tensor, *, oracle: Oracle, drop:
         if not len(problem.kept):
             raise ValueError(f"every row of the {name} data is infeasible")
         _warn(
-            "Dropped %d of the %d rows of the %s data, which are infeasible",
+            "Dropped %d of the %d rows of the %s data, for which `given` allows no decision",
             dropped,
             len(costs),
             name,

@@ -28,7 +28,7 @@ def has_passed(deadline: float) -> bool:
 
 
 class EndBy(Callback):
-    """Stops at the deadline, and makes the learning rate fall in time for that."""
+    """Stops training at the deadline, and speeds up the learning rate's decay to end there."""
 
     def __init__(self, deadline: float) -> None:
         self.deadline, self.has_cut = deadline, False

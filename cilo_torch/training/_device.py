@@ -26,17 +26,31 @@ def choose_accelerator(
     trainer: Mapping[str, Any],
     stored: str | None = None,
 ) -> str | None:
-    """The faster of "cuda" and "cpu", for `accelerator="auto"`. It logs the choice and why.
+    """Choose between the CPU and the GPU, by timing a few training steps on each.
 
-    With a GPU present, it times a few steps on copies of the predictor and the losses, and changes
-    no random state. It gives None if the `trainer` arguments name an accelerator.
+    A small model often trains faster on the CPU. The timing uses copies of the predictor and the
+    losses, and changes no random state. Its outcome is logged. With no CUDA GPU, the answer is
+    "cpu" at once.
 
     Args:
         predictor: The model to train.
-        losses: The losses to train it on. Their times are added.
-        data: The data, whose first batch is used.
-        trainer: Arguments for Lightning's Trainer. Several devices, or a strategy, mean the GPU.
-        stored: The choice of the run that this one continues, which is then kept.
+        losses: The losses that it will be trained on. Their step times are averaged.
+        data: The data, of which the first training batch is used.
+        trainer: The arguments for Lightning's `Trainer`. If they ask for several devices, a
+            strategy, or a half or mixed precision, an available GPU is chosen without timing.
+        stored: When resuming a run, the choice that it made, which is kept in place of a new
+            timing. None is for a new run.
+
+    Returns:
+        "cpu" or "cuda", or None if `trainer` already names an accelerator other than "auto".
+
+    Examples:
+        >>> from cilo_torch import data, losses, predictors, training
+        >>> task = data.hinge(rows=40, test_rows=10)
+        >>> model, loss = predictors.Linear(1, 1), losses.SPOPlusLoss(task.oracle)
+        >>> splits = training.DecisionData(task.oracle, task.train)
+        >>> training.choose_accelerator(model, [loss], splits, trainer={}) in ("cpu", "cuda")
+        True
     """
     asked = trainer.get("accelerator")
     if not (asked in (None, "auto") or isinstance(asked, Unchosen)):
@@ -74,7 +88,7 @@ def _step_time(
     with torch.random.fork_rng([] if device == "cpu" else [torch.cuda.current_device()]):
         model = copy_of(predictor).to(device)
         for loss in losses:
-            # A prox is many passes and solves of the kind that SPO+ makes once.
+            # A proximal step repeats the passes and solves of one SPO+ step, so time that instead.
             own = (
                 SPOPlusLoss(loss.oracle) if isinstance(loss, ProximalLoss) else copy.deepcopy(loss)
             )

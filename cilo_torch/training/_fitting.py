@@ -35,7 +35,8 @@ def fit(
 ) -> nn.Module:
     """Train, and return the mean of the states that came close to the lowest validation regret.
 
-    It stops when the `timer` says, or when it has no hope of a mean regret as low as `rival`.
+    Training ends early when `timer` runs out, or when the mean validation regret has stalled far
+    above `rival`, that of the model to beat.
     """
     data = options.training_rows(data)
     keeper = _KeepBest(weight_dtype(module.predictor), rival)

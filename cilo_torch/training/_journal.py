@@ -17,6 +17,7 @@ from cilo_torch.predictors import Scaled
 from cilo_torch.training._data import DecisionData
 from cilo_torch.training._identity import bytes_of
 from cilo_torch.training._result import Candidate, SearchResult
+from cilo_torch.training._words import counted
 
 Trained = dict[str, list[nn.Module]]
 
@@ -24,8 +25,8 @@ Trained = dict[str, list[nn.Module]]
 class Journal:
     """A checkpoint of the best finished method, which also holds the search's progress.
 
-    The file is named after all that decides the outcome, so no other search can take it up or
-    overwrite it. Without a folder, nothing is kept.
+    The file's name is a hash of everything that affects the outcome, so a different search can
+    neither resume from it nor overwrite it. Without a folder, nothing is kept.
 
     Attributes:
         accelerator: What `choose_accelerator` chose for this search.
@@ -64,7 +65,8 @@ class Journal:
             {method: [*map(rebuilt, each)] for method, each in stored["trained"].items()}
         )
         logging.getLogger("cilo_torch").warning(
-            "Continuing the search in %s, after %d candidates", self.path.parent, stored["done"]
+            "Continuing the interrupted search in %s, after %s",
+            *(self.path.parent, counted(stored["done"], "candidate")),
         )
         return stored["done"]
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from cilo_torch.logs import Estimates, Estimator, Logged
 from cilo_torch.oracles import Oracle, Problem
+from cilo_torch.training._words import counted
 
 Estimate = Literal["direct", "doubly-robust", "inverse-weighted"]
 
@@ -39,26 +40,32 @@ def estimated(
                 estimator = Estimator(oracle, log, regression, seed=seed % 2**32)
                 found[name] = estimator.estimates
                 if estimator.coverage.groups or estimator.coverage.rare:
-                    _warn("%s Decisions that depend on this rest on a guess", estimator.coverage)
+                    _warn(
+                        "%s Decisions that depend on those costs rest on a guess",
+                        estimator.coverage,
+                    )
             else:
                 found[name] = estimator.estimate(log)
         except ValueError as error:
             raise ValueError(f"in the {name} log, {error}") from error
     if regression is not None and estimator is None:
-        raise ValueError("`regression` is for a data.Logged, and no split is one")
+        raise ValueError(
+            "`regression` estimates the costs of a log, but none of train, val and test is a "
+            "data.Logged; leave `regression` out"
+        )
     return found
 
 
 def _feasible_part(name: str, oracle: Oracle, log: Logged) -> Logged:
     kept = log.feasible(oracle)
     if len(kept) < len(log):
-        dropped = len(log) - len(kept)
-        _warn("Dropped %d rows of the %s log, whose decisions are infeasible", dropped, name)
+        dropped = counted(len(log) - len(kept), "row")
+        _warn("Dropped %s of the %s log, in which the logged decision is infeasible", dropped, name)
     return kept
 
 
 def rows_of(name: str, estimates: Estimates, estimate: Estimate) -> tuple[Any, ...]:
-    """A batch's parts. Outside training, the doubly robust estimates follow, to judge by."""
+    """The tensors of a log's batches. Validation and test add the doubly robust estimates."""
     features, problem = estimates.log.features, estimates.problem
     costs = getattr(estimates, estimate.replace("-", "_") if name == "train" else "direct")
     dtype = torch.float64 if features.dtype == torch.float64 else torch.float32

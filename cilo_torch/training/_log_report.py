@@ -22,17 +22,39 @@ Evaluation = dict[str, float]
 
 @torch.no_grad()
 def evaluate_on_log(predictor: nn.Module, estimates: Estimates, *, warn: bool = True) -> Evaluation:
-    """What a predictor's decisions would have paid in the rows of a log.
+    """Estimate what a predictor's decisions would have cost on the rows of a log.
+
+    A log records past decisions and what was paid for them, but not what other decisions would
+    have cost. This function uses the doubly robust estimates of those missing costs.
 
     Args:
-        predictor: A module from features to costs. It should not have been trained on these rows.
-        estimates: The log's estimates, from `logs.Estimator`.
-        warn: Whether to log a warning if the decisions depend on what the log cannot show.
+        predictor: A module that maps features to costs. For a fair estimate, it should have been
+            neither trained nor chosen on these rows.
+        estimates: The log with its estimated costs, from `logs.Estimator`.
+        warn: Whether to log a warning if the log says too little about the predictor's decisions.
 
     Returns:
-        The figures of `metrics.OffPolicyCost`, and two more. `unseen` is the share of decisions
-        that depend on costs which the log cannot tell apart. `support` is the mean of
-        `Estimates.support`.
+        A dict of means over the rows. `cost` is the estimated objective of the predictor's
+        decisions, with a 95% interval from `low` to `high`. `paid` is the objective of the logged
+        decisions. `change` is `cost` minus `paid`, with an interval from `change_low` to
+        `change_high`. `unseen` is the share of decisions that depend on costs which the log cannot
+        reveal. `support`, the mean of `Estimates.support`, is a noisy estimate of the share of
+        decisions that were also tried in the log for similar features, and should be near 1.
+
+    Examples:
+        The log alternates between two options that cost 3 and 4. A model that always takes the
+        first one would have saved 0.5 per row:
+
+        >>> import torch
+        >>> from cilo_torch import data, logs, oracles, training
+        >>> features, taken = torch.ones(20, 1), torch.arange(20) % 2
+        >>> log = data.Logged(features, taken, 3.0 + taken, probabilities=torch.full([20], 0.5))
+        >>> estimates = logs.Estimator(oracles.Simplex(2), log).estimates
+        >>> model = torch.nn.Linear(1, 2, bias=False)
+        >>> model.weight.data = torch.tensor([[1.0], [2.0]])
+        >>> scores = training.evaluate_on_log(model, estimates)
+        >>> round(scores["paid"], 1), round(scores["change"], 1)
+        (3.5, -0.5)
     """
     features, problem = estimates.log.features, estimates.problem
     device = next(predictor.parameters(), features).device
@@ -47,15 +69,15 @@ def evaluate_on_log(predictor: nn.Module, estimates: Estimates, *, warn: bool = 
     log = logging.getLogger("cilo_torch").warning
     if warn and unseen.any():
         log(
-            "%d of the model's %d decisions depend on costs that the log cannot show, so their "
-            "estimated cost is partly a guess. %s",
+            "In %d of %d rows, the model's decision depends on costs that the log cannot show, so "
+            "its estimated cost is partly a guess. %s",
             *(unseen.sum(), len(unseen), estimates.coverage),
         )
     elif warn and support.mean() + 3 * support.std() / len(support) ** 0.5 < _ENOUGH_SUPPORT:
         log(
-            "The logging policy seldom took the model's decisions for such features: the log "
-            "covers about %.0f%% of them. The rest of the estimate comes from the regression "
-            "alone, and the interval leaves out its error",
+            "The policy that made the log seldom took the model's decisions in similar rows: the "
+            "log covers about %.0f%% of them. The cost of the others is only predicted by a "
+            "regression, and the interval does not include that regression's error",
             100 * max(scores["support"], 0),
         )
     return scores
@@ -63,14 +85,19 @@ def evaluate_on_log(predictor: nn.Module, estimates: Estimates, *, warn: bool = 
 
 @dataclass(frozen=True)
 class LogReport:
-    """The estimates that `search` makes when it validates or tests on a log.
+    """What each model's decisions are estimated to cost, when `search` validates or tests on a log.
+
+    A log records past decisions and what was paid for them. The report is the `log_report` of a
+    `SearchResult`, and the example of `evaluate_on_log` shows the figures in it.
 
     Attributes:
-        evaluations: For each such split and each method, what `evaluate_on_log` gives. The method
-            "plain regression" is the baseline.
-        regression: That baseline, from `logs.plain_regression`. It is None if the training data is
-            not a log.
-        regression_scores: Its scores on any split that has true costs, as in "test_regret".
+        evaluations: The results of `evaluate_on_log`, as `evaluations[split][method]`, for each of
+            "val" and "test" that is a log. If the training data is a log too, the methods include
+            a baseline named "plain regression".
+        regression: That baseline, from `logs.plain_regression`: a linear model fitted to what was
+            paid by least squares. It is None if the training data is not a log.
+        regression_scores: The baseline's scores on any split that has true costs, under keys such
+            as "test_regret".
     """
 
     evaluations: dict[str, dict[str, Evaluation]]
@@ -149,9 +176,10 @@ def table_lines(
         for name, *cells in zip(*columns, strict=True)
     ]
     legend = (
-        f"A model's {word} is an estimate from the log (doubly robust), as a mean for one "
-        "instance, and ± gives a 95% interval. The winner was chosen on the validation rows, so "
-        "its estimate there is a little too good."
+        f"Each model's {word} is a mean per instance, estimated from the log by the doubly robust "
+        "method, and ± gives a 95% interval. The logging policy is whatever made the logged "
+        "decisions. The best model was chosen on the validation rows, so its estimate there is "
+        "slightly optimistic."
     )
     return [*lines, "* best on validation", *textwrap.wrap(legend, 88)]
 

@@ -18,35 +18,50 @@ from cilo_torch.training._module_choice import module_for
 
 Settings = Mapping[str, Any]
 
-# A method's name begins the names of folders.
+# A method's name becomes part of folder names.
 _NAME = re.compile(r"\w[\w+.-]{0,63}")
 
 
 @dataclass(frozen=True)
 class Method:
-    """A loss, and the settings that `search` tries it with.
+    """One way of training for `search` to try: a loss, and a list of settings for it.
 
-    >>> from cilo_torch.losses import FenchelYoungLoss
-    >>> plan = [{"sigma": sigma, "rate": 0.1} for sigma in (0.1, 1.0)]
-    >>> wide = Method("wide-noise", FenchelYoungLoss, plan, units={"sigma": "cost"})
+    The search trains one model, a *candidate*, for each entry of `plan`.
 
     Attributes:
         name: Its name in the results and in TensorBoard: up to 64 letters, digits and `_+.-`.
-        loss: A class or function, which is called as `loss(oracle, **settings)` without the rate.
-        plan: Each candidate's settings. All have a `rate`, the learning rate relative to the size
-            of the weights. The others may be of any type.
-        units: The settings that are relative. A "cost" is multiplied by the standard deviation of
-            the training costs, and a "regret" by the starting model's mean training regret.
-        warm_start: Whether it runs before the other methods, which then start from its model if
-            validation can tell that it is better than their present start.
-        step_share: The share of the usual number of steps that a candidate takes.
-        min_batch_size: The search's batch size is raised to this.
-        module: `module(predictor, loss, train, rate)` gives the Lightning module to train, where
-            `train` is (features, costs, problem).
-        exact: `exact(predictor, features, costs, problem)` may fit a copy of the untrained
-            predictor directly and return it, as the only candidate. After None, the plan runs.
-        report: `report(problem, settings, scores)` gives numbers to list beside a candidate's
-            settings. It gets the settings as the loss did. One called "beta" is also plotted.
+        loss: A loss class, or a function that builds a loss. It is called as
+            `loss(oracle, **settings)`, with all of a candidate's settings except `rate`.
+        plan: A dict of settings for each candidate. Each dict must have `rate`, the learning rate
+            relative to the size of the weights. The other settings may be of any type.
+        units: The settings to rescale before the loss gets them, so that one plan suits any data.
+            A setting marked "cost" is multiplied by the standard deviation of the training costs.
+            One marked "regret" is multiplied by the starting model's mean training regret.
+        warm_start: Whether it runs before the methods without this flag. Later methods then start
+            from its model, if that is clearly better on validation data than their current start.
+        step_share: The number of steps that a candidate takes, as a multiple of the usual number.
+        min_batch_size: The batch size to use if that of the search is smaller.
+        module: Builds the Lightning module that trains a candidate. It is called as
+            `module(predictor, loss, train, rate)`, where `train` is `(features, costs, problem)`
+            and `problem` is the `oracles.Problem` of the training rows.
+        exact: An optional direct fit, such as exact least squares. It is called as
+            `exact(predictor, features, costs, problem)` on a copy of the untrained predictor. If
+            it returns a model, that is the only candidate. If it returns None, `plan` is run.
+        report: An optional function that returns a dict of numbers to list with a candidate's
+            settings. It is called as `report(problem, settings, scores)`, with the settings that
+            the loss received. A number named "beta" is also plotted against regret in TensorBoard.
+
+    Examples:
+        >>> from cilo_torch import data, losses, predictors, training
+        >>> plan = [{"sigma": sigma, "rate": 0.1} for sigma in (0.1, 1.0)]
+        >>> noisy = training.Method("noisy", losses.FenchelYoungLoss, plan, units={"sigma": "cost"})
+        >>> task = data.hinge(rows=40, test_rows=10)
+        >>> result = training.search(
+        ...     predictors.Linear(1, 1), task.oracle, task.train, task.val,
+        ...     methods=[noisy], trainer={"max_steps": 2}, progress=False,
+        ... )
+        >>> [candidate.name for candidate in result.candidates]
+        ['mse', 'noisy_sigma=0.1_rate=0.1', 'noisy_sigma=1_rate=0.1']
     """
 
     name: str
@@ -87,14 +102,17 @@ class Method:
 
     def _check(self, where: str, settings: Settings) -> None:
         if not isinstance(settings, Mapping) or "rate" not in settings:
-            raise ValueError(f"{where} must be a dict with a learning 'rate', got {settings!r}")
+            raise ValueError(
+                f"{where} must be a dict with a learning rate under 'rate', got {settings!r}"
+            )
         rate = settings["rate"]
         if isinstance(rate, bool) or not isinstance(rate, Real) or not 0 < float(rate) < math.inf:
             raise ValueError(f"the rate in {where} must be a positive number, got {rate!r}")
         for name in self.units.keys() & settings.keys():
             if not isinstance(settings[name], Real | Tensor):
                 raise ValueError(
-                    f"{name} has a unit, so in {where} it must be a number, got {settings[name]!r}"
+                    f"{name} in {where} must be a number, since `units` lists it for rescaling; "
+                    f"got {settings[name]!r}"
                 )
         try:
             inspect.signature(self.loss).bind("the oracle", **without_rate(settings))

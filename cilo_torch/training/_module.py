@@ -29,21 +29,44 @@ _DEFAULT_OPTIMIZATION = "the default optimiser"
 
 
 class DecisionModule(LightningModule):
-    """Trains a predictor on a loss with Adam, and reports the regret of its decisions.
+    """A Lightning module that trains a predictor on a loss, and logs the regret of its decisions.
 
-    A batch is (features, true costs), or those and the true decisions, and may end with a dict
-    of `given` values. Each stage logs `regret` (normalised), `mean_regret` and `cost`, as in
-    "val/regret". `load` opens its checkpoints.
+    It uses Adam, and does not scale the data. A batch is a tuple of features `(rows, ...)`, true
+    costs `(rows, dim)` and, optionally, the best decisions for those costs. It may end with a
+    `given` dict of problem data that changes from row to row. `DecisionData` serves such batches,
+    and so can an ordinary `DataLoader`.
+
+    Regret is how much worse the decisions are, at the true costs, than the best ones. Each stage
+    logs three scores, under names such as "val/regret". `regret` is the total regret divided by the
+    total size of the best objectives, `mean_regret` is the regret per row, and `cost` is the mean
+    true objective. `load` opens the checkpoints that the trainer saves.
 
     Args:
-        predictor: Any module from features to costs.
-        loss: A loss from `cilo_torch.losses`, which holds the oracle.
-        learning_rate: Adam's first learning rate.
-        decay: Whether the rate falls in a straight line, to zero at the trainer's last step.
+        predictor: Any module that maps features to costs. It is trained in place.
+        loss: A loss from `cilo_torch.losses`, which holds the oracle. `SmoothedCILOLoss` and
+            `LogCILOLoss` need a `SmoothedModule` instead.
+        learning_rate: Adam's initial learning rate.
+        decay: Whether the learning rate falls linearly, to zero at the trainer's last step.
 
     Attributes:
-        data_description: Plain data about the training data, which its checkpoints keep.
-        allows_half_weights: If False, `search` trains it in float32 under a true half precision.
+        data_description: Notes about the training data to store in checkpoints, as a dict of plain
+            Python values. It starts empty.
+        allows_half_weights: A subclass sets this to False if it cannot train with 16-bit weights.
+            `search` then trains it in float32 when the precision is "16-true" or "bf16-true".
+
+    Examples:
+        >>> from lightning import Trainer
+        >>> from cilo_torch import data, losses, predictors, training
+        >>> task = data.hinge(rows=40, test_rows=10)
+        >>> module = training.DecisionModule(predictors.MLP(1, 1), losses.SPOPlusLoss(task.oracle))
+        >>> trainer = Trainer(
+        ...     max_epochs=2, accelerator="cpu",
+        ...     logger=False, enable_checkpointing=False, enable_progress_bar=False,
+        ...     enable_model_summary=False,
+        ... )
+        >>> trainer.fit(module, training.DecisionData(task.oracle, task.train, task.val))
+        >>> sorted(trainer.callback_metrics)
+        ['val/cost', 'val/mean_regret', 'val/regret']
     """
 
     allows_half_weights = True
@@ -57,7 +80,9 @@ class DecisionModule(LightningModule):
             raise TypeError(f"loss must come from cilo_torch.losses, got {type(loss).__name__}")
         if isinstance(loss, ProximalLoss) != self._trains_proximal_losses:
             other = "DecisionModule" if self._trains_proximal_losses else "SmoothedModule"
-            raise TypeError(f"{type(loss).__name__} trains in a {other}")
+            raise TypeError(
+                f"a {type(self).__name__} cannot train with {type(loss).__name__}; use a {other}"
+            )
         self.predictor, self.loss = predictor, loss
         self.learning_rate, self.decay = positive_number("learning_rate", learning_rate), decay
         self._train_scores, self._scores = Scores(loss.oracle), Scores(loss.oracle)
@@ -86,15 +111,20 @@ class DecisionModule(LightningModule):
 
     @property
     def oracle(self) -> Oracle:
-        """The oracle that validates, tests, predicts and goes into checkpoints.
+        """The oracle that is used to validate, test and predict, and is saved in checkpoints.
 
-        By default it is the loss's, or the one that its `Pool` wraps. Where the loss has a
-        relaxation, pass the integer problem to `judge_with`.
+        Until you call `judge_with`, it is the oracle of the loss. If that is an `oracles.Pool`, it
+        is the exact oracle inside the pool.
         """
         return self._scores.oracle
 
     def judge_with(self, oracle: Oracle) -> None:
-        """Validate, test, predict and save with this oracle, whatever the loss trains on."""
+        """Validate, test, predict and save with a different oracle from the one in the loss.
+
+        Args:
+            oracle: The oracle to use, such as the integer problem when the loss trains on its
+                relaxation.
+        """
         self._scores = Scores(oracle)
 
     def optimize_with(
@@ -102,23 +132,27 @@ class DecisionModule(LightningModule):
         optimizer: Callable[[list[nn.Parameter]], Optimizer] | None = None,
         lr_scheduler: Callable[[Optimizer], LRScheduler] | None = None,
     ) -> None:
-        """Train with your own optimiser or scheduler. Either one turns `decay` off.
+        """Train with your own optimiser or learning-rate scheduler. Either one turns `decay` off.
+
+        A `SmoothedModule` computes its own steps, and refuses this call.
 
         Args:
-            optimizer: Builds the optimiser from the parameters, as `partial(SGD, lr=0.1)` does. By
-                default it is Adam at `learning_rate`.
-            lr_scheduler: Builds a scheduler from the optimiser. It steps after each epoch, except
-                that `OneCycleLR` and `CyclicLR` step after each batch. `ReduceLROnPlateau` watches
-                "val/regret", unless it has a `monitor` of its own.
+            optimizer: A function that builds the optimiser from the parameters, such as
+                `partial(SGD, lr=0.1)`. None keeps Adam at `learning_rate`.
+            lr_scheduler: A function that builds a scheduler from the optimiser, or None for no
+                scheduler. It steps after each epoch, except that `OneCycleLR` and `CyclicLR` step
+                after each batch. `ReduceLROnPlateau` watches "val/regret", unless it has a
+                `monitor` attribute that names another score.
         """
         if self._trains_proximal_losses:
             raise ValueError(
-                f"{type(self.loss).__name__} works out each step itself, so it takes no optimiser "
-                "or scheduler; set its learning rate instead"
+                f"{type(self.loss).__name__} computes each training step itself, so it takes no "
+                "optimiser or scheduler; set the learning rate instead"
             )
         self._new_optimizer, self._new_scheduler = optimizer, lr_scheduler
 
     def forward(self, features: Tensor) -> Tensor:
+        """Predict costs `(rows, dim)` from features `(rows, ...)`."""
         return self._predict(self._trained_predictor(), features)
 
     def setup(self, stage: str) -> None:
@@ -142,7 +176,8 @@ class DecisionModule(LightningModule):
         if stored not in (None, self._optimized_by):
             raise ValueError(
                 f"the checkpoint was trained with {stored}, so it cannot be resumed with "
-                f"{self._optimized_by}; repeat its settings, or start a new fit from its model"
+                f"{self._optimized_by}; use the same optimiser and scheduler as before, or start a "
+                "new fit from the checkpoint's model"
             )
         if scheduler is None:
             return optimizer
@@ -193,7 +228,7 @@ class DecisionModule(LightningModule):
         if self._follows_own_schedule:
             optimizer.param_groups[0]["lr"] = self._present_rate()
         for parameter in optimizer.param_groups[0]["params"]:
-            if parameter.grad is not None and parameter.grad.is_sparse:  # Adam takes none.
+            if parameter.grad is not None and parameter.grad.is_sparse:  # Adam needs it dense.
                 parameter.grad = parameter.grad.to_dense()
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
@@ -211,7 +246,7 @@ class DecisionModule(LightningModule):
         self._score(batch, self.trainer.test_dataloaders)
 
     def predict_step(self, batch: Batch | Tensor, batch_idx: int) -> Tensor:
-        """The decisions for a batch, or for bare features."""
+        """Return the decisions `(rows, dim)` for a batch, or for a tensor of features alone."""
         features, _, given = unpacked((batch,) if isinstance(batch, Tensor) else batch)
         return self.oracle(self(features), **given)
 
@@ -223,7 +258,7 @@ class DecisionModule(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         predictor = self._trained_predictor()
-        if self._narrowed:  # Widening loses nothing, and `load` then takes usual features.
+        if self._narrowed:  # float32 loses nothing, and suits the features that `load` is given.
             predictor = copy_of(predictor).float()
         checkpoint.update(pack(predictor, self.oracle, self.data_description))
         checkpoint["accelerator"] = self.device.type
@@ -241,7 +276,7 @@ class DecisionModule(LightningModule):
 
     def _score(self, batch: Batch, loader: object) -> None:
         real, sampler = len(batch[0]), getattr(loader, "sampler", None)
-        if isinstance(sampler, DistributedSampler):  # It ends on repeats, to even out the shares.
+        if isinstance(sampler, DistributedSampler):  # It pads its shares with repeated rows.
             share = range(sampler.rank, len(sampler.dataset), sampler.num_replicas)  # type: ignore[arg-type]
             real = max(len(share) - self._rows_scored, 0)
         self._rows_scored += len(batch[0])

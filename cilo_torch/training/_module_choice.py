@@ -12,13 +12,26 @@ from cilo_torch.training._smoothed_module import SmoothedModule
 def module_for(
     predictor: nn.Module, loss: Loss, train: Split, rate: float = 0.05
 ) -> DecisionModule:
-    """A `SmoothedModule` for a loss on parameters, and a `DecisionModule` for any other.
+    """Build the right Lightning module for a loss, with a learning rate that suits the weights.
 
     Args:
-        predictor: Any module from features to costs.
+        predictor: Any module that maps features to costs.
         loss: The loss to train on.
-        train: The whole training set, which only a `SmoothedModule` needs.
-        rate: The learning rate, relative to the size of the predictor's weights.
+        train: The whole training set, as `(features, costs)` or `(features, costs, given)`. Only a
+            `SmoothedModule` uses it.
+        rate: The learning rate, relative to the size of the predictor's weights. For a
+            `DecisionModule` it is multiplied by their root mean square, leaving out biases.
+
+    Returns:
+        A `SmoothedModule` for a `losses.ProximalLoss`, such as s-CILO or log-CILO, and a
+        `DecisionModule` for any other loss.
+
+    Examples:
+        >>> from cilo_torch import data, losses, predictors, training
+        >>> task = data.hinge(rows=40, test_rows=10)
+        >>> loss = losses.SPOPlusLoss(task.oracle)
+        >>> type(training.module_for(predictors.Linear(1, 1), loss, task.train)).__name__
+        'DecisionModule'
     """
     if isinstance(loss, ProximalLoss):
         return SmoothedModule(predictor, loss, train, learning_rate=rate)

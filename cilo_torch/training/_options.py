@@ -56,13 +56,13 @@ class TrainerOptions:
         return options
 
     def use(self, accelerator: str | None, data: DecisionData) -> None:
-        """Take the answer of `choose_accelerator`."""
+        """Train on the accelerator that `choose_accelerator` chose."""
         if accelerator not in (None, self._given.get("accelerator", default_accelerator())):
             self._given["accelerator"] = accelerator
             self._check_trainer(data)
 
     def without_half_weights(self) -> "TrainerOptions":
-        """The same in float32, for s-CILO, whose projections need that much."""
+        """These options with float32 in place of half weights, which are too coarse for s-CILO."""
         options = copy.copy(self)
         if self.precision in HALF_PRECISIONS:
             plugins = _as_list(self._given.get("plugins"))
@@ -111,10 +111,14 @@ class TrainerOptions:
             raise ValueError("a search needs `limit_train_batches` above 0")
         trainer = self._check_trainer(data)
         if "limit_predict_batches" in self._given:
-            _log.warning("`limit_predict_batches` limits nothing, since a search does not predict")
+            _log.warning("`limit_predict_batches` is ignored, since a search has no predict stage")
         for name, steps in self._step_bounds("min", data).items():
             if steps > trainer.max_steps:
-                _log.warning("`%s` is not reached, since `max_steps` or `max_epochs` is less", name)
+                _log.warning(
+                    "`%s` will not be reached, since `max_steps` or `max_epochs` ends training "
+                    "sooner",
+                    name,
+                )
 
     def _check_trainer(self, data: DecisionData) -> Trainer:
         try:
@@ -127,7 +131,8 @@ class TrainerOptions:
             ) from error
         if trainer.world_size > 1:
             raise ValueError(
-                "a search runs in one process; set `devices` and `num_nodes` to 1, or use fit"
+                "a search cannot be spread over several devices; set `devices` and `num_nodes` to "
+                "1, or train a single model with `cilo fit` or `Trainer.fit`"
             )
         self.precision = trainer.precision
         plain = str | int | float | Path | None

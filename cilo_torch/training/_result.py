@@ -16,22 +16,30 @@ from cilo_torch._checks import EARLY_SOLVES
 from cilo_torch._files import replacing, set_aside_earlier_run
 from cilo_torch.oracles import Oracle
 from cilo_torch.training._log_report import LogReport, table_lines
+from cilo_torch.training._words import counted
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """One trained model.
+    """The settings and scores of one model that a search trained.
+
+    A `SearchResult` has one for each setting that was tried, and one for each method's final model,
+    its *winner*. A winner may average several candidates, and then has the name and settings of the
+    best of them. The example of `search` shows how to read one.
 
     Attributes:
-        method: "mse", "spo+", and so on.
-        name: The method and its settings, which is also its run's name in TensorBoard.
-        settings: Its hyper-parameters. `beta` is over the whole training set. A setting that is
-            neither a number nor text is listed by its name.
-        scores: `regret`, `mean_regret` and `cost` on each split, as in "val_regret". Only each
-            method's winner is scored on test data.
-        averaged: How many candidates a winner is the mean of. It has the best one's name and
-            settings.
-        with_start: Whether that mean includes the model that they started from.
+        method: The method that trained it, such as "mse" or "spo+".
+        name: The method and its settings, such as "spo+_rate=0.1". This is also the name of its run
+            in TensorBoard. For a winner on a time series, it describes the model in words.
+        settings: Its hyper-parameters. For CILO and s-CILO they include `beta`, the target for the
+            mean true cost over the whole training set. A setting that is neither a number nor text
+            is listed by its name.
+        scores: Its scores on each split, under keys such as "val_regret". `regret` is the total
+            regret divided by the total size of the best objectives, `mean_regret` is the regret per
+            row, and `cost` is the mean true objective. Only winners are scored on test data.
+        averaged: How many candidates a winner is the average of. It is 0 if no candidate beat the
+            model that the method started from, which was then kept.
+        with_start: Whether that average includes the model that the method started from.
         cut_short: Whether a time limit ended its training early.
     """
 
@@ -46,17 +54,21 @@ class Candidate:
 
 @dataclass(frozen=True)
 class SearchResult:
-    """The outcome of `search`. Printing it gives the comparison table.
+    """The models and scores that `search`, `run_search` or `search_series` produced.
+
+    Printing it gives a table that compares the methods. The example of `search` shows its use.
 
     Attributes:
-        oracle: The problem decided.
-        predictors: Each method's best model, from raw features to costs.
-        winners: The candidate behind each of those.
-        candidates: Every candidate, in the order trained.
-        log_report: Where validation or test data is a log, what each model would have paid.
-        trained_on: What answered the losses' solves: "exact", "pool" or "relaxation".
-        stopped_early: How many solves for the scores ended at the oracle's time limit or gap. If
-            there are any, the regrets are approximate.
+        oracle: The optimisation problem that the models were trained for.
+        predictors: Each method's final model, by method name. It maps raw features to costs.
+        winners: The settings and scores of each of those models, by method name.
+        candidates: The settings and scores of every model that was tried, in the order trained.
+        log_report: What each model's decisions are estimated to cost, if the validation or test
+            data is a log of past decisions. Otherwise it is None.
+        trained_on: How the losses solved the problem during training: "exact", "pool" or
+            "relaxation". See `train_on` in `search`.
+        stopped_early: How many of the solves behind the scores stopped at the oracle's time limit
+            or optimality gap. If there are any, the regrets are approximate.
     """
 
     oracle: Oracle
@@ -71,9 +83,10 @@ class SearchResult:
 
     @property
     def best_method(self) -> str:
-        """The method with the lowest validation regret. A tie goes to the simpler one.
+        """The name of the method with the lowest validation regret.
 
-        For a time series it is "best", the blend that `search_series` chose.
+        A tie goes to the method that ran first. For a time series the name is always "best", which
+        stands for the combination of models that `search_series` chose.
         """
         if self._chosen is not None:
             return self._chosen
@@ -81,11 +94,15 @@ class SearchResult:
 
     @property
     def best(self) -> nn.Module:
-        """The predictor with the lowest validation regret."""
+        """The model of `best_method`, which maps raw features to costs."""
         return self.predictors[self.best_method]
 
     def save(self, folder: str | Path) -> None:
-        """Write best.ckpt and results.json. Earlier ones move to a subfolder."""
+        """Write the best model to `best.ckpt`, and all settings and scores to `results.json`.
+
+        Args:
+            folder: The folder to write in. An earlier run's files move to a subfolder of it.
+        """
         folder = Path(folder)
         set_aside_earlier_run(folder)
         inference.save(folder / "best.ckpt", self.best, self.oracle, self._data_description)
@@ -110,7 +127,10 @@ class SearchResult:
     def __str__(self) -> str:
         notes = []
         if self.trained_on != "exact":
-            notes.append(f"The losses trained on the {self.trained_on}, and the scores did not.")
+            stand_in = "pool of known decisions" if self.trained_on == "pool" else self.trained_on
+            notes.append(
+                f"The models were trained on the {stand_in}, but scored on the full problem."
+            )
         if self.stopped_early:
             notes.append(EARLY_SOLVES.format(self.stopped_early))
         return "\n".join([self._table(), *notes])
@@ -142,25 +162,27 @@ class SearchResult:
     def _legend(self, relative: bool) -> list[str]:
         """What the regrets are measured against."""
         loss = "reward lost" if self.oracle.maximize else "extra cost"
-        unit = "as a percentage of their objective" if relative else "as a mean for one instance"
+        unit = "a percentage of their objective" if relative else "a mean per instance"
         values = "rewards" if self.oracle.maximize else "costs"
         meaning = (
             f"Regret is the {loss} against the best decisions in hindsight, which know each "
-            f"instance's true {values}, {unit}."
+            f"instance's true {values}. It is shown as {unit}."
         )
         source = _source_of_costs(self._data_description.get("settings"), values)
         return [line for text in (meaning, source) for line in textwrap.wrap(text, 88)]
 
 
 def warn_of_time_limit(result: SearchResult, planned: Mapping[str, int]) -> None:
-    """Say what a time limit took away from this many candidates of each method."""
+    """Warn if the time limit shortened or skipped candidates. `planned` counts them by method."""
     whole = sum(not candidate.cut_short for candidate in result.candidates)
     if whole < (total := sum(planned.values())):
         missing = [name for name in planned if name not in result.winners]
         logging.getLogger("cilo_torch").warning(
-            "Within the time limit, %d of the %d candidates were trained in full%s. More time may "
-            "give a better model",
-            *(whole, total, f", and there is no model for {', '.join(missing)}" * bool(missing)),
+            "Within the time limit, the search fully trained %d of its %s%s. More time may give a "
+            "better model",
+            whole,
+            counted(total, "candidate model"),
+            f", and there is no model for {', '.join(missing)}" * bool(missing),
         )
 
 
@@ -188,7 +210,9 @@ def _origin(winner: Candidate) -> str:
     if not winner.averaged:
         return "no candidate beat the starting model, so it was kept"
     others = winner.averaged - 1 + winner.with_start
-    return f"{winner.name}, averaged with {others} more" if others else winner.name
+    if not others:
+        return winner.name
+    return f"{winner.name}, averaged with {counted(others, 'other')}"
 
 
 def _record(candidate: Candidate) -> dict[str, Any]:

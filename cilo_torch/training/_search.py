@@ -56,42 +56,77 @@ def search(
     regression: nn.Module | None = None,
     train_on: TrainOn = "auto",
 ) -> SearchResult:
-    """Train copies of a predictor by each method, and compare them on validation regret.
+    """Train copies of a predictor by several methods, and compare them on validation regret.
 
-    SPO+ starts from least squares. Every other method starts from the better of the two. CILO and
-    s-CILO try several β between the best possible training cost and that model's. Each
-    method gives the mean of those of its models that validation cannot tell from its best.
+    Regret is how much worse a model's decisions are, at the true costs, than the best decisions in
+    hindsight. A *method* is a loss with a list of settings to try, and the model trained with one
+    of those settings is a *candidate*. The single lowest validation regret is partly luck, so each
+    method's final model averages the weights of the candidates that come close to its best one.
+
+    Least squares ("mse") runs first, and SPO+ starts from its model. The other methods start from
+    the SPO+ model if it is clearly better on validation data, and otherwise from least squares.
+    CILO and s-CILO aim at a target β for the mean true cost of the decisions. They try several
+    values between the best possible training cost and that of the starting model.
 
     Args:
-        predictor: Any module from features to costs. It is left unchanged.
-        oracle: The problem to decide.
-        train: (features, costs) or (features, costs, given), with one instance in each row. It can
-            also be a `data.Logged`, whose costs are then estimated.
-        val: The same, to select on.
-        test: The same, only to report on.
-        seed: Fixes the batches, and any dropout.
-        methods: Which to run. Least squares always runs, since the others start from it. Besides
-            the default ones there are "fenchel-young", "perturbation-gradient", "perturbed",
-            "blackbox", "implicit-mle", "adaptive-imle", "identity", "regularized", "nce",
-            "contrastive-map", "pointwise", "pairwise", "listwise" and "cave". Your own go in as
-            `Method`s.
-        batch_size: The most rows in a batch.
-        scale: Whether to scale features and costs inside the predictor. Turn it off for a
-            predictor already trained on raw features.
-        directory: Where to write best.ckpt, results.json and TensorBoard logs. Nowhere by default.
-            The same search, if it was interrupted there, continues.
-        progress: Whether to show a progress bar and print the table.
-        trainer: Arguments for Lightning's Trainer, such as `accelerator` or `max_epochs`. They
-            apply to each candidate. `default_root_dir` stands in for a missing `directory`.
-        drop_infeasible: Whether to leave out, and count, rows whose `given` allows no decision.
-        time_limit: The seconds to aim for, which the methods share. Candidates take fewer steps to
-            fit in, and those that find no time are left out. A step that has begun is finished.
-        estimate: For a log, which estimate of the costs to train on: "direct", "doubly-robust" or
-            "inverse-weighted". Models are always chosen on the doubly robust one.
-        regression: For a log, your own network from features to costs, as in `logs.Regression`.
-        train_on: What answers the losses' solves: the "exact" oracle, a "pool" of known decisions,
-            or the "relaxation". "auto" times the oracle, and leaves it only if its solves are slow.
-            Pass an `oracles.Pool` as the oracle to set a pool's share. Scores are always exact.
+        predictor: Any module that maps features to costs. It is left unchanged.
+        oracle: The optimisation problem, which maps `dim` costs to the best decision.
+        train: The training data, as `(features, costs)` or `(features, costs, given)`. Features
+            are `(rows, ...)` and costs are `(rows, dim)`. `given` is a dict of problem data that
+            changes from row to row, such as a capacity. It can instead be a `data.Logged`, a log
+            of past decisions and what was paid for them, from which the costs are estimated.
+        val: The data on which models are chosen, in any of the same forms.
+        test: Data that is only reported on, in any of the same forms. None reports no test scores.
+        seed: Fixes the order of the batches, and any dropout.
+        methods: The methods to run, as names or as your own `Method` objects. Least squares always
+            runs, since the others start from it. Besides "mse", "spo+", "cilo" and "s-cilo", the
+            names are "fenchel-young", "perturbation-gradient", "perturbed", "blackbox",
+            "implicit-mle", "adaptive-imle", "identity", "regularized", "nce", "contrastive-map",
+            "pointwise", "pairwise", "listwise" and "cave".
+        batch_size: The largest number of rows in a training batch. A method may raise it, as
+            s-CILO does to 4,096.
+        scale: Whether to scale features and costs to about unit size. The scaling is part of each
+            returned model. Turn it off for a predictor that is already trained on raw features.
+        directory: The folder for `best.ckpt`, `results.json` and TensorBoard logs. If the same
+            search was interrupted there, it continues. With None, the trainer's `default_root_dir`
+            is used if you set one, and otherwise nothing is written.
+        progress: Whether to show a progress bar and print the table of results.
+        trainer: Arguments for Lightning's `Trainer`, such as `accelerator` or `max_epochs`, which
+            apply to each candidate. Unless they set a length, a candidate takes 300 steps, or 600
+            for a non-linear predictor, and at least one epoch. s-CILO takes a fifth as many.
+        drop_infeasible: Whether to leave out the rows whose `given` allows no decision, with a
+            warning that counts them. Otherwise such a row is an error.
+        time_limit: The number of seconds that the whole search should take, or None for no limit.
+            Candidates take fewer steps to fit in, and are skipped if no time is left. A step that
+            has begun is always finished, so a slow oracle can overrun the limit.
+        estimate: For a log, the estimate of the costs to train on: "direct", "doubly-robust" or
+            "inverse-weighted", as defined in `logs.Estimates`. Models are always chosen on the
+            doubly robust one.
+        regression: For a log, your own network from features to costs, which is fitted to what was
+            paid in order to estimate the costs. With None, `logs.Regression` chooses a model.
+        train_on: How the losses solve the problem during training. "exact" calls the oracle.
+            "pool" answers most rows with the best of the decisions found so far; to set the share
+            that is really solved, pass an `oracles.Pool` as `oracle`. "relaxation" lets integer
+            variables be fractional. "auto" times the oracle, and uses one of those two only if its
+            solves are slow. Scores always come from the oracle itself.
+
+    Returns:
+        Each method's model and scores. Its `best` is the model with the lowest validation regret.
+
+    Examples:
+        >>> from cilo_torch import data, predictors, training
+        >>> task = data.hinge(rows=40, test_rows=10)
+        >>> result = training.search(
+        ...     predictors.Linear(1, 1), task.oracle, task.train, task.val, test=task.test,
+        ...     methods=["spo+"], trainer={"max_steps": 2}, progress=False,
+        ... )
+        >>> list(result.predictors), len(result.candidates)
+        (['mse', 'spo+'], 7)
+        >>> result.winners["spo+"].scores["test_regret"] >= 0
+        True
+        >>> features, costs = task.test
+        >>> task.oracle(result.best(features)).shape  # The best model's decisions.
+        torch.Size([10, 1])
     """
     deadline = deadline_after(time_limit)
     trainer = trainer or {}
@@ -144,23 +179,44 @@ def run_search(
     time_limit: float | None = None,
     train_on: TrainOn | Pool = "auto",
 ) -> SearchResult:
-    """`search`, for a predictor and data that you have prepared yourself. It prints no table.
+    """Run `search` on a predictor and data that you have prepared yourself.
+
+    Use it to control the scaling, or to reuse one `DecisionData`. It prints no table of results.
 
     Args:
-        predictor: A model with its scaling. It is left unchanged.
-        data: The splits and the oracle, from `DecisionData(...).with_limits()`.
-        methods: As in `search`.
-        directory: Where to write best.ckpt and results.json, and to continue from.
-        logs: Where to write TensorBoard logs. Nowhere by default.
+        predictor: The model to start from, wrapped by `predictors.Scaled.from_data`. It is left
+            unchanged.
+        data: The oracle and the training, validation and any test data, from
+            `DecisionData(...).with_limits()`.
+        methods: The methods to run, as in `search`.
+        directory: The folder for `best.ckpt` and `results.json`. If the same search was
+            interrupted there, it continues. With None, those files are not written.
+        logs: The folder for TensorBoard logs. With None, there are none.
         progress: Whether to show a progress bar.
-        trainer: As in `search`.
-        description: Plain data about the training data, which the checkpoint keeps.
-        time_limit: As in `search`.
-        train_on: As in `search`, or a `Pool` whose settings each candidate's own pool takes.
+        trainer: Arguments for Lightning's `Trainer`, as in `search`.
+        description: Notes about the training data, as plain Python values, to store in the
+            checkpoint. None stores no notes.
+        time_limit: The number of seconds to aim for, as in `search`, or None for no limit.
+        train_on: How the losses solve the problem, as in `search`. It can also be an
+            `oracles.Pool`, and each candidate then gets a new pool with that share and capacity.
+
+    Returns:
+        Each method's model and scores, as from `search`.
+
+    Examples:
+        >>> from cilo_torch import data, predictors, training
+        >>> task = data.hinge(rows=40, test_rows=10)
+        >>> splits = training.DecisionData(task.oracle, task.train, task.val).with_limits()
+        >>> model = predictors.Scaled.from_data(predictors.Linear(1, 1), *task.train)
+        >>> training.run_search(model, splits, ["mse"], progress=False).best_method
+        'mse'
     """
     deadline = deadline_after(time_limit)
     if not isinstance(predictor, Scaled):
-        raise TypeError("run_search takes a predictor from predictors.Scaled.from_data")
+        raise TypeError(
+            f"run_search needs a Scaled predictor, got {type(predictor).__name__}; wrap it with "
+            "predictors.Scaled.from_data, or call search, which does that for you"
+        )
     chosen, trainer = in_running_order(methods), trainer or {}
     folder = None if directory is None else Path(directory)
     with quiet_lightning():

@@ -62,7 +62,7 @@ class Searcher:
         self.late: set[str] = set()  # The methods that the time limit has cut short.
 
     def plan(self, method: Method) -> list[dict[str, Any]]:
-        """The settings of each candidate, as recorded. An exact fit is made now, and has none."""
+        """Each candidate's settings, as recorded. An exact fit runs now, and has no settings."""
         if method.exact is not None:
             with torch.random.fork_rng():
                 torch.manual_seed(self.data.seed)
@@ -113,7 +113,7 @@ class Searcher:
         settings = method.plan[place] if exact is None else {}
         shown, arguments = _recorded(settings), self._arguments(method, settings)
         logger = None if self.logs is None else run_logger(self.logs / name)
-        for own in self.options.loggers:  # They follow all candidates, so this tells them apart.
+        for own in self.options.loggers:  # A user's logger gets all candidates, so number them.
             own.log_metrics({"candidate": len(self.result.candidates)}, step=0)
         torch.manual_seed(self.data.seed)
         timer = EndBy(share_of(deadline, math.ceil((len(method.plan) - place) / sharing)))
@@ -150,7 +150,7 @@ class Searcher:
         elif name in self.late and name not in result.winners and result.winners:
             return
         elif name not in result.winners:
-            message = f"every {name} candidate failed"
+            message = f"training by {name} failed with every setting that was tried"
             if self.failure is not None:  # A continued search may not have seen the cause.
                 message += f": {self.failure}"
             if not result.winners:
@@ -161,7 +161,7 @@ class Searcher:
             self.start, self.start_scores = result.predictors[name], result.winners[name].scores
 
     def _beats_start(self, predictor: nn.Module) -> bool:
-        """In doubt the earlier start stays, since it has fitted less of the noise."""
+        """If the difference could be luck, the earlier start stays: it has fitted less noise."""
         if not self.start_scores:
             return True
         return not comes_close(self._validate(self.start), self._validate(predictor))
@@ -195,7 +195,7 @@ class Searcher:
         return arguments
 
     def train_on(self, choice: str, own_pool: Pool | None) -> None:
-        """Take the answer of `choose_stand_in`."""
+        """Set up training on what `choose_stand_in` chose: "exact", "pool" or "relaxation"."""
         _, costs, problem = self.data.split("train")
         oracle = self.data.oracle.relaxed() if choice == "relaxation" else self.data.oracle
         if oracle is not self.data.oracle:
@@ -234,7 +234,7 @@ class Searcher:
         if not module.allows_half_weights:
             options = options.without_half_weights()
         with warnings.catch_warnings():
-            # Validation judges the θ¹ that was found, however far its projection got.
+            # An unfinished projection does no harm here, since validation judges the result.
             warnings.simplefilter("ignore", ProjectionWarning)
             steps = max(round(method.step_share * self.steps), 1)
             rival = self.start_scores.get("val_mean_regret", math.inf)

@@ -38,12 +38,13 @@ from cilo_torch.training._options import TrainerOptions
 from cilo_torch.training._result import Candidate, SearchResult
 from cilo_torch.training._searcher import Searcher
 from cilo_torch.training._steady_module import SteadyModule
+from cilo_torch.training._words import counted
 
 Network = nn.Module | Callable[[], nn.Module] | None
 
 _STEPS = 600
-# No one decay suits every history, and a few months of validation cannot pick one. So the seeds
-# take these in turn, which also makes their errors less alike.
+# No one weight decay suits every history, and a few months of validation cannot pick one. So the
+# seeds take these in turn, which also makes their errors less alike.
 _WEIGHT_DECAYS = (0.2, 1.0, 0.05, 0.1)
 _steady = partial(Method, module=SteadyModule)
 # A backtest trains each of these many times, so each has one setting. The rates are absolute.
@@ -56,6 +57,8 @@ SERIES_METHODS = METHODS | {
     )
 }
 DEFAULT_SERIES_METHODS = ("mse", "spo+", "cilo")
+"""The names of the methods that `search_series` and `backtest` run unless you choose others."""
+
 FEWEST_TRAINING_PERIODS = 8
 
 _log = logging.getLogger("cilo_torch")
@@ -106,16 +109,18 @@ class SeriesSearch:
         logs: str | Path | None = None,
     ) -> None:
         if not isinstance(table, Table) or table.period is None:
-            raise ValueError(f"a {name} over time needs a table from read_table(..., time=...)")
+            raise ValueError(
+                f"this {name} needs a time series, so read the table with read_table(..., time=...)"
+            )
         if table.costs.shape[1] != oracle.dim:
             raise ValueError(
-                f"the oracle takes {oracle.dim} costs, but a {table.period} has "
-                f"{table.costs.shape[1]}"
+                f"the oracle takes {counted(oracle.dim, 'cost')}, but each {table.period} of the "
+                f"table has {table.costs.shape[1]}"
             )
         known = int(table.costs.isfinite().all(1).sum())
         given = {key: values[:known] for key, values in table.given.items()}
         self.problem = bound(
-            "whole", given, table.costs[:known], oracle=oracle, drop=drop_infeasible
+            "time series", given, table.costs[:known], oracle=oracle, drop=drop_infeasible
         )
         self.rows = torch.arange(known) if self.problem.kept is None else self.problem.kept
         self.features, self.costs = table.features[self.rows], table.costs[self.rows]
@@ -126,7 +131,7 @@ class SeriesSearch:
             # SPO+ learns more from the simple forecast than from a network that has settled.
             self.methods[0] = replace(self.methods[0], warm_start=False)
         for taken in {"best", "baseline", "perfect"} & {method.name for method in self.methods}:
-            raise ValueError(f"the name {taken!r} is taken in the results; rename your method")
+            raise ValueError(f"the name {taken!r} is reserved for the results; rename your method")
         self.seeds = range(seed, seed + whole_number("seeds", seeds))
         self.later_seeds = range(self.seeds.stop, self.seeds.stop + seeds)
         self.batch_size, self.trainer = batch_size, dict(trainer or {})
@@ -143,22 +148,27 @@ class SeriesSearch:
     def require_periods(self, val_size: int, tested: int) -> None:
         needed = FEWEST_TRAINING_PERIODS + val_size + tested + self.table.delay * (tested > 0)
         if len(self.costs) < needed:
+            period = str(self.table.period)
             raise ValueError(
-                f"the table has {len(self.costs)} {self.table.period}s with costs, after the first "
-                f"few that only supply features. Testing on {tested} and validating on {val_size} "
-                f"needs at least {needed}; ask for fewer or smaller blocks"
+                f"the table has {counted(len(self.costs), period)} with costs, not counting the "
+                f"first ones, which only supply features. Testing on {tested} and validating on "
+                f"{val_size} needs at least {needed}; use a longer history, or test and validate "
+                f"on fewer {period}s"
             )
 
     @contextmanager
     def running(self, plan: object, fits: int) -> Iterator[None]:
-        """Take up the work that an interrupted run left, and remove its file at the end."""
+        """Resume from an interrupted run's file, if there is one, and remove it at the end."""
         self._path = None
         if self.folder is not None:
             self._path = self.folder / f"unfinished-{self._fingerprint(plan)}.ckpt"
             if self._path.exists():
                 stored = Checkpoint(self._path).contents
                 self._finished, self._accelerator = stored["series"], stored["accelerator"]
-                _log.warning("Continuing in %s, after %d fits", self.folder, len(self._finished))
+                _log.warning(
+                    "Continuing the interrupted %s in %s, after %s",
+                    *(self.name, self.folder, counted(len(self._finished), "fit")),
+                )
         # With disable=None, tqdm draws only on a terminal or in a notebook.
         is_shown = self.progress and self.trainer.get("enable_progress_bar") is not False
         hidden, total = None if is_shown else True, 2 * fits * len(self.seeds)
@@ -175,8 +185,8 @@ class SeriesSearch:
         parts = periods[:train], periods[train:known], periods[stop : stop + test_size]
         data = self._data(*parts[: 2 + (test_size > 0)]).with_limits()
         fits = [_Fit(f"until-{known}/seed-{seed}", seed, *parts[:2]) for seed in self.seeds]
-        # The latest periods say most about the next ones. So as many networks again learn from
-        # them too, and each holds out an earlier block in their place.
+        # The latest periods say most about the next ones. So a second set of networks trains on
+        # the validation periods too, and each of those validates on an earlier block instead.
         for place, seed in enumerate(self.later_seeds):
             size = min(val_size, train // 2)
             first = (train - size) * (2 * place + 1) // (2 * len(self.seeds))

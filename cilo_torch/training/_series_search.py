@@ -26,25 +26,59 @@ def search_series(
     time_limit: float | None = None,
     **options: Any,
 ) -> SearchResult:
-    """`search` for a time series. It trains on the earlier periods and validates on the later ones.
+    r"""Run `search` on a time series: train on the earlier periods, and validate on the later ones.
 
-    The result's `best` averages the methods, unless validation clearly prefers one. It is mixed
-    with any baseline, and is never worse than that on the validation periods.
+    A *period* is a day or a week, and gets one decision. Each of its *items*, such as an hour, has
+    a cost. Every method is trained from several seeds, whose predictions are averaged.
+
+    The chosen model, `best`, is the average of all the methods, unless one method or the plain
+    recent mean of the costs is clearly better on validation regret. If the table has a *baseline*,
+    which is your own existing forecast, `best` is mixed with it, in a proportion that is no worse
+    than the baseline alone on the validation periods.
 
     Args:
-        table: A time series from `read_table`.
-        oracle: The problem to decide in each period.
-        predictor: Any module from (periods, items, features) to a correction for each item. It is
-            left unchanged. A function that makes one gives each seed its own first weights. By
-            default each seed has a new `ItemNet`.
-        val_size: How many periods to select on.
-        test_size: How many of the last periods to hold out, only to report on.
-        methods: Which to run, as in `search`. Here "mse" is trained on absolute error.
-        seed: Fixes the networks' first weights and the batches.
-        directory: Where to write best.ckpt, results.json and TensorBoard logs. Nowhere by default.
-            The same search, if it was interrupted there, continues.
-        time_limit: The seconds to aim for, as in `search`. All the seeds share them.
-        options: The keywords of `backtest` from `seeds` on.
+        table: A time series from `data.read_table(..., time=...)`.
+        oracle: The optimisation problem that is solved in each period.
+        predictor: A module that maps features `(periods, items, features)` to a correction
+            `(periods, items)`, which is added to each item's recent mean cost. It is left
+            unchanged. Pass a function that builds the module to give each seed its own initial
+            weights. With None, each seed gets a new `predictors.ItemNet`.
+        val_size: The number of periods on which models are chosen.
+        test_size: The number of periods at the end to hold out, which are only reported on.
+        methods: The methods to run, as in `search`. Here "mse" is trained on absolute error, which
+            is less sensitive to spikes.
+        seed: Fixes the networks' initial weights and the order of the batches.
+        directory: The folder for `best.ckpt`, `results.json` and TensorBoard logs. If the same
+            search was interrupted there, it continues. With None, nothing is written.
+        time_limit: The number of seconds to aim for, as in `search`, which all the seeds share.
+            None means no limit.
+        **options: Any of `seeds`, `batch_size`, `progress`, `trainer`, `drop_infeasible`,
+            `description` and `logs`, as in `backtest`.
+
+    Returns:
+        The models and scores of each method, of "best", and of "baseline". If the table has no
+        baseline, each item's recent mean cost stands in for it.
+
+    Examples:
+        Each day, buy the cheaper of two fuels:
+
+        >>> import tempfile
+        >>> from datetime import date, timedelta
+        >>> from pathlib import Path
+        >>> from cilo_torch import data, oracles, training
+        >>> rows = [f"{date(2025, 1, 1) + timedelta(n)},{n % 7},{1 + n % 5}" for n in range(60)]
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = Path(folder, "fuel.csv")
+        ...     _ = path.write_text("\n".join(["day,gas,oil", *rows]))
+        ...     table = data.read_table(path, costs=["gas", "oil"], time="day")
+        >>> result = training.search_series(
+        ...     table, oracles.Simplex(2), val_size=10,
+        ...     methods=["mse"], seeds=1, trainer={"max_steps": 2}, progress=False,
+        ... )
+        >>> list(result.predictors)
+        ['baseline', 'mse', 'best']
+        >>> result.best(table.features[-1:]).shape  # The predicted costs of the last day.
+        torch.Size([1, 2])
     """
     deadline = deadline_after(time_limit)
     series = SeriesSearch(table, oracle, predictor, methods, seed, directory, "search", **options)

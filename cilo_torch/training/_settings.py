@@ -12,7 +12,7 @@ _LONGEST_NAME = 120
 
 
 def recorded(value: Any) -> Any:
-    """What JSON, TensorBoard and a checkpoint can all hold. Any other object gives its name."""
+    """The value in a form that JSON, TensorBoard and a checkpoint can hold, or else its name."""
     if value is None or isinstance(value, bool | np.bool_):
         return None if value is None else bool(value)
     if isinstance(value, Integral):
@@ -27,7 +27,7 @@ def recorded(value: Any) -> Any:
 
 
 def candidate_name(method: str, settings: Mapping[str, Any], taken: list[str]) -> str:
-    """A name of its own, which is safe for a folder."""
+    """A name that is not yet taken, and is safe to use for a folder."""
     parts = [
         f"{key}={value:g}" if isinstance(value, float) else f"{key}={value}"
         for key, value in settings.items()

@@ -19,21 +19,41 @@ _LOG_SHARE = 0.25
 
 
 class SmoothedModule(DecisionModule):
-    """Descends s-CILO or log-CILO from a trained predictor, without letting it collapse.
+    """A Lightning module that improves an already trained predictor with s-CILO or log-CILO.
 
-    `predictor` holds λ, which a resumed run continues from. Validation, predictions and `load` use
-    θ¹(λ) over the whole training set.
+    These are the smoothed forms of the CILO loss (Bennouna, Zhang, Amin and Ozdaglar, 2025). They
+    optimise auxiliary parameters λ, from which a proximal step gives the weights to use, θ¹(λ).
+    The module's `predictor` attribute holds λ, and a resumed run continues from it. Validation,
+    predictions and `load` use θ¹(λ), computed on the whole training set. Batches and logged scores
+    are as in `DecisionModule`.
 
-    A linear predictor steps at right angles to θ¹, and has the norm of θ¹ restored each time.
-    Under s-CILO, the first quarter of its steps follow log-CILO. Any other predictor steps so as to
-    keep its spread.
+    The steps keep the predictor from *collapsing* to predictions under which all decisions tie. For
+    a linear predictor, each step is orthogonal to θ¹, and the norm of θ¹ is then restored. With
+    s-CILO, the first quarter of those steps (25 at most) follow log-CILO. For any other predictor,
+    the steps preserve the *spread*: how much cheaper, at the predicted costs, the chosen decisions
+    are than the mean of the true best decisions.
 
     Args:
-        predictor: A trained module from features to costs. It is left unchanged.
-        loss: A `SmoothedCILOLoss` or `LogCILOLoss`. Minibatches need its `slack` form.
-        train: The whole training set, as (features, costs) or (features, costs, given).
-        learning_rate: The first step's length, relative to the predictor's size.
-        decay: Whether steps shorten in a straight line, to zero at the trainer's last step.
+        predictor: A trained module that maps features to costs. It is left unchanged.
+        loss: A `SmoothedCILOLoss` or `LogCILOLoss`. To train on minibatches, build it with `slack`
+            rather than `beta`.
+        train: The whole training set, as `(features, costs)` or `(features, costs, given)`, in the
+            shapes that `DecisionData` takes.
+        learning_rate: The length of the first step, relative to the size of the predictor.
+        decay: Whether the steps shorten linearly, to zero at the trainer's last step.
+
+    Examples:
+        >>> from lightning import Trainer
+        >>> from cilo_torch import data, losses, predictors, training
+        >>> task = data.hinge(rows=40, test_rows=10)
+        >>> start = predictors.Scaled.from_data(predictors.Linear(1, 1), *task.train)
+        >>> start = start.fit_least_squares(*task.train)
+        >>> loss = losses.SmoothedCILOLoss(task.oracle, slack=0.1, tol=0.05)
+        >>> module = training.SmoothedModule(start, loss, task.train)
+        >>> trainer = Trainer(max_steps=2, limit_val_batches=0, accelerator="cpu", barebones=True)
+        >>> trainer.fit(module, training.DecisionData(task.oracle, task.train))
+        >>> module(task.test[0]).shape  # The costs that θ¹(λ) predicts.
+        torch.Size([10, 1])
     """
 
     loss: ProximalLoss
@@ -65,7 +85,7 @@ class SmoothedModule(DecisionModule):
     def setup(self, stage: str) -> None:
         if self.trainer.precision in HALF_PRECISIONS:
             raise ValueError(
-                f"precision={self.trainer.precision!r} is too coarse for the projections of "
+                f"precision={self.trainer.precision!r} is too coarse for "
                 f"{type(self.loss).__name__}; use 32-true, 64-true or a mixed precision"
             )
         self._extracted = None  # The trainer may be about to cast the predictor.
@@ -109,7 +129,7 @@ class SmoothedModule(DecisionModule):
 
 @contextmanager
 def _alone(loss: ProximalLoss) -> Iterator[ProximalLoss]:
-    """For the whole training set, of which each process has its own copy."""
+    """Turn off communication between processes, since each one has the whole training set."""
     was_distributed, loss.distributed = loss.distributed, False
     try:
         yield loss

@@ -1,4 +1,4 @@
-"""Choosing what answers a loss's solves when exact ones take too long."""
+"""Choosing a faster stand-in for the oracle during training, when exact solves are slow."""
 
 import logging
 import time
@@ -26,12 +26,12 @@ _warn = logging.getLogger("cilo_torch").warning
 
 
 def choose_stand_in(asked: str, data: DecisionData, solves: int, stored: str | None) -> str:
-    """ "exact", "pool" or "relaxation", for about this many `solves` of SPO+ training."""
+    """Return "exact", "pool" or "relaxation", given that SPO+ will need about `solves` solves."""
     oracle = data.oracle
     if one_of("train_on", asked, get_args(TrainOn)) != "auto" or stored is not None:
         return stored or asked
     relaxed = _relaxation(oracle)
-    if relaxed is oracle:  # A pool holds too few of a linear program's corners to pay.
+    if relaxed is oracle:  # A linear program has too many vertices for a pool to help.
         return "exact"
     _, costs, problem = data.split("train")
     problem, costs = problem[:_TRIAL_ROWS], costs[:_TRIAL_ROWS]
@@ -39,14 +39,14 @@ def choose_stand_in(asked: str, data: DecisionData, solves: int, stored: str | N
     if seconds * solves < _SLOW_TRAINING:
         return "exact"
     if relaxed is not None and _can_stand_in(relaxed.bind(problem), costs, seconds, best):
-        choice, words = "relaxation", "the relaxation, in which variables need not be whole"
+        choice, words = "relaxation", "the relaxation, in which integer variables may be fractional"
     elif seconds >= _SLOW_SOLVE:
         choice, words = "pool", "a pool of known decisions, which solves only a share of the rows"
     else:
         return "exact"
     _warn(
-        "A solve takes %.3g ms, so the losses train on %s. Validation and test use exact solves. "
-        "To choose for yourself, set train_on",
+        "A solve takes %.3g ms, so to save time the models are trained on %s. Validation and test "
+        "use exact solves. To choose for yourself, set train_on",
         *(1e3 * seconds, words),
     )
     return choice

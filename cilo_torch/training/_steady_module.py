@@ -13,10 +13,10 @@ _MOST_GRADIENT, _NEWEST_SHARE = 1.0, 0.02
 
 
 class SteadyModule(DecisionModule):
-    """AdamW at a constant rate with clipped gradients. A moving average of weights is used.
+    """Trains with AdamW at a constant rate, and predicts with a moving average of the weights.
 
-    The clipping keeps a spike from undoing the training, and the decay and the average keep
-    a network from learning a few years of noise.
+    Gradients are clipped, so that a spike in the costs cannot undo the training. Weight decay and
+    the moving average keep a network from fitting the noise in a few years of data.
     """
 
     def __init__(

@@ -39,7 +39,7 @@ def log_line_search(folder: Path, result: SearchResult) -> None:
         for split, label, style in (("val", "validation", "o-"), ("train", "training", ".--")):
             regrets = [100 * candidate.scores[f"{split}_regret"] for candidate in tried]
             axes.plot(betas, regrets, style, color=colour, label=f"{method}, {label}")
-    axes.set(xlabel="β", ylabel="normalised regret (%)", title="The line search over β")
+    axes.set(xlabel="β (target cost)", ylabel="normalised regret (%)", title="Regret against β")
     figure.legend(loc="outside right upper")
 
     logger = run_logger(folder)

@@ -55,7 +55,7 @@ def test_with_no_time_the_best_so_far_is_returned(fits, caplog):
     result = run(time_limit=1, trainer={"callbacks": [Steps()]})
     assert (sum(map(len, fits)), list(result.winners)) == (1, ["mse", "spo+"])
     assert (
-        "1 of the 19 candidates were trained in full, and there is no model for cilo, s-cilo"
+        "fully trained 1 of its 19 candidate models, and there is no model for cilo, s-cilo"
         in caplog.text
     )
     assert [each.cut_short for each in result.candidates] == [False, True]
