@@ -18,7 +18,7 @@ def eager(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
 
     @wraps(function)
     def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        # Hiding imports the compiler, which takes seconds, and until then nothing is compiled.
+        # Calling `hidden` imports the compiler, which takes seconds, so wait until it is in use.
         return (hidden if "torch._dynamo" in sys.modules else function)(*arguments, **keywords)
 
     return call
@@ -36,8 +36,8 @@ def untracked(function: Callable[..., Any], *tensors: Tensor) -> Any:
     """
     if is_recording():
         raise RuntimeError(
-            "a loss, layer or metric cannot be traced or exported, since the graph would hold one "
-            "answer for every input. Call the oracle itself on the predicted costs"
+            "a loss, layer or metric cannot be traced or exported, since the graph would return "
+            "the same decisions for every input. Call the oracle itself on the predicted costs"
         )
     # Only an autograd Function unwraps torch.func's tensors, but it costs as much as a small solve.
     if torch._C._are_functorch_transforms_active():
@@ -103,7 +103,7 @@ class WithGradient(torch.autograd.Function):
     @eager
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         costs, *saved = ctx.saved_tensors
-        # A gradient scaler looks for NaN, to skip a step that overflowed. No solver may see it.
+        # A gradient scaler needs NaN to spot an overflow: hide it from the solver, then restore it.
         poison = 0 * gradient.detach().sum(-1, keepdim=True)
         finite = gradient.nan_to_num(0.0, 0.0, 0.0)
         return None, None, ctx.rule(finite, costs, *saved) + poison, *[None] * len(saved)

@@ -12,7 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 MOST_NUMBERS = 500_000_000
-EARLY_SOLVES = "The results are approximate: {} solves stopped at the time limit or the gap."
+EARLY_SOLVES = (
+    "The results are approximate: {} of the solves stopped at the oracle's time_limit or gap."
+)
 
 Base = TypeVar("Base")
 
@@ -38,8 +40,8 @@ def at_most(things: str, count: int, limit: int) -> int:
 def require_oracle(oracle: object, base: type[Base]) -> Base:
     if not isinstance(oracle, base):
         raise TypeError(
-            f"oracle must come from cilo_torch.oracles, got {type(oracle).__name__}; "
-            "oracles.from_function wraps a solver of your own"
+            f"oracle must come from cilo_torch.oracles, got {type(oracle).__name__}; to use a "
+            "solver of your own, wrap it with oracles.from_function"
         )
     return oracle
 
@@ -57,7 +59,7 @@ def one_of(name: str, value: str, choices: Collection[str]) -> str:
 
 
 def seed_or_drawn(seed: int | None) -> int:
-    """With no seed, `torch.manual_seed` decides."""
+    """The checked seed, or for None one drawn from torch's global generator."""
     if seed is None:
         return int(torch.randint(2**62, (), device="cpu"))
     if whole_number("seed", seed, 0) >= 2**63:
@@ -66,7 +68,7 @@ def seed_or_drawn(seed: int | None) -> int:
 
 
 def as_array(values: ArrayLike | Tensor, most: int = MOST_NUMBERS) -> NDArray[np.float64]:
-    """A float64 copy on the host, which later changes to `values` do not reach."""
+    """A float64 copy on the CPU, which shares no memory with `values`."""
     at_most("numbers in one array", math.prod(getattr(values, "shape", ())), most)
     if isinstance(values, Tensor):
         values = values.detach().cpu().double().numpy()
@@ -83,7 +85,7 @@ def finite_array(
 
 
 class checked_together:
-    """Inside it, `require_finite` only notes an accelerator's tensors, for one read at its end."""
+    """Defers `require_finite` on accelerator tensors to the end of the block, to sync only once."""
 
     def __enter__(self) -> None:
         self._token = _waiting.set([])
@@ -100,7 +102,7 @@ class checked_together:
 
 def require_finite(name: str, values: Tensor) -> None:
     if values.is_cpu and values.dtype in (torch.float32, torch.float64):
-        # torch would wake its threads, which then spin on the cores that a kernel is about to use.
+        # NumPy, because torch would wake its threads, which then spin on the cores a kernel needs.
         if not np.isfinite(values.numpy(force=True)).all():
             _refuse_any_fault(name, values)
     elif (

@@ -45,7 +45,7 @@ def replacing(path: str | Path) -> Iterator[Path]:
         temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
         try:
             yield temporary
-            with temporary.open("rb+") as file:  # Or a power cut could leave the name on no data.
+            with temporary.open("rb+") as file:  # Or a power cut could leave an empty file.
                 os.fsync(file)
             temporary.replace(path)
         finally:
@@ -53,7 +53,7 @@ def replacing(path: str | Path) -> Iterator[Path]:
 
 
 def serialized(contents: dict[str, Any]) -> memoryview:
-    """Writing a file itself, torch would report a full disk as a failed assertion."""
+    """Save to memory, because `torch.save` to a file reports a full disk as a failed assertion."""
     buffer = io.BytesIO()
     torch.save(contents, buffer)
     return buffer.getbuffer()
@@ -79,7 +79,7 @@ def set_aside_earlier_run(folder: Path, names: Sequence[str] = _RUN_FILES) -> No
 
 
 def _remove_abandoned(path: Path) -> None:
-    """Remove what killed processes left of this file, or of a run's files beside it."""
+    """Remove the temporary files that killed processes left for `path` or for a run's files."""
     for other in path.parent.glob(".*.tmp"):
         if found := _TEMPORARY.fullmatch(other.name):
             ours = found["name"] in (path.name, *_RUN_FILES) or found["name"].endswith(".ckpt")

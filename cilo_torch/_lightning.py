@@ -13,7 +13,7 @@ from lightning.pytorch.loggers import TensorBoardLogger
 
 
 class Unchosen(str):
-    """A default accelerator, which timing may overrule. In all else it is its name."""
+    """The name of an accelerator that the user did not choose, so a faster one may replace it."""
 
 
 def default_accelerator() -> str:
@@ -35,7 +35,7 @@ def log_settings(logger: TensorBoardLogger, settings: dict[str, Any], regret: fl
 def quiet_lightning() -> Iterator[None]:
     """Silence the banner, tips and advice on DataLoaders that each Trainer would print."""
     loggers = [logging.getLogger(f"lightning.{part}") for part in ("pytorch", "fabric")]
-    # What callbacks and profilers print was asked for.
+    # The user asked for any output of callbacks and profilers, so it stays.
     asked = [logging.getLogger(f"lightning.pytorch.{part}") for part in ("callbacks", "profilers")]
     levels = {logger: logger.level for logger in loggers + asked}
     for logger in asked:

@@ -22,7 +22,7 @@ def copy_of(module: Module) -> Module:
                 ready[id(value)] = value.detach().clone()
     copied = copy.deepcopy(module, ready)
     for original, parameter in zip(module.parameters(), copied.parameters(), strict=True):
-        # A scripted module's are clones: attached to the original, or frozen under `no_grad`.
+        # A scripted module's parameters are copied as non-leaf clones, or frozen under `no_grad`.
         if not parameter.is_leaf or parameter.requires_grad != original.requires_grad:
             parameter.detach_().requires_grad_(original.requires_grad)
     return copied
@@ -42,8 +42,8 @@ def evaluating(module: Module) -> Iterator[Module]:
 def frozen_parts(network: nn.Module) -> list[str]:
     """The names of the submodules that should stay in eval mode while the rest trains.
 
-    A network whose layers are all in eval mode was only switched off for inference, as a loaded
-    one is. Then the parts that stay so are those whose parameters need no gradient.
+    If every layer is in eval mode, as in a loaded network, the modes say nothing about freezing.
+    Then only the submodules whose parameters need no gradient count as frozen.
     """
     parts = dict(network.named_modules())
     if any(part.training for part in parts.values() if not any(part.children())):

@@ -1,4 +1,4 @@
-"""Comparing names that people typed."""
+"""Comparing names that people typed, and counting things in messages."""
 
 import unicodedata
 
@@ -9,3 +9,8 @@ def fold(name: str) -> str:
 
 def spaced(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).split())
+
+
+def how_many(count: int, noun: str) -> str:
+    """As in "1 row" and "2 rows"."""
+    return f"{count} {noun}{'s' * (int(count) != 1)}"

@@ -12,7 +12,7 @@ NormalNoise = Literal["additive", "multiplicative"]
 
 
 class Noise(nn.Module):
-    """Its whole state is a seed and a count of draws, which `state_dict` holds.
+    """A source of noise, whose whole state is a seed and a count of draws, kept in `state_dict`.
 
     Args:
         kind: c + σz or c·exp(σz − σ²/2) for a normal z, or c − σz for a centred Gumbel z.
@@ -37,7 +37,7 @@ class Noise(nn.Module):
         seed = np.random.SeedSequence([self.seed, self.draws]).generate_state(1, np.uint64)
         generator = torch.Generator(costs.device).manual_seed(int(seed[0]))
         self.draws += 1
-        # One precision for all costs gives them all the same noise.
+        # Always drawing in float32 gives costs of every dtype the same noise.
         shape, dtype = (self.samples, *costs.shape), torch.float32
         if self.kind == "gumbel":
             uniform = torch.rand(shape, generator=generator, dtype=dtype, device=costs.device)

@@ -1,4 +1,16 @@
-"""Synthetic tasks and users' tables."""
+"""Data to train on: your own tables, and synthetic tasks.
+
+An *instance* is one decision to make, such as one day's plan. It has features, which are known
+before deciding, and a cost for each of its *items*, such as each road or each hour.
+
+- `read_table` reads a CSV, Parquet or NPZ file into a `Table` of instances.
+- `read_edges` and `read_named_edges` read a graph for `oracles.ShortestPath`.
+- `Logged` holds past decisions and what was paid for them, when the other costs were never seen.
+- `planted`, `hinge`, `polynomial`, `missing_features`, `hinge_bounds`, `trips`, `tours` and
+  `logged_routes` each generate a `Task`: a problem with data to train, validate and test on. By
+  default their costs are not linear in the features, so a linear model cannot predict them exactly,
+  and the choice of loss matters.
+"""
 
 from cilo_torch.data._edges import read_edges, read_named_edges
 from cilo_torch.data._reading import read_table

@@ -50,7 +50,10 @@ class Arrays(Sheet):
         shapes = {self._shape(column): self.header[column] for column in (*numbers, *texts)}
         if len(shapes) > 1 or len(shape := next(iter(shapes))) != 1:
             found = ", ".join(f"{name} has shape {shape}" for shape, name in shapes.items())
-            raise ValueError(f"{self.path} must hold vectors or matrices of equal rows; {found}")
+            raise ValueError(
+                f"{self.path} must hold vectors or matrices with the same number of rows, but "
+                f"{found}"
+            )
         self.limit(shape[0], len(numbers) + len(texts))
         return (
             [self._numbers(self._column(n)) for n in numbers],

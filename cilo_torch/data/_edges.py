@@ -19,14 +19,29 @@ def read_edges(
     missing: Sequence[str] = MISSING_MARKS,
     encoding: str = "utf-8",
 ) -> list[tuple[str, str]]:
-    """The (tail, head) of each row of a table, as text and in the file's order.
+    r"""Read a graph from a table that has a row for each edge.
 
     Args:
-        path: A file of any kind that `read_table` takes.
-        tail: The column of the nodes that the arcs leave.
-        head: The column of the nodes that they reach.
-        missing: Cells that are refused as missing. Pass [] if a node has a name such as NA.
+        path: The table, in any format that `read_table` takes.
+        tail: The column of the node where each edge starts.
+        head: The column of the node where each edge ends.
+        missing: Cell contents that mean a missing value, and so are an error. Pass `[]` if a name
+            in the table looks like one, such as `NA`. An empty cell is always an error.
         encoding: The file's text encoding.
+
+    Returns:
+        A `(tail, head)` pair for each row, in the file's order, as `oracles.ShortestPath` takes
+        them. Nodes are strings, so `007` and `7` are different nodes.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> from tempfile import TemporaryDirectory
+        >>> from cilo_torch import data
+        >>> with TemporaryDirectory() as folder:
+        ...     path = Path(folder, "roads.csv")
+        ...     _ = path.write_text("from,to\nMill,Inn\nInn,Market\n")
+        ...     data.read_edges(path, tail="from", head="to")
+        [('Mill', 'Inn'), ('Inn', 'Market')]
     """
     tails, heads = _read(Path(path), [tail, head], missing, encoding)
     return list(zip(tails, heads, strict=True))
@@ -41,7 +56,31 @@ def read_named_edges(
     missing: Sequence[str] = MISSING_MARKS,
     encoding: str = "utf-8",
 ) -> dict[str, tuple[str, str]]:
-    """The edges of `read_edges`, each under its cell in the column `name`."""
+    r"""Read a graph from a table that has a row and a name for each edge.
+
+    Args:
+        path: The table, in any format that `read_table` takes.
+        name: The column of the edges' names, which must all differ.
+        tail: The column of the node where each edge starts.
+        head: The column of the node where each edge ends.
+        missing: Cell contents that mean a missing value, and so are an error. Pass `[]` if a name
+            in the table looks like one, such as `NA`. An empty cell is always an error.
+        encoding: The file's text encoding.
+
+    Returns:
+        A dict from each edge's name to its `(tail, head)` pair, in the file's order. Names and
+        nodes are strings.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> from tempfile import TemporaryDirectory
+        >>> from cilo_torch import data
+        >>> with TemporaryDirectory() as folder:
+        ...     path = Path(folder, "roads.csv")
+        ...     _ = path.write_text("road,tail,head\nA1,Mill,Inn\nB2,Inn,Market\n")
+        ...     data.read_named_edges(path, "road")
+        {'A1': ('Mill', 'Inn'), 'B2': ('Inn', 'Market')}
+    """
     tails, heads, names = _read(Path(path), [tail, head, name], missing, encoding)
     return dict(zip(names, zip(tails, heads, strict=True), strict=True))
 
@@ -52,7 +91,9 @@ def _read(path: Path, names: list[str], missing: Sequence[str], encoding: str) -
         columns = choose(path, names, sheet.header)
         if len(columns) != len(names):
             found = ", ".join(sheet.header[column] for column in columns)[:200]
-            raise ValueError(f"{names} must each name a different column of {path}, not {found}")
+            raise ValueError(
+                f"{names} must each name a different column of {path}, but they match {found}"
+            )
         texts = sheet.read([], columns)[1]
         if not len(texts[0]):
             raise ValueError(f"{path} has a header but no rows")

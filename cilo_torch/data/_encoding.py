@@ -34,7 +34,9 @@ def given_columns(
         raise ValueError(f"column {sheet.header[column]!r} cannot be both given and a cost")
     for given in givens:
         if given.name == "available" and is_grouped and len(given.columns) > 1:
-            raise ValueError("with `group_by` a row is one item, so `available` names one column")
+            raise ValueError(
+                "with `group_by` a row is one item, so `available` must name one column"
+            )
     return list(columns)
 
 
@@ -47,7 +49,9 @@ def feature_dtype(
         if needs_float64(column, is_for_deciding):
             remedy = "; pass dtype=torch.float64, or subtract an offset from the column"
             outcome = ", so the features are kept in float64" if given is None else remedy
-            _log.warning("float32 would blur column %r of %s%s", name, path, outcome)
+            _log.warning(
+                "float32 would round away differences in column %r of %s%s", name, path, outcome
+            )
             return given or torch.float64
     return given or torch.float32
 

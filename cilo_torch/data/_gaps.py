@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from cilo_torch._names import how_many
 from cilo_torch.data._periods import Flags, Layout
 from cilo_torch.data._sheets import Column, Sheet
 
@@ -53,7 +54,7 @@ def in_periods(holes: Holes) -> Flags:
 
 
 def is_mostly(holes: Flags) -> Flags:
-    """The periods in which a series is more hole than value, so that filling would make it up."""
+    """The periods in which a series lacks over half of its values, which is too many to fill."""
     return np.asarray((holes.mean(2) > 0.5).any(1))
 
 
@@ -63,7 +64,7 @@ def report_filled(sheet: Sheet, layout: Layout, holes: Holes) -> int:
         if len(places := np.argwhere(cells)):
             first, last = (layout.moment(period, slot) for period, _, slot in places[[0, -1]])
             _log.warning(
-                "Filled in %d values of %r, between %s and %s",
-                *(len(places), sheet.header[column], first, last),
+                "Filled in %s of %r, between %s and %s",
+                *(how_many(len(places), "value"), sheet.header[column], first, last),
             )
     return sum(int(cells.sum()) for cells in holes.values())

@@ -22,7 +22,7 @@ class GivenColumns:
     Attributes:
         is_vector: Whether they were named by a list or a pattern, so that they make an axis.
         is_per_item: Whether an instance has a value for each of its items.
-        holds_labels: What the user said, if anything.
+        holds_labels: Whether `given_labels` lists the name, or None if that was not passed.
     """
 
     name: str
@@ -45,13 +45,14 @@ def requested(given: GivenNames) -> Request:
         listed = columns if isinstance(columns, list | tuple) else [columns]
         if not listed or not all(isinstance(each, str) and each for each in (name, *listed)):
             raise ValueError(
-                f"`given` maps a name to a column or a list of columns, got {name!r}: {columns!r}"
+                f"`given` must map each name to a column or a list of columns, got {name!r}: "
+                f"{columns!r}"
             )
         is_like_name = isinstance(columns, str) and columns.count("*") == name.count("*")
         if "*" in name and not (is_like_name or names_each_item(name, columns)):
             raise ValueError(
-                f"the given name {name!r} is a pattern, so its columns must be one pattern with as "
-                f"many *, or one column with `group_by`; got {columns!r}"
+                f"the given name {name!r} is a pattern, so its columns must be one pattern with "
+                f"the same number of *, or a single column if you use `group_by`; got {columns!r}"
             )
         request[name] = columns if isinstance(columns, str) else list(columns)
     return request
@@ -65,11 +66,11 @@ def names_each_item(name: str, columns: str | Sequence[str]) -> bool:
 def in_order_of_costs(
     sheet: Sheet, given: GivenColumns, request: Request, costs: list[int]
 ) -> GivenColumns:
-    """Each item's column meets its cost column by name, unless the user listed them in order."""
+    """Match each item's column to its cost column by name, unless the user listed an order."""
     if not (isinstance(request.get(given.name), str) and len(given.columns) == len(costs)):
         return given
     ours, theirs = ([sheet.header[column] for column in role] for role in (costs, given.columns))
-    # Another vector may have this length by chance, so there only words count, and all must agree.
+    # A vector that is not per item may have this length by chance, so match it only by words.
     if not given.is_per_item and len({re.sub(r"\d+", "", name) for name in ours}) == 1:
         return given
     try:
@@ -124,6 +125,9 @@ def _expanded(
     first, *rest = name.split("*")
     for column in columns:
         if not (match := re.fullmatch(stars, spaced(sheet.header[column]), re.IGNORECASE)):
-            raise ValueError(f"cannot tell what the * of {wanted!r} is in {sheet.header[column]!r}")
+            raise ValueError(
+                f"cannot tell which part of the column name {sheet.header[column]!r} the * in "
+                f"{wanted!r} stands for"
+            )
         filled = (part + after for part, after in zip(match.groups(), rest, strict=True))
         yield first + "".join(filled), [column], False

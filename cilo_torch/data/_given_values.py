@@ -95,7 +95,7 @@ def _shared(
 ) -> NDArray[Any]:
     first = np.where(members == PADDING, len(values), members).min(1)
     rows = np.where(members == PADDING, first[:, None], members)
-    advice = "if each item has its own, list it in `given_per_item`"
+    advice = "if each item has its own value, list the name in `given_per_item`"
     if given.name in LOG_NAMES:
         advice = "for the costs of single items, use `costs` with `unseen`"
     for group, item, place in np.argwhere(values[rows] != values[first, None])[:1]:
@@ -111,7 +111,7 @@ def _shared(
 def _texts(
     sheet: Sheet, columns: list[int | None], raw: dict[int, Column]
 ) -> Iterator[Texts | None]:
-    """Each column's cells. A reading passes over the whole file, so it takes many columns."""
+    """Each column's cells. Every read scans the whole file, so many columns are read at once."""
     step = max(_TEXTS_AT_ONCE // len(next(iter(raw.values()))), 1)
     listed = [column for column in columns if column is not None]
     cells = (
@@ -157,7 +157,7 @@ def _numbers(
     numbers = _values.without_marked(sheet, np.where(is_word, spelled, numbers))
     if is_flag:
         for row in np.flatnonzero(~np.isnan(numbers) & (numbers != 0) & (numbers != 1))[:1]:
-            problem = "is none of true and false, yes and no, or 1 and 0"
+            problem = "must be true or false, yes or no, or 1 or 0"
             raise sheet.fault(row, column, f"{sheet.cells(column)[row][:50]!r} {problem}")
         return numbers
     if_labels = f"; if the column holds labels, list {given.name!r} in `given_labels`"

@@ -9,6 +9,7 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
+from cilo_torch._names import how_many
 from cilo_torch.data._sheets import Sheet
 
 Key = tuple[str, ...]
@@ -17,7 +18,10 @@ Key = tuple[str, ...]
 PADDING = -1
 
 DROP_ADVICE = "set `drop_incomplete` to leave such instances out"
-_PAD_ADVICE = "or `pad` if the oracle takes `available`, to mark the items that a group lacks"
+_PAD_ADVICE = (
+    "or set `pad` to mark the items that a group lacks as unavailable, if the oracle takes "
+    "`available`"
+)
 _MOSTLY_PADDING = 0.8
 
 _log = logging.getLogger("cilo_torch")
@@ -66,11 +70,17 @@ def gather(
             fitting = set(items[:pad])
             for key, group in groups.items():
                 for odd in [label for label in group if label not in fitting][:1]:
-                    size = f"{len(group)} rows" if labels is None else f"the item {odd!r}"
-                    problem = f"{describe(key)} has {size}, but there is room for {pad} items"
+                    size = how_many(len(group), "row") if labels is None else f"the item {odd!r}"
+                    problem = (
+                        f"{describe(key)} has {size}, but `pad` leaves room for "
+                        f"{how_many(pad, 'item')}"
+                    )
                     raise sheet.fault(group[odd], None, problem)
             if labels is not None and len(items) != pad:
-                raise ValueError(f"`pad` is {pad}, but {len(items)} items have names; set `items`")
+                raise ValueError(
+                    f"`pad` is {pad}, but the `item` column names {how_many(len(items), 'item')}; "
+                    f"list all {pad} in `items`, or set `pad` to true"
+                )
             sheet.limit(len(groups), pad)
             items = [*items[:pad], *map(str, range(len(items), pad))]
         members = _padded(sheet, list(groups.values()), items, labels is not None)
@@ -89,8 +99,9 @@ def gather(
         raise sheet.fault(
             min(group.values()),
             None,
-            f"{describe(key)} has {len(group)} rows{'' if labels is None else detail}, where a "
-            f"whole one has {len(items)}; {DROP_ADVICE}, {_PAD_ADVICE}",
+            f"{describe(key)} has "
+            f"{how_many(len(group), 'row')}{'' if labels is None else detail}, but a complete "
+            f"group has {len(items)}; {DROP_ADVICE}, {_PAD_ADVICE}",
         )
     members = np.array([[group[label] for label in items] for group in whole.values()], np.int64)
     return members.reshape(-1, len(items)), list(whole), list(items), len(groups)
@@ -116,7 +127,8 @@ def _in_natural_order(sheet: Sheet, orders: list[tuple[str, ...]]) -> list[str]:
         return by_number
     if items != by_number:
         _log.warning(
-            "Taking the items from %s to %s in the order of %s, which is not that of their numbers",
+            "Keeping the items %s to %s in the order that %s has them, which is not their "
+            "numerical order",
             *(items[0], items[-1], sheet.path),
         )
     return items
@@ -138,8 +150,9 @@ def _padded(
         rows[[places[label] for label in group]] = list(group.values())
     if are_named and max(map(len, groups)) < (1 - _MOSTLY_PADDING) * len(items):
         _log.warning(
-            "%s names %d items, of which no group has more than %d. If each group has items of "
-            "its own, leave `item` out, so that they share their places",
+            "%s names %d items, but no group has more than %d of them, so the groups are mostly "
+            "padding. If each group has items of its own, leave `item` out, so that items go by "
+            "position",
             *(sheet.path, len(items), max(map(len, groups))),
         )
     return members

@@ -16,7 +16,7 @@ _TITLE_LINES = 50
 
 
 def matches(pattern: str, header: Sequence[str]) -> list[int]:
-    """Columns with exactly this name, else with it in any case or spacing, else that match it.
+    """Find columns by exact name, or else ignoring case and spacing, or else as a pattern.
 
     Case counts only where the header has names that differ in nothing else.
     """
@@ -80,7 +80,7 @@ def find_header(
 ) -> tuple[int, str, list[str]]:
     """The first line that names the most wanted columns: its number, separator and names.
 
-    A sniffer, which goes by shape alone, takes a padded title for the header.
+    A CSV sniffer goes by shape alone, and would take a padded title for the header.
     """
     most, best = -1, None
     for number, line in enumerate(islice(lines, _TITLE_LINES), 1):
@@ -110,7 +110,8 @@ def _by_number(path: Path, columns: list[int], header: Sequence[str]) -> list[in
     ordered = sorted(columns, key=numbers.__getitem__)
     if ordered != columns:
         logging.getLogger("cilo_torch").warning(
-            "Taking %s to %s in the order of their numbers, which is not that of %s",
+            "Taking the columns %s to %s in the order of their numbers, although %s has them in "
+            "another order",
             *(header[ordered[0]], header[ordered[-1]], path),
         )
     return ordered

@@ -11,14 +11,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cilo_torch._names import fold
+from cilo_torch._names import fold, how_many
 from cilo_torch.data._given_columns import GivenColumns, in_order_of_costs
 from cilo_torch.data._groups import ordered
 from cilo_torch.data._header import choose
 from cilo_torch.data._sheets import Sheet
 from cilo_torch.data._values import MOST_CATEGORIES
 
-# They are read as `given` is, under names that no oracle can have.
+# A log's columns are read like those of `given`, under names that no oracle can have.
 DECISIONS, PAID, PROBABILITIES = "logged decision", "amount paid", "logged probability"
 LOG_NAMES = {DECISIONS: "decisions", PAID: "paid", PROBABILITIES: "probabilities"}
 
@@ -71,12 +71,18 @@ class LogColumns:
                 *costs,
                 *(c for f in found for c in f.columns),
             }:
-                raise ValueError(f"column {sheet.header[column]!r} cannot also be the {name}")
+                raise ValueError(
+                    f"column {sheet.header[column]!r} is already used for something else, so it "
+                    f"cannot also be the {name}"
+                )
             if len(columns) > 1 and (is_grouped or name == PAID):
-                raise ValueError(f"the {name} must be one column, but {asked} gives {len(columns)}")
+                raise ValueError(
+                    f"the {name} must be one column, but {asked} matches {len(columns)}"
+                )
             if name == DECISIONS and not is_grouped and 1 < len(columns) != len(costs) > 0:
                 raise ValueError(
-                    f"there are {len(costs)} costs, but {len(columns)} decision columns"
+                    f"there are {len(columns)} decision columns but "
+                    f"{how_many(len(costs), 'cost column')}; each item needs one of each"
                 )
             is_many = len(columns) > 1
             is_label: bool | None = False
@@ -109,7 +115,7 @@ def log_fields(
     item_names: list[str],
     items: Sequence[str] | None,
 ) -> tuple[dict[str, Any], list[str]]:
-    """The log's fields of a `Table`, which it takes out of `values`, and the items' names."""
+    """Move the log's entries out of `values`, and return them as `Table` fields with the items."""
     fields: dict[str, Any] = {"log_names": {}}
     for each in found:
         name, own = LOG_NAMES[each.name], values.pop(each.name)
@@ -134,12 +140,18 @@ def _chosen_options(
     if names is None:
         names = ordered(spellings[key] for key in sorted(spellings))
         if len(names) > MOST_CATEGORIES:
-            raise sheet.fault(rows[0], column, f"it names over {MOST_CATEGORIES:,} options")
+            raise sheet.fault(
+                rows[0], column, f"the column names more than {MOST_CATEGORIES:,} options"
+            )
         counts = Counter(map(fold, labels))
         listed = ", ".join(f"{name[:30]} ({counts[fold(name)]} rows)" for name in names[:12])
         more = ", ..." * (len(names) > 12)
         _log.warning(
-            "Column %r names %d options: %s%s", sheet.header[column], len(names), listed, more
+            "Column %r names %s: %s%s",
+            sheet.header[column],
+            how_many(len(names), "option"),
+            listed,
+            more,
         )
     places = {fold(name): place for place, name in enumerate(names)}
     for key in spellings.keys() - places.keys():  # As "rail" names the column cost_rail.

@@ -57,7 +57,7 @@ class Notation:
         return float(cell.translate(str.maketrans("−" + self.decimal, "-.", self.group_marks)))
 
     def advice(self, cell: str) -> str | None:
-        """The settings under which a cell that is no number here would be one."""
+        """Advice on the settings that would make an unreadable cell a number, if any would."""
         fixes = []
         for decimal in (self.decimal, _other(self.decimal)):
             for thousands in (None, _other(decimal), " ", "'"):
@@ -71,7 +71,7 @@ class Notation:
         if self.thousands is not None and re.search(rf"\d[{self.group_marks}]+\d", cell):
             fixes.insert(0, f"its `thousands` mark {self.thousands!r} may be out of place")
         elif not fixes and re.fullmatch(rf"[-+−]?\d[\d.,{_SPACES}{_APOSTROPHES}]*", cell):
-            fixes.append("its marks fit no setting of `thousands` and `decimal`")
+            fixes.append("its separators fit no setting of `thousands` and `decimal`")
         return "; ".join(fixes) or None
 
 

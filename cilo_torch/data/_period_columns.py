@@ -150,7 +150,8 @@ class Grid:
         if start >= stop:
             raise ValueError(
                 f"{sheet.path} is too short: the features of a {series.period} come from the "
-                f"{start - self.first} before it, and it has {stop - self.first} in all"
+                f"{start - self.first} {series.period}s before it, and the file has only "
+                f"{stop - self.first} in all"
             )
         periods = np.arange(start, stop)
         if is_left_out[periods].all():
@@ -172,8 +173,8 @@ class Grid:
             _log.warning("Left out %s, since %s ends within it", self.layout.date(stop), sheet.path)
         if stop > (most := self.first_pending + series.delay + 1):
             _log.warning(
-                "Left out the %ss from %s on, which need costs that %s lacks. If costs are always "
-                "this late, set `delay`",
+                "Left out the %ss from %s on, since their features need earlier costs that %s "
+                "lacks. If costs always arrive this late, set `delay`",
                 *(series.period, self.layout.date(most), sheet.path),
             )
         return min(stop, most)

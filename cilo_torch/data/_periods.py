@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from cilo_torch._names import how_many
 from cilo_torch.data._sheets import Column, Sheet
 from cilo_torch.data._times import DAY, Seconds, Times, as_datetime
 
@@ -60,7 +61,7 @@ class Layout:
 
     @cached_property
     def members(self) -> NDArray[np.int64]:
-        """A row for each cell, or -1. Of two at a clock change, it is the file's later one."""
+        """Each cell's row in the file, or -1. If a clock change gives it two, the later one."""
         members = np.full(self.shape, -1)
         members.flat[self.cells] = self.rows
         return members
@@ -100,13 +101,16 @@ def lay_out(
         if not (drop_incomplete and len(slots)):
             problem = f"most {period}s have no row at the time of {_written(times.clock[row])}"
             raise sheet.fault(row, None, f"{problem}; set `drop_incomplete` to leave such rows out")
-        _log.warning("Left out %d rows at times that most %ss lack", (~is_usual).sum(), period)
+        unusual = how_many((~is_usual).sum(), "row")
+        _log.warning("Left out %s at times that most %ss lack", unusual, period)
 
     rows = np.flatnonzero(is_usual)
     first, last = number[rows].min(), number[rows].max()
     sheet.limit(int(last - first + 1), count * len(slots))
     calendar = np.arange(first, last + 1)
-    if period == "day":  # A weekday that the series never has, as on a stock exchange, is no gap.
+    if (
+        period == "day"
+    ):  # A weekday that the series never has, as on a stock exchange, is not a gap.
         calendar = calendar[np.isin(calendar % 7, number[rows] % 7)]
     places = np.searchsorted(calendar, number)
     cells = (places * count + series) * len(slots) + np.searchsorted(slots, within)
@@ -168,9 +172,11 @@ def _without_repeats(
             later,
             None,
             f"the time {moment} is also on {sheet.place(earlier)}; set `repeats` to mean, first "
-            "or last to say what counts, or `item` if the rows are of different things",
+            "or last to say which value to use, or set `item` if the rows describe different "
+            "items",
         )
-    _log.warning("Took the %s of %d repeated times, from %s on", repeats, is_repeat.sum(), moment)
+    repeated = how_many(is_repeat.sum(), "repeated time")
+    _log.warning("Took the %s of the rows at %s, from %s on", repeats, repeated, moment)
     is_dropped = {"first": np.r_[False, is_repeat], "last": np.r_[is_repeat, False]}
     return rows if repeats == "mean" else rows[~is_dropped[repeats]]
 

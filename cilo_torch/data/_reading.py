@@ -85,73 +85,149 @@ def read_table(
     probabilities: Names = None,
     unseen: bool = False,
 ) -> Table:
-    """Read a table. Columns are chosen by name or by a pattern such as "cost_*", in any case.
+    r"""Read a CSV, Parquet or NPZ file into tensors of features and costs.
+
+    An *instance* is one decision to make, with a cost for each of its *items*. A file can hold
+    instances in three layouts:
+
+    - By default, each row is an instance, and each item has its own cost column.
+    - With `group_by`, each row is an item, and a group of rows is an instance.
+    - With `time`, the file is a time series. Each *period*, a day or a week, is an instance, and
+      each time within it is an item. The features are built from earlier periods, so the first 28
+      days or 8 weeks do not become instances.
+
+    In the first two layouts the table may be a *log*: a record of past decisions that shows only
+    what those decisions cost. Read one with `decisions` and `paid`, or with `costs` and `unseen`.
+
+    Name columns by a string, a pattern such as `"cost_*"`, or a list of these. Case and spacing are
+    ignored, unless two columns differ in nothing else. A cell that cannot be read raises a
+    `ValueError` that says where it is.
 
     Args:
-        path: A .parquet or .npz file, or text separated by commas, semicolons, tabs or bars.
-        features: The columns known before deciding. One of words becomes categories.
-        costs: A column for each item, or the one cost column with `group_by`.
-        group_by: Rows that agree on these columns are the items of one instance.
-        item: With `group_by` or `time`, the column that says which item a row is. Numbers are
-            sorted, as are names such as h2 if groups differ in their order. Other names keep their
-            first order. Without it, a group's rows count in the file's order.
-        items: The items that every group must have, in order. By default, what most groups have.
-        pad: Whether groups may lack items, which are then False in `given["available"]`. True
-            makes room for `items` and all others in the file, and a number for exactly that many.
-            By default they may if `given` has `available`, unless you set `drop_incomplete`.
-        given: The columns of each instance's problem data, as in {"capacity": "truck_kg"}. A list
-            or a pattern gives a vector, and {"demand_*": "load_*"} a name for each column. With
-            `group_by`, {"demand_*": "load"} gives a name for each item, from its row.
-        given_per_item: With `group_by`, the names that have a value for each item, by default
-            `available`, `weights`, `lower` and `upper`. Any other has one value for a group.
-        given_labels: The names whose cells are labels, to be kept as text. All others are then
-            numbers. By default, a column of words or of codes such as 007 holds labels.
-        keys: The columns that identify a row. With `group_by` they need `pad`, and no `item`.
-        categories: More feature columns to read as categories, such as numbered ones. A mapping
-            also fixes which columns have which: pass an earlier table's, to get its features.
-        drop_incomplete: Whether to leave out, rather than refuse, instances that lack a value or
-            a row.
-        keep_missing: Whether a missing feature or an unknown category gives NaN, for you to impute.
-        missing: Marks of a missing value, besides an empty cell, ?, NA, N/A, NaN and null.
-        decimal: The decimal mark, "." or ",".
-        thousands: The mark that groups digits, if any: ",", ".", " " or "'".
+        path: A `.parquet` or `.npz` file, or a text file whose cells are separated by commas,
+            semicolons, tabs or vertical bars.
+        features: The columns to predict from, which must be known before deciding. A column of
+            words becomes a feature of 0 or 1 for each category. Only a time series may have None.
+        costs: A column for each item, in the order that the oracle (the solver) takes them, or the
+            one cost column with `group_by`. None reads no costs, as for instances that are still to
+            be decided. A time series always needs them.
+        group_by: The columns, such as a date, whose values are the same in all the rows of one
+            instance. None does not group rows.
+        item: With `group_by` or `time`, the column that says which item a row describes. Items that
+            are numbers are sorted, and so are names such as `h2` if the groups list them in
+            different orders. Other names keep the order of the first complete group, or are sorted
+            in a time series. With None, a group's rows are taken in the file's order.
+        items: The names of the items that every instance must have, in order, such as the
+            `item_names` of an earlier table. None takes those that most instances have.
+        pad: With `group_by`, whether groups may lack items. Those items are then False in the
+            table's `given["available"]`. True makes room for `items` and every other item in the
+            file, and a number for exactly that many. None pads only if `given` names `"available"`
+            and `drop_incomplete` is False.
+        given: The columns of problem data that differs between instances and is known before
+            deciding. It maps names that the oracle takes to columns, as in
+            `{"capacity": "truck_kg"}`, or lists names that are also columns. A list or pattern of
+            columns gives a vector for each instance. `{"demand_*": "load_*"}` gives a separate name
+            for each column. With `group_by`, `{"demand_*": "load"}` gives a name for each item,
+            with the value from its row. None reads no such data.
+        given_per_item: With `group_by`, the names in `given` that have a value for each item. Any
+            other name has one value for the whole group. None means `available`, `weights`, `lower`
+            and `upper`.
+        given_labels: The names in `given` whose cells are labels, to be kept as strings. All others
+            are then read as numbers. With None, a column holds labels if it holds words, or codes
+            such as `007`.
+        keys: The columns that identify a row, such as an ID. With None, instances are identified by
+            their `group_by` columns or their row number. With `group_by`, keys need `pad` and no
+            `item`.
+        categories: Feature columns to read as categories even though they hold numbers. With None,
+            only columns of words are categories. A mapping from columns to their categories fixes
+            both: pass an earlier table's `categories` to get the same features.
+        drop_incomplete: Whether to leave out instances that lack a value or a row. Otherwise such
+            an instance is an error.
+        keep_missing: Whether a missing feature or an unknown category becomes NaN, for you to fill
+            in.
+        missing: More cell contents that mean a missing value. An empty cell, `?`, `NA`, `N/A`,
+            `NaN` and `null` always do, and None adds nothing to those.
+        decimal: The decimal mark, `"."` or `","`.
+        thousands: The mark that groups digits: `","`, `"."`, `" "` or `"'"`. None allows no such
+            mark.
         encoding: The file's text encoding.
-        dtype: The precision of the tensors. None means float32, except that the features are
-            float64 if float32 would blur one of them, such as seconds since 1970.
-        time: The column of times, or a column of dates and one of clock times. It makes the table
-            a time series, whose instances are periods and whose features are built from the past.
-            `features` may then be left out. The arguments below go with it.
-        period: What one decision covers: a "day", or a "week" from Monday.
-        baseline: The column of your own forecast of the costs. Its early rows may be empty.
-        delay: How many periods just before a period have costs that are not yet known when you
-            decide it. With 0, you know all of today's costs when you decide tomorrow.
-        fill_gaps: Whether to fill in, rather than refuse, a missing row or value, from the past.
-        repeats: What counts if a time has several rows: their "mean", the "first" or the "last".
-        time_zone: Whose clock sets the periods, such as "Europe/Berlin". By default, the file's.
-        time_format: The form of the times, as for `datetime.strptime`, if it is an unusual one.
+        dtype: The dtype of the features and costs. None means float32, but keeps the features in
+            float64 if float32 would round away the differences in a column, such as seconds since
+            1970. A time series is float32 under None.
+        time: The column of timestamps, or a list of a date column and a clock column. With None,
+            the table is not a time series.
+        period: For a time series, the span that one decision covers: `"day"`, or `"week"` from
+            Monday.
+        baseline: For a time series, the column of the cost forecast that you already have, or one
+            for each cost column. Its early rows may be empty. None means that you have no forecast.
+        delay: For a time series, how many of the periods just before a period still have unknown
+            costs when you decide it. With 0, you know all of today's costs when you decide
+            tomorrow.
+        fill_gaps: For a time series, whether to fill in a missing row or value from earlier ones.
+            Otherwise a gap is an error, unless you set `drop_incomplete`.
+        repeats: For a time series, whether to use the `"mean"`, the `"first"` or the `"last"` of
+            several rows that have the same time. With None, a repeated time is an error.
+        time_zone: For a time series, the time zone whose midnight starts a day, such as
+            `"Europe/Berlin"`. None takes the times as the file shows them.
+        time_format: For a time series, the format of the timestamps, as for `datetime.strptime`.
+            None recognises the common formats.
         decisions: For a log, the decisions that were taken: a column for each item, or the one
-            column with `group_by`, or one column that names the option that was chosen. If the
-            options are numbered, list that column in `categories` too.
-        paid: For a log, the column of each decision's total. `Table.log` then gives a `Logged`.
-        probabilities: For a log, the column of the chance that each decision had, or a column for
-            each item.
-        unseen: Whether an empty cost means that it was not seen. This also makes the table a log.
+            column of amounts with `group_by`, or one column that names the chosen option. If the
+            options are numbers, list that column in `categories` too. With `unseen` it may be None,
+            if each decision is 1 for the items whose costs were seen and 0 for the others.
+        paid: For a log, the column of the total cost or reward of each decision. It may be None
+            only with `unseen`.
+        probabilities: For a log, the column of the probability with which each decision was chosen,
+            or a column for each item. With None, training estimates them from the log.
+        unseen: Whether an empty cost is one that was never seen, which makes the table a log.
+            Otherwise it counts as a missing value.
+
+    Returns:
+        A `Table`. Its `costs` have shape `(instances, items)`. Its `features` have shape
+        `(instances, n_features)`, or `(instances, items, n_features)` with `group_by` or `time`.
+        For a log, train on its `log`.
+
+    Examples:
+        The same costs, first with a row for each instance, and then with a row for each item:
+
+        >>> from pathlib import Path
+        >>> from tempfile import TemporaryDirectory
+        >>> from cilo_torch import data
+        >>> with TemporaryDirectory() as folder:
+        ...     path = Path(folder, "prices.csv")
+        ...     _ = path.write_text("wind,cost_a,cost_b\n3,5,7\n4,8,6\n")
+        ...     wide = data.read_table(path, features="wind", costs="cost_*")
+        ...     _ = path.write_text("day,wind,cost\n1,3,5\n1,3,7\n2,4,8\n2,4,6\n")
+        ...     long = data.read_table(path, features="wind", costs="cost", group_by="day")
+        >>> wide.features.shape, wide.costs.tolist()
+        (torch.Size([2, 1]), [[5.0, 7.0], [8.0, 6.0]])
+        >>> long.features.shape, long.costs.tolist()
+        (torch.Size([2, 2, 1]), [[5.0, 7.0], [8.0, 6.0]])
     """
     path, series = Path(path), Series(period, delay, fill_gaps, repeats, time_zone, time_format)
     log = LogColumns(listed(decisions), listed(paid), listed(probabilities), unseen)
     log.check(has_costs=bool(costs))
     if time:
         if log.is_log:
-            raise ValueError("a log does not go with `time`, whose features need all past costs")
+            raise ValueError(
+                "a log cannot be read with `time`, since the features of a time series need all "
+                "past costs"
+            )
         for name, value in {"group_by": group_by, "keys": keys, "pad": pad}.items():
             if value:
                 raise ValueError(
-                    f"`{name}` does not go with `time`, whose periods are the instances"
+                    f"`{name}` cannot be used with `time`, since the instances of a time series "
+                    "are always its days or weeks"
                 )
         if keep_missing:
-            raise ValueError("a time series fills its gaps with `fill_gaps`, and not with `impute`")
+            raise ValueError(
+                "a time series cannot use `impute` or `keep_missing`; set `fill_gaps` to fill in "
+                "its missing values"
+            )
         if not costs:
-            raise ValueError("a time series needs `costs`, since its features come from their past")
+            raise ValueError(
+                "a time series needs `costs`, since its features are built from past costs"
+            )
         return read_series(
             path,
             Roles(*map(listed, (features, costs, time, item, baseline))),
@@ -180,14 +256,14 @@ def read_table(
         pad = whole_number("pad", pad)
     if group_by and keys and (item or not pad):
         raise ValueError(
-            "`keys` does not go with `group_by`, whose columns are the keys, except to tell apart "
-            "the rows of padded groups that have no `item`"
+            "`keys` cannot be used with `group_by`, whose columns already identify each "
+            "instance, unless you set `pad` and leave `item` out"
         )
     for name in [name for name, columns in request.items() if names_each_item(name, columns)]:
         if not group_by:
             raise ValueError(
                 f"the given name {name!r} is a pattern, so without `group_by` its columns must be "
-                f"one pattern with as many *, got {request[name]!r}"
+                f"one pattern with the same number of *, got {request[name]!r}"
             )
     notation = Notation(decimal, thousands, listed(missing))
     roles = [
@@ -203,7 +279,7 @@ def read_table(
             raise ValueError(f"column {sheet.header[column]!r} cannot be both a feature and a cost")
         if group_by and (len(targets) > 1 or len(labels) > 1):
             raise ValueError(
-                "with `group_by` a row is one item, so `costs` and `item` name one column"
+                "with `group_by` a row is one item, so `costs` and `item` must each name one column"
             )
         stated = (None if n is None else listed(n) for n in (given_per_item, given_labels))
         givens = find_given(sheet, request, *stated)
@@ -296,7 +372,7 @@ def read_table(
         places = sheet.places(starts.tolist()) if of_names or log.is_log else []
 
     if dropped := total - len(kept):
-        _log.warning("Dropped %d incomplete of the %d instances in %s", dropped, total, path)
+        _log.warning("Dropped %d of the %d instances in %s as incomplete", dropped, total, path)
     numeric = {
         sheet.header[c]: columns[c][0][counted[c]] for c in inputs if sheet.header[c] not in found
     }

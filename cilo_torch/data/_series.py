@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from cilo_torch._names import how_many
 from cilo_torch.data import _history
 from cilo_torch.data._encoding import (
     Categories,
@@ -93,8 +94,9 @@ def read_series(
         if items is not None and list(items) != item_names:
             odd = next(iter(sorted(set(items) ^ set(item_names))), item_names[0])
             raise ValueError(
-                f"the periods of {path} have {len(item_names)} items, which are not the "
-                f"{len(items)} expected ones: they differ in {odd!r}"
+                f"each {series.period} of {path} has {how_many(len(item_names), 'item')}, which "
+                f"should match the {len(items)} expected from the model or `items`, but they "
+                f"differ in {odd!r}"
             )
         members = grid.members[periods].reshape(len(periods), -1)
         of_names = {
@@ -121,7 +123,7 @@ def read_series(
     )
     costs = np.where(periods[:, None] < grid.first_pending, grid.history()[periods], np.nan)
     if dropped:
-        _log.warning("Dropped %d incomplete %ss in %s", dropped, series.period, path)
+        _log.warning("Dropped %s in %s", how_many(dropped, f"incomplete {series.period}"), path)
     dtype = dtype or torch.float32
     return Table(
         features=torch.stack([torch.tensor(each, dtype=dtype) for each in features], -1),
@@ -150,18 +152,18 @@ def _checked(sheet: Sheet, roles: Roles) -> Roles:
     for column in set(roles.costs) & {*roles.features, *roles.baseline}:
         raise ValueError(
             f"column {sheet.header[column]!r} holds the costs, so it cannot be a feature or the "
-            "baseline; its past is always used"
+            "baseline; past costs are always used as features"
         )
     if len(roles.time) > 2:
-        raise ValueError("`time` names one column, or a column of dates and one of clock times")
+        raise ValueError("`time` must name one column, or a column of dates and one of clock times")
     if len(roles.item) > 1 or (roles.item and len(roles.costs) > 1):
-        raise ValueError("with `item`, `costs` and `item` each name one column")
+        raise ValueError("with `item`, `costs` and `item` must each name one column")
     if not roles.baseline:
         return roles
     if len(roles.baseline) != len(roles.costs):
         raise ValueError(
-            f"`baseline` needs a column for each of the {len(roles.costs)} cost columns, but it "
-            f"names {len(roles.baseline)}"
+            f"`baseline` needs a column for each cost column, but it names {len(roles.baseline)} "
+            f"and `costs` names {len(roles.costs)}"
         )
     order = match_names(
         *([sheet.header[c] for c in role] for role in (roles.costs, roles.baseline))

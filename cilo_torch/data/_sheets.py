@@ -1,4 +1,4 @@
-"""What a table offers, whatever its file's kind."""
+"""The interface that the readers of all file formats share."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,7 +23,7 @@ class Sheet:
         self.path, self.notation = path, notation
 
     def read(self, numbers: Sequence[int], texts: Sequence[int]) -> Cells:
-        """Columns as numbers and as trimmed text. A missing number is NaN, and any other ∞."""
+        """Columns as numbers and as trimmed text. A missing cell is NaN, an unreadable one ∞."""
         raise NotImplementedError
 
     def cells(self, column: int) -> NDArray[np.object_]:

@@ -11,40 +11,71 @@ from cilo_torch.logs import Logged
 
 @dataclass(frozen=True)
 class Table:
-    """The instances of a table.
+    r"""The tensors and names that `read_table` reads from a file.
+
+    An *instance* is one decision to make, with a cost for each of its *items*. It comes from one
+    row of the file, from a group of rows (with `group_by`), or from a day or week of a time series
+    (with `time`). A *log* is a table of past decisions, in which not every cost was seen.
+    Attributes that do not apply to a table are None, empty or zero.
 
     Attributes:
-        features: (instances, features), or (instances, items, features) with `group_by`.
-        costs: (instances, items). It has no columns if none were asked for.
-        keys: What identifies each instance, as text.
-        key_names: The columns of a key: `group_by`, `keys`, or else the row's number.
-        feature_names: The feature columns. A column of categories gives a feature for each.
-        cost_names: The cost columns.
-        item_names: A name for each item: its cost column, its `item` cell, or its place in a group.
+        features: The features, of shape `(instances, n_features)`. With `group_by` or `time`, each
+            item has its own, and the shape is `(instances, items, n_features)`.
+        costs: The costs, of shape `(instances, items)`, or `(instances, 0)` if none were asked for.
+            They are NaN where a log did not see them, and in the last periods of a time series if
+            those costs are not known yet.
+        keys: For each instance, a tuple of strings that identifies it.
+        key_names: What the parts of a key are: the columns of `group_by` or `keys`, `"day"` or
+            `"week"` for a time series, or else `"row"`, for the row's number counted from 1.
+        feature_names: The names of the feature columns. A column of categories appears once here,
+            but gives a feature of 0 or 1 for each category.
+        cost_names: The names of the cost columns.
+        item_names: A name for each item: its cost column, its cell in the `item` column, its time
+            within a period, or its position in a group.
         dropped: How many incomplete instances were left out.
-        categories: Each text column's categories, in the order of their features.
-        given: Each instance's problem data by name: float64 numbers, bools for `available`, or a
-            list of labels.
-        given_names: The column or columns of each name in `given`.
-        present: Where groups are padded, which (instances, items) have a row in the file.
-        places: Where there is a `given`, each instance's start in the file, such as "line 7".
-        item_keys: Where `keys` go with `group_by`, each instance's key for each of its rows.
-        item_key_names: The columns of those keys.
-        period: For a time series, "day" or "week". Each instance is then one period, in time order.
-            The costs of its last periods are NaN if they are not known yet.
-        delay: For a time series, how many periods' costs are still unknown just before a period.
-        filled: For a time series, how many values of its instances were filled in.
-        undecided: The dates at its end that have no costs and yet are no instances, since their
-            features cannot be built.
-        derived_names: For a time series, what each of an item's features is.
-        baseline: Your own forecast, as (instances, items), with NaN in the periods that it lacks.
-        baseline_names: Its columns.
-        is_log: Whether it is a log. `costs` is then NaN where unseen, or everywhere if only totals
-            were seen.
-        decisions: For a log, the decisions that were taken, (instances, items).
-        paid: For a log, the objective of each of them.
-        probabilities: For a log, the chance of each decision, or of each item.
-        log_names: The columns of those three.
+        categories: For each column of categories, the categories in the order of their features.
+        given: The problem data that differs between instances, by name, to pass to an oracle or a
+            loss as `given=`. Each value has an entry for each instance. It is a float64 tensor, a
+            bool tensor for `"available"`, or a list of labels.
+        given_names: For each name in `given`, the column or columns that it was read from.
+        present: If groups are padded to one size, a bool tensor of shape `(instances, items)` that
+            is True for the items that have a row in the file.
+        places: Where each instance starts in the file, such as `"line 7"`, for error messages. It
+            is filled in only for a log, a time series, or a table that has a `given`.
+        item_keys: If `keys` was passed with `group_by`, the key of each row of each instance.
+        item_key_names: The columns of `item_keys`.
+        period: For a time series, `"day"` or `"week"`. Each instance is then one such period, and
+            the instances are in time order.
+        delay: For a time series, how many of the periods just before a period still have unknown
+            costs when it is decided.
+        filled: For a time series, how many missing values of its instances were filled in.
+        undecided: For a time series, the dates of the periods at its end that have no costs yet,
+            but could not become instances because their features cannot be built.
+        derived_names: For a time series, the name of each feature that was built from the history,
+            in the order of the last dimension of `features`.
+        baseline: For a time series, your own forecast of the costs, of shape `(instances, items)`.
+            It is NaN in the periods that have no forecast.
+        baseline_names: The columns of `baseline`.
+        is_log: Whether the table is a log. If only totals were seen, `costs` is NaN everywhere.
+        decisions: For a log, the decisions that were taken, of shape `(instances, items)`.
+        paid: For a log, the total cost or reward of each decision, of shape `(instances,)`.
+        probabilities: For a log, the probability with which each decision was chosen, of shape
+            `(instances,)`, or with which each item was, of shape `(instances, items)`.
+        log_names: For a log, the columns that `decisions`, `paid` and `probabilities` were read
+            from, under those three names.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> from tempfile import TemporaryDirectory
+        >>> from cilo_torch import data
+        >>> with TemporaryDirectory() as folder:
+        ...     path = Path(folder, "fuel.csv")
+        ...     _ = path.write_text("day,wind,gas,oil\nMon,3,5,7\nTue,4,8,6\n")
+        ...     table = data.read_table(path, "wind", ["gas", "oil"], keys="day")
+        >>> table.keys, table.item_names
+        ([('Mon',), ('Tue',)], ['gas', 'oil'])
+        >>> table.features.shape, table.costs.shape
+        (torch.Size([2, 1]), torch.Size([2, 2]))
     """
 
     features: Tensor
@@ -77,7 +108,10 @@ class Table:
 
     @property
     def log(self) -> Logged:
-        """The table as a `Logged`, which `search` takes in place of (features, costs)."""
+        """The table as a `Logged`, which `training.search` takes in place of `(features, costs)`.
+
+        It raises a `ValueError` unless the table was read as a log.
+        """
         if not self.is_log:
             raise ValueError("this table was not read as a log; pass `decisions` and `paid`")
         return Logged(

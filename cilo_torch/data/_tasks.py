@@ -20,10 +20,27 @@ _Split = TypeVar("_Split", Split, GivenSplit, Any)
 
 @dataclass(frozen=True)
 class Task(Generic[_Split]):
-    """A problem with (features, costs) to train, validate and test on.
+    """A synthetic decision problem, with data to train, validate and test on.
 
-    Where each row has its own problem, a split is (features, costs, given), and in a logged task it
-    can be a `Logged`. The validation set is a quarter the size of the training set.
+    Each split is a pair `(features, costs)`, of shapes `(rows, n_features)` and
+    `(rows, oracle.dim)`. Where the constraints differ between rows, it is
+    `(features, costs, given)`, and `given` maps names such as `"source"` to tensors with an entry
+    for each row. In `logged_routes`, `train` and `val` are `Logged` objects. `training.search`
+    takes all three forms.
+
+    Attributes:
+        oracle: The solver, which maps a batch of costs to the best decision for each row.
+        train: The training split.
+        val: The validation split, which has a quarter as many rows as `train`.
+        test: The test split.
+
+    Examples:
+        >>> from cilo_torch import data
+        >>> task = data.polynomial(rows=8, test_rows=3)
+        >>> [len(costs) for features, costs in (task.train, task.val, task.test)]
+        [8, 2, 3]
+        >>> task.oracle.dim
+        40
     """
 
     oracle: Oracle
@@ -41,10 +58,34 @@ def polynomial(
     test_rows: int = 10_000,
     seed: int = 0,
 ) -> Task[Split]:
-    """Shortest paths whose costs are a polynomial of five features (Elmachtoub and Grigas, 2022).
+    """Generate shortest-path problems on a grid, whose costs are a polynomial of five features.
 
-    c = ((Bx/√5 + 3)^degree + 1) / 3.5^degree × U(1 − noise, 1 + noise), where x is standard normal
-    and B is Bernoulli(½). The test costs are noisy too.
+    This is the benchmark of Elmachtoub and Grigas (2022). Each decision is a path from one corner
+    of the grid to the opposite one. The costs of the arcs are
+
+        c = ((Bx/√5 + 3)^degree + 1) / 3.5^degree × ε
+
+    where x holds the five standard normal features, B is a fixed matrix whose entries are 0 or 1
+    with equal chance, and ε is drawn for each cost, uniformly between 1 − noise and 1 + noise. The
+    test costs are noisy too.
+
+    Args:
+        rows: The number of training rows, at least 4. Validation gets a quarter as many.
+        degree: The degree of the polynomial. The higher it is, the worse a linear model fits.
+        noise: The half-width of the random factor ε, from 0 to 1.
+        grid: The height and width of the grid, in nodes.
+        test_rows: The number of test rows.
+        seed: The random seed. The same seed gives the same task.
+
+    Returns:
+        A task with features of shape `(rows, 5)` and costs of shape `(rows, arcs)`. A 5×5 grid has
+        40 arcs.
+
+    Examples:
+        >>> from cilo_torch import data
+        >>> features, costs = data.polynomial(rows=8, grid=(2, 2), test_rows=1).train
+        >>> features.shape, costs.shape
+        (torch.Size([8, 5]), torch.Size([8, 4]))
     """
     whole_number("degree", degree)
     if not 0 <= noise <= 1:
@@ -64,10 +105,33 @@ def polynomial(
 def hinge(
     rows: int = 2000, *, slope: float = 0.0, test_rows: int = 10_000, seed: int = 0
 ) -> Task[Split]:
-    """One decision in [−1, 1], whose cost bends (Gupta and Huang, 2024).
+    """Generate problems of choosing one number in [−1, 1], whose cost is a bent line.
 
-    For x ~ U(0, 2), E[c|x] is 4x − 2 up to 0.55 and then 0.2 − slope × (x − 0.55), so a slope of
-    −4 is linear. The noise is exponential with mean 0.5, centred. The test costs are E[c|x].
+    This is the example of Gupta and Huang (2024). The best decision is 1 where the cost is
+    negative, and −1 where it is positive. The one feature x is uniform between 0 and 2, and the
+    expected cost is
+
+        E[c|x] = 4x − 2                      if x < 0.55
+        E[c|x] = 0.2 − slope × (x − 0.55)    otherwise
+
+    The training and validation costs add exponential noise of mean 0.5, shifted to a mean of zero.
+    The test costs are the expected costs, with no noise.
+
+    Args:
+        rows: The number of training rows, at least 4. Validation gets a quarter as many.
+        slope: How steeply the expected cost falls after the bend. With −4 there is no bend, so a
+            linear model is right.
+        test_rows: The number of test rows.
+        seed: The random seed. The same seed gives the same task.
+
+    Returns:
+        A task whose features and costs both have shape `(rows, 1)`.
+
+    Examples:
+        >>> from cilo_torch import data
+        >>> x, costs = data.hinge(rows=4, slope=-4, test_rows=5).test
+        >>> costs.allclose(4 * x - 2, atol=1e-5)
+        True
     """
     random = torch.Generator().manual_seed(seed)
 
@@ -81,11 +145,32 @@ def hinge(
 
 
 def planted(rows: int = 1600, *, test_rows: int = 10_000, seed: int = 0) -> Task[Split]:
-    """A 5×5 grid with two cheap paths, where one feature tells which is cheaper.
+    """Generate shortest-path problems in which one feature tells which of two paths is cheaper.
 
-    After Gupta and Huang (2024). Arcs cost 2.2 plus the polynomial of degree 6, but those of one
-    path cost 2, and those of another min(4u, 2.2) for a sixth feature u ~ U(0, 2). The noise is
-    N(0, 0.3²). The test costs are E[c|x].
+    The task follows Gupta and Huang (2024). Two cheap paths are planted in a 5×5 grid, and an arc's
+    expected cost is
+
+        2              on the first path
+        min(4u, 2.2)   on the second path
+        2.2 + p(x)     everywhere else
+
+    where x holds five standard normal features, p is the noise-free cost of `polynomial` with
+    degree 6, and u is a sixth feature, uniform between 0 and 2. The training and validation costs
+    add normal noise with a standard deviation of 0.3. The test costs are the expected costs.
+
+    Args:
+        rows: The number of training rows, at least 4. Validation gets a quarter as many.
+        test_rows: The number of test rows.
+        seed: The random seed. The same seed gives the same task.
+
+    Returns:
+        A task with features of shape `(rows, 6)` and costs of shape `(rows, 40)`.
+
+    Examples:
+        >>> from cilo_torch import data
+        >>> features, costs = data.planted(rows=4, test_rows=3).test
+        >>> (costs == 2).sum(1)  # The eight arcs of the first path.
+        tensor([8, 8, 8])
     """
     random = torch.Generator().manual_seed(seed)
     oracle = GridShortestPath(5, 5)
@@ -110,9 +195,27 @@ def planted(rows: int = 1600, *, test_rows: int = 10_000, seed: int = 0) -> Task
 def missing_features(
     rows: int = 1000, *, seen: int = 5, test_rows: int = 10_000, seed: int = 0
 ) -> Task[Split]:
-    """A 5×5 grid whose costs are linear in the 31 products of five |N(0, 1)| variables.
+    """Generate shortest-path problems whose costs depend on features that the model is not given.
 
-    The weights are U(−1, 1). The features are the first `seen` products, lowest order first.
+    Each row draws five variables, the absolute values of standard normal numbers. Their non-empty
+    subsets give 31 products. The cost of each arc of a 5×5 grid is a weighted sum of all 31, with
+    fixed weights drawn uniformly between −1 and 1, and no noise.
+
+    Args:
+        rows: The number of training rows, at least 4. Validation gets a quarter as many.
+        seen: How many of the products are features, from 1 to 31. Those with the fewest factors
+            come first, so 5 gives the variables themselves, and with 31 a linear model is right.
+        test_rows: The number of test rows.
+        seed: The random seed. The same seed gives the same task.
+
+    Returns:
+        A task with features of shape `(rows, seen)` and costs of shape `(rows, 40)`.
+
+    Examples:
+        >>> from cilo_torch import data
+        >>> features, costs = data.missing_features(rows=8, seen=6, test_rows=1).train
+        >>> features[:, 5].allclose(features[:, 0] * features[:, 1])
+        True
     """
     subsets = [list(subset) for size in range(1, 6) for subset in combinations(range(5), size)]
     if whole_number("seen", seen) > len(subsets):
@@ -132,9 +235,27 @@ def missing_features(
 def hinge_bounds(
     rows: int = 2000, *, slope: float = 0.0, test_rows: int = 10_000, seed: int = 0
 ) -> Task[GivenSplit]:
-    """The `hinge` task, in which each row has its own bounds.
+    """Generate the `hinge` task, with different bounds on the decision in each row.
 
-    `lower` is U(−2, 1), and `upper` is U(0.5, 2) above it. The test costs are E[c|x].
+    A row's lower bound is uniform between −2 and 1. Its upper bound is higher by an amount that is
+    uniform between 0.5 and 2. The features and costs are those of `hinge`, so the test costs have
+    no noise.
+
+    Args:
+        rows: The number of training rows, at least 4. Validation gets a quarter as many.
+        slope: How steeply the expected cost falls after the bend, as in `hinge`.
+        test_rows: The number of test rows.
+        seed: The random seed. The same seed gives the same task.
+
+    Returns:
+        A task whose splits are `(features, costs, given)`. `given` holds the bounds as `"lower"`
+        and `"upper"`, in float64. All four tensors have shape `(rows, 1)`.
+
+    Examples:
+        >>> from cilo_torch import data
+        >>> features, costs, given = data.hinge_bounds(rows=4, test_rows=1).train
+        >>> (given["lower"] < given["upper"]).flatten()
+        tensor([True, True, True, True])
     """
 
     def draw(count: int, random: torch.Generator) -> dict[str, Tensor]:
@@ -148,10 +269,28 @@ def hinge_bounds(
 def trips(
     rows: int = 1000, *, degree: int = 8, noise: float = 0.0, test_rows: int = 10_000, seed: int = 0
 ) -> Task[GivenSplit]:
-    """The `polynomial` task on a 5×5 grid, in which each row has its own origin and destination.
+    """Generate the `polynomial` task on a 5×5 grid, with a different start and end in each row.
 
-    `source` is one of the four nodes in the first corner (0, 1, 5 and 6), and `target` one of the
-    four in the opposite corner (18, 19, 23 and 24).
+    Nodes are numbered row by row. A trip starts at one of the four nodes in the first corner (0, 1,
+    5 and 6), and ends at one of the four in the opposite corner (18, 19, 23 and 24).
+
+    Args:
+        rows: The number of training rows, at least 4. Validation gets a quarter as many.
+        degree: The degree of the polynomial. The higher it is, the worse a linear model fits.
+        noise: The half-width of the random factor on each cost, from 0 to 1, as in `polynomial`.
+        test_rows: The number of test rows.
+        seed: The random seed. The same seed gives the same task.
+
+    Returns:
+        A task whose splits are `(features, costs, given)`, with features of shape `(rows, 5)` and
+        costs of shape `(rows, 40)`. `given` holds the start and end nodes as `"source"` and
+        `"target"`, each of shape `(rows,)`.
+
+    Examples:
+        >>> from cilo_torch import data
+        >>> features, costs, given = data.trips(rows=8, test_rows=1).train
+        >>> sorted(given), given["source"].shape
+        (['source', 'target'], torch.Size([8]))
     """
     corners = {"source": torch.tensor([0, 1, 5, 6]), "target": torch.tensor([18, 19, 23, 24])}
 
@@ -174,11 +313,35 @@ def tours(
     test_rows: int = 1000,
     seed: int = 0,
 ) -> Task[Split]:
-    """A travelling salesman with ten features (Tang and Khalil, 2024).
+    """Generate travelling salesman problems, whose costs are a polynomial of ten features.
 
-    An edge costs its length plus (Bx/√10 + 3)^degree / 3^(degree − 1) × U(1 − noise, 1 + noise),
-    where x is standard normal, and half of B's entries are U(−2, 2) and the rest 0. Half of the
-    cities are uniform on [−2, 2]², and half standard normal. The test costs are noisy too.
+    This is the benchmark of Tang and Khalil (2024). Each decision is a round trip through all the
+    cities. Half of them are placed uniformly in the square [−2, 2]², and the others have standard
+    normal coordinates. The costs of the edges between them are
+
+        c = d + (Bx/√10 + 3)^degree / 3^(degree − 1) × ε
+
+    where d holds the lengths of the edges, and x the ten standard normal features. B is a fixed
+    matrix, in which each entry is, with equal chance, 0 or uniform between −2 and 2. ε is drawn for
+    each cost, uniformly between 1 − noise and 1 + noise. The test costs are noisy too.
+
+    Args:
+        rows: The number of training rows, at least 4. Validation gets a quarter as many.
+        cities: The number of cities, at least 3.
+        degree: The degree of the polynomial. The higher it is, the worse a linear model fits.
+        noise: The half-width of the random factor ε, from 0 to 1.
+        test_rows: The number of test rows.
+        seed: The random seed. The same seed gives the same task.
+
+    Returns:
+        A task with features of shape `(rows, 10)` and costs of shape `(rows, edges)`. There is one
+        edge for each pair of cities.
+
+    Examples:
+        >>> from cilo_torch import data
+        >>> features, costs = data.tours(rows=8, cities=4, test_rows=1).train
+        >>> features.shape, costs.shape
+        (torch.Size([8, 10]), torch.Size([8, 6]))
     """
     whole_number("degree", degree)
     if not 0 <= noise <= 1:
@@ -206,19 +369,37 @@ def logged_routes(
     test_rows: int = 10_000,
     seed: int = 0,
 ) -> Task[Any]:
-    """A log of routes across a 5×5 grid (after Hu, Kallus, Mao and Wu, 2024).
+    """Generate a log of routes across a 5×5 grid, which shows only what the routes taken cost.
 
-    An arc's mean cost is 3 plus a U(0, 1) multiple of each of the eight products of three standard
-    normal features, and its noise is U(−0.5, 0.5). `train` and `val` are logs, in which each row
-    took one of the 70 routes. `test` is (features, costs), with every arc's mean cost.
+    The task follows Hu, Kallus, Mao and Wu (2024). Each row took one of the 70 routes between
+    opposite corners, at random. The expected costs of the 40 arcs are
+
+        E[c|x] = 3 + Wφ(x)
+
+    where x holds three standard normal features, φ(x) holds the products of their eight subsets (1,
+    x₁, x₂, x₃, x₁x₂ and so on), and W is a fixed matrix with entries drawn uniformly between 0 and
+    1. In the log, each arc's cost also has noise that is uniform between −0.5 and 0.5.
 
     Args:
-        rows: The number of training rows.
-        arcs_seen: Whether the log holds the cost of each arc that was used, and not only the total.
-        caution: With 0, all routes are equally likely. Otherwise a route's chance is proportional
-            to exp(−caution × its cost under a rough forecast), which depends on the features.
+        rows: The number of training rows, at least 4. Validation gets a quarter as many.
+        arcs_seen: Whether the log holds the cost of each arc that was used, or only the total.
+        caution: How strongly cheap routes were preferred. With 0, all routes are equally likely.
+            Otherwise a route's chance is proportional to exp(−caution × its forecast cost), under a
+            rough forecast from the first feature alone.
         test_rows: The number of test rows.
-        seed: Fixes the draw.
+        seed: The random seed. The same seed gives the same task.
+
+    Returns:
+        A task whose `train` and `val` are `Logged` objects. Its `test` is `(features, costs)`, of
+        shapes `(test_rows, 3)` and `(test_rows, 40)`, with every arc's expected cost.
+
+    Examples:
+        >>> from cilo_torch import data
+        >>> log = data.logged_routes(rows=4, test_rows=1).train
+        >>> log.decisions.sum(1).tolist()  # Every route uses eight arcs.
+        [8.0, 8.0, 8.0, 8.0]
+        >>> log.paid.shape
+        torch.Size([4])
     """
     random, oracle = torch.Generator().manual_seed(seed), GridShortestPath(5, 5)
     subsets = [list(subset) for size in range(4) for subset in combinations(range(3), size)]

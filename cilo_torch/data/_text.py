@@ -30,7 +30,7 @@ _log = logging.getLogger("cilo_torch")
 
 
 class Text(Queried):
-    """It reads a copy in UTF-8, from which an exporter's closing lines have been cut."""
+    """A text table, read from a UTF-8 copy without closing lines such as "END OF REPORT"."""
 
     def __init__(
         self,
@@ -129,8 +129,8 @@ class Text(Queried):
             if short[-1] and not blank[-1] and not self.ends_a_line:
                 self._refuse_cut_row(len(short_rows) > 1, last_chosen)
             _log.warning(
-                "%s has fewer cells than its header in %d of its rows, first on %s; taking the "
-                "last cells of such rows to be empty",
+                "%s has fewer cells than its header in %d of its rows, first on %s; the absent "
+                "cells at the end of such a row are read as empty",
                 *(self.path, len(short_rows), self.place(short_rows[0])),
             )
         return columns
@@ -175,7 +175,9 @@ class Text(Queried):
                 end -= len(lines.pop())
             file.truncate(end)
         for line in reversed(closing):
-            _log.warning("Ignoring %r at the end of %s, which is not a row", line[:80], self.path)
+            _log.warning(
+                "Ignoring %r at the end of %s, which is not a row of data", line[:80], self.path
+            )
         return not lines or lines[-1].endswith(b"\n")
 
     def _record(self, row: int) -> tuple[int, list[str]]:

@@ -75,7 +75,9 @@ def read_times(
             date, clock, offset = _parts(cell, time_format)
         except ValueError:
             wanted = (
-                f"has not the form {time_format!r}" if time_format else f"is no time; {_ADVICE}"
+                f"does not match `time_format` {time_format!r}"
+                if time_format
+                else f"cannot be read as a time; {_ADVICE}"
             )
             raise fault(row, wanted) from None
         dates.append(date)
@@ -87,7 +89,7 @@ def read_times(
     readings = [_days(set(dates), form) for form in _DATE_FORMS]
     days = max(readings, key=len)
     for row in [row for row, date in enumerate(dates) if date not in days][:1]:
-        raise fault(row, f"is no date of the form that the others have; {_ADVICE}")
+        raise fault(row, f"is not a date in the same format as the others; {_ADVICE}")
     for other in readings:
         if len(other) == len(days) and other != days:
             row = next(row for row, date in enumerate(dates) if other[date] != days[date])

@@ -35,7 +35,7 @@ def are_words(cells: Iterable[str]) -> bool:
 
 
 def as_labels(sheet: Sheet, column: int, cells: NDArray[np.object_]) -> NDArray[np.object_]:
-    """Cells as names that are equal wherever they look it, in one file or in two."""
+    """Normalise cells, so that labels that look the same compare equal, also across files."""
     if sheet.holds_text(column):
         return np.array(
             [normalize("NFC", cell).replace("\N{NO-BREAK SPACE}", " ") for cell in cells], object
@@ -74,7 +74,10 @@ def checked(sheet: Sheet, column: int, numbers: Column, largest: float, if_label
     if sheet.holds_text(column) and len(rows := np.flatnonzero(sizes > 2**53)):
         for row, cell in zip(rows.tolist(), sheet.cells(column)[rows], strict=True):
             if _LONG_CODE.fullmatch(cell):
-                problem = f"{cell[:50]!r} looks like a code, which a number cannot hold exactly"
+                problem = (
+                    f"{cell[:50]!r} looks like a code, which would lose digits if it were read as "
+                    "a number"
+                )
                 advice = f"if it is a number, write it with a decimal mark{if_labels}"
                 raise sheet.fault(row, column, f"{problem}; {advice}")
     if if_labels and (padded := next(filter(_PADDED.fullmatch, sheet.first_cells(column)), None)):
@@ -86,15 +89,15 @@ def checked(sheet: Sheet, column: int, numbers: Column, largest: float, if_label
 
 
 def _warn_of_thousands(sheet: Sheet, column: int) -> None:
-    """Beside 950 and no other fraction, 1.391 is more likely to be 1391."""
+    """Warn if a column has cells like 950 and 1.391, where the latter probably means 1391."""
     mark, cells = sheet.notation.decimal, sheet.first_cells(column)
     marked = [cell for cell in cells if mark in cell]
     if sheet.notation.group_marks or not any(re.fullmatch(r"-?\d{3}", cell) for cell in cells):
         return
     if marked and all(re.fullmatch(r"-?[1-9]\d?[.,]\d{3}", cell) for cell in marked):
         _log.warning(
-            "Reading %r in column %r as a fraction; if its %r groups thousands, set `thousands` "
-            "and `decimal`",
+            "Reading %r in column %r as a number with decimals; if its %r groups thousands, set "
+            "`thousands` and `decimal`",
             *(marked[0], sheet.header[column], mark),
         )
 
@@ -126,10 +129,12 @@ def indicators(
         known = [spellings[key] for key in sorted(spellings)]
         if not 0 < len(known) <= MOST_CATEGORIES:
             raise ValueError(
-                f"{sheet.path}, column {name!r}: it has {len(known):,} categories, and a feature "
-                f"may have from 1 to {MOST_CATEGORIES:,}; is it a key?"
+                f"{sheet.path}, column {name!r}: it has {len(known):,} categories, but a feature "
+                f"may have from 1 to {MOST_CATEGORIES:,}; if it only identifies the rows, move it "
+                "from `features` to `keys`"
             )
-        _log.warning("Column %r holds %d categories: %s", name, len(known), _some(known))
+        noun = "category" if len(known) == 1 else "categories"
+        _log.warning("Column %r holds %d %s: %s", name, len(known), noun, _some(known))
     sheet.limit(len(cells), other_columns + len(known))
     code = {fold(cell): index for index, cell in enumerate(known)}
     code = {cell: code[fold(cell)] for cell in distinct if fold(cell) in code}
@@ -137,7 +142,7 @@ def indicators(
     unknown = {cell for cell in distinct.keys() - code.keys() if cell.lower() not in missing}
     if unknown and not allow_unknown:
         row = next(row for row, cell in enumerate(cells) if cell in unknown)
-        problem = f"{cells[row][:50]!r} is none of the known categories ({_some(known)})"
+        problem = f"{cells[row][:50]!r} is not one of the known categories ({_some(known)})"
         raise sheet.fault(row, column, f"{problem}; set `impute` to treat it as missing")
     codes = np.array([code.get(cell, -1) for cell in cells])
     return list(known), [np.where(codes < 0, np.nan, codes == n) for n in range(len(known))]

@@ -80,11 +80,11 @@ def test_features_that_float32_would_blur_are_float64_only_on_request(tmp_path, 
     table = read_table(path, "when", "cost", dtype=None)
     assert table.features.flatten().tolist() == column.tolist()
     assert table.costs.dtype == torch.float32
-    assert "float32 would blur column 'when'" in caplog.text
+    assert "float32 would round away differences in column 'when'" in caplog.text
     caplog.clear()
     assert read_table(path, "when").features.dtype == torch.float32
     assert "pass dtype=torch.float64" in caplog.text
-    assert "float32 would blur column 'when'" in caplog.text
+    assert "float32 would round away differences in column 'when'" in caplog.text
 
 
 def test_one_moment_to_decide_on_keeps_its_seconds(read):

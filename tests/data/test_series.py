@@ -191,7 +191,7 @@ def test_a_file_may_begin_and_end_within_a_day_and_lack_its_last_costs(caplog):
     for row in rows[-8:]:
         row[1] = ""
     table = read(rows)
-    assert "from 2021-02-09 on, which need costs" in caplog.text
+    assert "from 2021-02-09 on, since their features need earlier costs" in caplog.text
     assert table.features.equal(clean.features[:-1])
     assert table.costs.isnan().all(1).tolist() == [False] * 10 + [True]
     assert read(rows, delay=1).features.equal(read(series(), delay=1).features)
@@ -234,7 +234,7 @@ def test_weeks_of_working_days_for_several_items_with_given_values():
         ({"period": "month"}, "period must be one of"),
         ({"delay": 20}, "too short"),
         ({"time_zone": "Mars"}, "such as Europe/Berlin"),
-        ({"group_by": "load"}, "`group_by` does not go with `time`"),
+        ({"group_by": "load"}, "`group_by` cannot be used with `time`"),
         ({"time": None, "baseline": "forecast"}, "`baseline` needs `time`"),
         ({"items": ["00:00", "12:00"]}, "differ in '06:00'"),
     ],

@@ -1,3 +1,5 @@
+import re
+
 import duckdb
 import numpy as np
 import pytest
@@ -90,12 +92,12 @@ def test_groups_are_aligned_by_item(read):
 def test_incomplete_groups_go_only_on_request_and_are_counted(read, caplog):
     text = GROUPED + "wed,9,5,50\n"
     with pytest.raises(
-        ValueError, match=r"line 6: the group day=wed has 1 rows and lacks item '10'"
+        ValueError, match=r"line 6: the group day=wed has 1 row and lacks item '10'"
     ):
         read(text, **GROUPING)
     table = read(text + "thu,9,?,1\nthu,10,1,1\n", **GROUPING, drop_incomplete=True)
     assert (table.dropped, len(table.costs)) == (2, 2)
-    assert "Dropped 2 incomplete of the 4" in caplog.text
+    assert re.search(r"Dropped 2 of the 4 instances in .* as incomplete", caplog.text)
 
 
 def test_a_group_is_one_however_its_accents_are_encoded(read):
@@ -122,7 +124,7 @@ def test_words_become_categories_that_a_later_table_keeps(read):
     assert table.features.tolist() == [[0, 1, 1], [1, 0, 2], [0, 1, 3]]
     later = {"features": ["sky", "wind"], "categories": table.categories}
     assert read("wind,SKY,cost a\n5,sun,0\n", **later).features.tolist() == [[0, 1, 5]]
-    with pytest.raises(ValueError, match=r"line 5, column 'sky': 'fog' is none of .*rain, sun"):
+    with pytest.raises(ValueError, match=r"line 5, column 'sky': 'fog' is not one of .*rain, sun"):
         read(SKIES + "fog,1,1\n", **later)
     kept = read(SKIES + "fog,,1\n", **later, keep_missing=True)
     assert kept.features.isnan().sum(1).tolist() == [0, 0, 0, 3]
