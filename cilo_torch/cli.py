@@ -1,4 +1,8 @@
-"""The `cilo` command."""
+"""The `cilo` command, which trains, scores and uses models from a shell.
+
+`cilo --help` lists the subcommands, and `cilo search --help` describes one of them with all its
+flags. `main` runs the same command from Python.
+"""
 
 import sys
 from typing import Any
@@ -11,7 +15,17 @@ __all__ = ["main"]
 _HELP = """\
 usage: cilo [-c CONFIG] {search,backtest,fit,validate,test,predict,online} ...
 
-Learn to decide from features and costs.
+Train models that predict costs, for good decisions.
+
+A model predicts unknown costs, such as prices or travel times, from features.
+A solver, called the oracle, finds the best decision for the predicted costs.
+Models are compared by regret: how much worse their decisions are, under the
+true costs, than the best ones possible.
+
+To try it on a built-in task:
+
+    cilo search --data.task hinge
+    cilo predict --ckpt_path runs/hinge/best.ckpt
 
 options:
   -h, --help            Show this help message and exit.
@@ -25,23 +39,38 @@ subcommands:
   For more details of each subcommand, add it as an argument followed by
   --help.
 
-    search              Train by MSE, SPO+, CILO and s-CILO, and keep the best
-                        on validation regret.
-    backtest            Replay the end of a time series with rolling refits,
-                        and report the gain over a baseline.
-    fit                 Train one predictor on one loss.
-    validate            Report a checkpoint's regret on its validation data,
+    search              Train by several methods, compare their regret, and
+                        keep the best model.
+    backtest            Test on past data whether a model would have beaten
+                        your own forecast.
+    fit                 Train one model with one loss.
+    validate            Print a trained model's regret on its validation data,
                         or on a new table.
-    test                Report a checkpoint's regret on its test data, or on a
-                        new table.
-    predict             Write a checkpoint's decisions for a table of
+    test                Print a trained model's regret on its test data, or on
+                        a new table.
+    predict             Write a trained model's decisions for a table of
                         features.
-    online              Simulate online policies, or replay a table of rewards
-                        or a choice among checkpoints."""
+    online              Compare policies that learn, round by round, which
+                        action pays best."""
 
 
 def main(args: list[str] | None = None) -> None:
-    """Run `cilo` with these arguments, or with the command line's."""
+    """Run the `cilo` command.
+
+    Args:
+        args: The words that would follow `cilo` in a shell. None takes them from `sys.argv`.
+
+    Raises:
+        SystemExit: With status 0 after `--help`, `--version` or `--print_config`, 2 after an error
+            in the settings, data or files, and 130 or 143 after Ctrl-C or SIGTERM.
+
+    Examples:
+        >>> from contextlib import suppress
+        >>> from cilo_torch.cli import main
+        >>> with suppress(SystemExit):
+        ...     main(["--version"])  # doctest: +ELLIPSIS
+        cilo ...
+    """
     words = sys.argv[1:] if args is None else args
     if words in (["--help"], ["-h"], ["--version"]):
         print(f"cilo {__version__}" if words == ["--version"] else _HELP)
@@ -52,7 +81,7 @@ def main(args: list[str] | None = None) -> None:
 
 
 def __getattr__(name: str) -> Any:
-    """Configs name `from_file` and `from_edges` as members of this module."""
+    """Let a config refer to `from_file` and `from_edges` as members of this module."""
     if name in ("from_file", "from_edges"):
         from cilo_torch._commands import oracle_files
 

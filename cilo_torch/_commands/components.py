@@ -32,30 +32,36 @@ def add_arguments(parser: LightningArgumentParser) -> None:
             # Ours come first, so that "Linear" is not taken for torch's.
             (Predictor, nn.Module),
             {"in_features", "out_features"},
-            "Linear, SharedLinear, MLP, ItemNet, or the import path of any nn.Module. By default "
-            "Linear, or ItemNet where a row is an item. With group_by, fit and padded groups take "
-            "SharedLinear with a bias.",
+            "The network that predicts the costs: Linear, SharedLinear, MLP, ItemNet, or the "
+            "import path of any nn.Module. Set its arguments as in --model.predictor.hidden 16; "
+            "its input and output sizes come from the data. The default is Linear, or ItemNet for "
+            "a time series. With --data.group_by it is SharedLinear with a bias, except that `cilo "
+            "search` uses ItemNet if the groups are not padded.",
         ),
         (
             "regression",
             (Predictor, nn.Module),
             {"in_features", "out_features"},
-            "For a log: the network that estimates the costs. By default it is chosen on held-out "
-            "rows, from polynomials and a small network.",
+            "For a log: the network that estimates the unseen costs from what was paid, named like "
+            "--model.predictor. By default, polynomials and a small network are tried, and the "
+            "most accurate on held-out rows is used.",
         ),
         (
             "oracle",
             Oracle,
             {"dim", "columns"},
-            "The problem to decide: a class, from_file, from_edges, or the import path of a "
-            "function that returns an Oracle. A built-in task brings its own.",
+            "The optimisation problem to solve for each instance: a class such as TopK, from_file "
+            "for an .lp or .mps file, from_edges for a table of a graph's edges, or the import "
+            "path of a function that returns an Oracle. Set its arguments as in --model.oracle.k "
+            "3. Training on a table needs one; a built-in task or a checkpoint brings its own.",
         ),
         (
             "loss",
             Loss,
             {"oracle", "layer.init_args.oracle"},
-            f"For fit. CILOLoss with fraction {_DEFAULT_FRACTION} by default. DecisionLoss takes "
-            "a layer, as in --model.loss.layer Perturbed.",
+            "For `cilo fit`: the loss to train with, as a class name or an import path. The "
+            f"default is CILOLoss with --model.loss.fraction {_DEFAULT_FRACTION}. DecisionLoss "
+            "also needs a layer, as in --model.loss.layer Perturbed.",
         ),
     ):
         parser.add_subclass_arguments(
@@ -69,25 +75,30 @@ def add_arguments(parser: LightningArgumentParser) -> None:
     parser.add_argument(
         "--model.learning_rate",
         type=float | None,
-        help="For fit. By default, relative to the size of the starting weights.",
+        help="For `cilo fit`: the initial learning rate. By default it is 0.05 times the root mean "
+        "square of the starting weights, or 0.05 for SmoothedCILOLoss and LogCILOLoss.",
     )
     parser.add_argument(
         "--model.train_on",
         type=Literal["auto", "exact", "pool", "relaxation"],
         default="auto",
-        help="What answers the loss's solves: the exact oracle, a pool of known decisions, or the "
-        "relaxation. With auto, search leaves the exact oracle only if it is slow, and fit never.",
+        help="How the loss solves the problem during training. exact calls the oracle. pool mostly "
+        "picks the best of the decisions found so far, and relaxation lets integer variables take "
+        "fractional values; both are faster but approximate. With auto, `cilo search` switches "
+        "from exact only if the oracle is slow, and `cilo fit` uses exact.",
     )
     parser.add_argument(
         "--model.pool_share",
         type=float | None,
-        help="Train on a pool that solves this share of the rows. For fit it is 0.1 by default.",
+        help="Train on a pool (a store of the decisions found so far), and call the oracle for "
+        "only this fraction of the instances. By default, `cilo fit` with --model.train_on pool "
+        "uses 0.1, and `cilo search` chooses the fraction itself.",
     )
     parser.add_argument(
         "--model.start_from",
         type=str | None,
-        help="For fit: a checkpoint whose predictor to train further. Without one, a linear "
-        "predictor starts from least squares.",
+        help="For `cilo fit`: a checkpoint whose predictor to train further. By default, a linear "
+        "predictor starts from least squares, and any other from random weights.",
     )
 
 
@@ -107,8 +118,8 @@ def build_predictor(
     is_by_item = is_shared or issubclass(kind, ItemNet)
     if is_by_item and not has_items:
         raise ValueError(
-            f"{kind.__name__} needs features for each item: a table with --data.group_by or "
-            "--data.time"
+            f"{kind.__name__} needs features for each item, so it needs a table that is read with "
+            "--data.group_by or --data.time; for other data, use Linear or MLP"
         )
     flatten = has_items and "in_features" in inspect.signature(kind).parameters and not is_by_item
     width = math.prod(features.shape[1:]) if flatten else features.shape[-1]
@@ -142,7 +153,7 @@ def build_oracle(
     default: Oracle | None = None,
     earlier: dict[str, Any] | None = None,
 ) -> Oracle:
-    """The oracle, with each of a table's cost `columns` given to its variable."""
+    """Build the oracle, and match each of the table's cost `columns` to one of its variables."""
     if config is None and default is None:
         raise ValueError(
             "say which problem to decide, as in --model.oracle TopK --model.oracle.k 3 "
@@ -153,7 +164,10 @@ def build_oracle(
         oracle = _build(config, dim=dim, **_from_data(config, columns, given))
     assert oracle is not None
     if isinstance(oracle, Pool):
-        raise ValueError("give the oracle itself, and ask for a pool with --model.train_on pool")
+        raise ValueError(
+            "--model.oracle cannot be a Pool; give the oracle itself, and ask for a pool with "
+            "--model.train_on pool"
+        )
     try:
         oracle, match = match_costs(oracle, columns or dim, earlier)
     except ValueError as error:
@@ -168,7 +182,7 @@ def build_oracle(
 def _from_data(
     config: Namespace, columns: list[str] | None, given: dict[str, Any]
 ) -> dict[str, Any]:
-    """What the data says about our oracles' arguments, where the config is silent."""
+    """The arguments of a built-in oracle that the config leaves out and the data can supply."""
     if not config.class_path.startswith("cilo_torch."):
         return {}
     found: dict[str, Any] = {"columns": columns, "given": list(given)}
@@ -180,7 +194,7 @@ def _from_data(
 def edges_in_order(
     path: Any, name: str | None, columns: list[str] | None, **reading: Any
 ) -> list[tuple[str, str]]:
-    """The edges of a table, each in the place of its cost column."""
+    """Read a table of edges, and put them in the order of the cost columns."""
     if name is None:
         edges = data.read_edges(path, **reading)
         names = [f"{tail} {head}" for tail, head in edges]
@@ -219,7 +233,9 @@ def build_loss(config: Namespace | None, oracle: Oracle, start_regret: float) ->
     if issubclass(_class_of(config), ProximalLoss) and not has_beta:
         return _build(config, oracle=oracle, slack=_DEFAULT_SLACK * start_regret)
     if given.get("reduction") == "none":
-        raise ValueError("training needs a reduction of mean or sum")
+        raise ValueError(
+            "training needs a reduction of mean or sum, but --model.loss.reduction is none"
+        )
     return _build(config, oracle=oracle)
 
 

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from cilo_torch._files import replacing
+from cilo_torch._names import how_many
 from cilo_torch.data import Table
 from cilo_torch.oracles import (
     LimitWarning,
@@ -41,7 +42,7 @@ def write_decisions(
     table: Table,
     rows: list[int],
 ) -> None:
-    """The decisions for these `rows` of the table, whose features and problem are passed too."""
+    """Write the decisions for the table's `rows`, to which `features` and `problem` belong."""
     with torch.no_grad():
         predicted = torch.cat([predictor(batch) for batch in features.split(_ROWS_AT_ONCE)])
     # In float64 a decision at a bound such as 0.1 is written as that bound.
@@ -51,10 +52,13 @@ def write_decisions(
         with warnings.catch_warnings(action="ignore", category=LimitWarning):
             problem.require_bounded(lifted, "predicted costs")  # With no limits, it is an error.
         logging.getLogger("cilo_torch").warning(
-            "The predicted costs of %d instances have no best decision: for %s, %s. Their "
-            "decisions stop at a limit that was set for training, and are marked in the column "
-            "stopped_at_limit. Check their features, or give the variables bounds",
-            *(len(stopped), " ".join([*table.key_names, *table.keys[stopped[0]]]), cause),
+            "The predicted costs of %s have no best decision, because the problem is unbounded: "
+            "for %s, %s. The decisions that are written stop at an artificial limit that was set "
+            "for training, and are marked in the column stopped_at_limit. Check the features of "
+            "those rows, or give the variables bounds",
+            how_many(len(stopped), "instance"),
+            " ".join([*table.key_names, *table.keys[stopped[0]]]),
+            cause,
         )
     decisions = _decide(predicted, lifted, problem, rows)
     lines = (
@@ -74,7 +78,7 @@ def _by_instance(
     more = ["route"] * _has_routes(problem) + ["stopped_at_limit"] * bool(stopped)
     yield [*map(_as_text, [*table.key_names, *names]), "predicted_objective", *more]
     for decision in decisions:
-        values = [*decision.variables, 0.0]  # Place −1 is a zero.
+        values = [*decision.variables, 0.0]  # A variable at index −1 is always zero.
         cells = [_exact(values[place]) for place in places]
         if table.present is not None and len(cells) == table.present.shape[1]:
             present = table.present[decision.row].tolist()
@@ -88,7 +92,7 @@ def _by_instance(
 
 
 def _by_item(table: Table, decisions: Iterator[_Decision]) -> Iterator[list[str]]:
-    """A line for each of the table's own, where every group has different items."""
+    """A line for each row of the table, for when every group has different items."""
     yield [*map(_as_text, [*table.key_names, *table.item_key_names]), "decision", "predicted_cost"]
     for row, variables, predicted, *_ in decisions:
         for key, value, cost in zip(table.item_keys[row], variables, predicted, strict=False):

@@ -18,6 +18,7 @@ from cilo_torch._commands.decisions import write_decisions
 from cilo_torch._commands.instances import Instances
 from cilo_torch._commands.source import Source
 from cilo_torch._modules import weight_dtype
+from cilo_torch._names import how_many
 from cilo_torch.inference import Checkpoint, DecisionModel
 from cilo_torch.losses import MSELoss
 from cilo_torch.oracles import Oracle
@@ -47,7 +48,7 @@ def build_trainer(**options: Any) -> Trainer:
 def rebuild(
     stored: Checkpoint, model: Namespace, instances: Instances, oracle: Oracle | None = None
 ) -> DecisionModel:
-    """The checkpoint's model, with the config's oracle if it has one, and the user's own class."""
+    """Build the checkpoint's model, taking the oracle or a custom predictor from the config."""
     predictor, table, dim = None, instances.table, stored.oracle["dim"]
     if stored.predictor["arguments"] is None and model.predictor is not None:
         predictor, _ = components.build_predictor(model.predictor, table.features, dim)
@@ -101,7 +102,9 @@ class Trained:
             if used is not None and output.resolve() == Path(used).resolve():
                 raise ValueError(f"--output {output} would overwrite the {name}")
         if output.suffix.lower() in (".parquet", ".npz", ".xlsx", ".tsv", ".json"):
-            raise ValueError(f"decisions are written as CSV, so name {output} .csv")
+            raise ValueError(
+                f"decisions are written as CSV, so --output {output} should end in .csv"
+            )
         instances = self.source.for_prediction(self.stored.description)
         model, table = rebuild(self.stored, self.model, instances), instances.table
         bound = instances.bind(model.oracle)
@@ -111,11 +114,11 @@ class Trained:
         )
         with _predicting(model, options) as device:
             features = features.to(device)
-            # `Scaled` narrows its features itself, after centring.
+            # `Scaled` casts its features itself, after centring them.
             if features.is_floating_point() and not isinstance(model.predictor, Scaled):
                 features = features.to(weight_dtype(model.predictor))
             write_decisions(output, model.predictor, features, problem, table, rows)
-        print(f"Wrote decisions for {len(rows)} instances to {output}")
+        print(f"Wrote decisions for {how_many(len(rows), 'instance')} to {output}")
         say_if_approximate(model.oracle.stopped_early)
 
 
@@ -125,7 +128,7 @@ def say_if_approximate(stopped_early: int) -> None:
 
 
 def in_words(scores: dict[str, float], maximize: bool) -> str:
-    """What `evaluate_on_log` found."""
+    """The result of `evaluate_on_log`, as lines to print."""
     word, verb = ("reward", "earned") if maximize else ("cost", "paid")
     lines = [
         f"Estimated mean {word} of the model's decisions: {scores['cost']:.5g} "
@@ -133,12 +136,12 @@ def in_words(scores: dict[str, float], maximize: bool) -> str:
     ]
     if math.isfinite(scores["paid"]):
         low, high = scores["change_low"], scores["change_high"]
-        verdict = "The log cannot tell the model from the logging policy."
+        verdict = "The log cannot show whether the model beats the logged decisions."
         if low > 0 or high < 0:
             better = "better" if (low > 0) == maximize else "worse"
-            verdict = f"By this estimate the model is {better} than the logging policy."
+            verdict = f"By this estimate the model is {better} than the logged decisions."
         lines += [
-            f"Mean {word} that the log {verb}: {scores['paid']:.5g}",
+            f"Mean {word} actually {verb} in the log: {scores['paid']:.5g}",
             f"Estimated change: {scores['change']:+.4g} (95% interval {low:+.4g} to {high:+.4g})",
             verdict,
         ]

@@ -74,7 +74,8 @@ class Fit(Run):
         if not (files.saves and trainer.is_global_zero and trainer.global_step):
             return
         if not files.best.exists():
-            self._say_where("last.ckpt, but no best.ckpt since nothing was validated,")
+            print("There is no best.ckpt, since nothing was validated")
+            self._say_where("last.ckpt")
             return
         scores = self._validation_scores(files.best)
         regret = scores["val_regret"]
@@ -85,11 +86,13 @@ class Fit(Run):
             log_settings(trainer.logger, names | settings | arguments, regret)
         # Where every best objective is zero, regret has nothing to be a percentage of.
         shown = (
-            f"{regret:.3%}" if math.isfinite(regret) else f"{scores['val_mean_regret']:.4g} a row"
+            f"{regret:.3%}" if math.isfinite(regret) else f"{scores['val_mean_regret']:.4g} per row"
         )
         if "val" in self.data.estimates:
             model = rebuild(Checkpoint(files.best), self.model, self.instances, self.oracle)
-            print("The best model, on the validation rows that it was chosen on:")
+            print(
+                "Estimates for the best model, on the validation rows that were used to choose it:"
+            )
             found = evaluate_on_log(model.predictor, self.data.estimates["val"])
             print(in_words(found, self.oracle.maximize))
         else:
@@ -172,7 +175,7 @@ class Fit(Run):
         return trainer
 
     def _default_epochs(self) -> int:
-        """Enough to reach the minimums, which Lightning would let a maximum overrule."""
+        """Enough epochs for `min_epochs` and `min_steps`, which `max_epochs` would overrule."""
         batches = len(self.data.train_dataloader())
         limit = self.options.get("overfit_batches") or self.options.get("limit_train_batches", 1.0)
         batches = min(batches, limit if isinstance(limit, int) else int(limit * batches))

@@ -10,6 +10,7 @@ import torch
 from lightning.pytorch.utilities import rank_zero_only
 from torch import Tensor
 
+from cilo_torch._names import how_many
 from cilo_torch.data import Logged, Table
 from cilo_torch.oracles import InfeasibleError, Oracle, Problem, match_names
 
@@ -25,7 +26,7 @@ class Instances:
     Attributes:
         origin: The table's path, or the task's name.
         drop_infeasible: Whether `bind` leaves out the instances that allow no decision.
-        patterns: The names in `given` that had a *, before the table filled it in.
+        patterns: The names in `given` that contain a *, before they were expanded.
         logs: The parts of a built-in task that are logs.
     """
 
@@ -78,8 +79,8 @@ class Instances:
                 given[name] = values.reshape(-1, *wanted.shape)
             elif (count := values[0].numel()) != flat[1]:
                 raise ValueError(
-                    f"the oracle's {name!r} takes {flat[1]} values for each instance, but "
-                    f"{self.origin} gives {count}; it needs a column for each"
+                    f"the oracle's {name!r} takes {how_many(flat[1], 'value')} for each instance, "
+                    f"but {self.origin} gives {count}; it needs a column for each value"
                     + f", or a row for each with --data.given_per_item {name}"
                     * (self.table.features.ndim == 3)
                 )
@@ -94,7 +95,11 @@ class Instances:
             if dropped == len(rows):
                 replace(self, drop_infeasible=False)._problem(oracle, given, rows)
             _warn(
-                "Dropped %d infeasible of the %d instances in %s", dropped, len(rows), self.origin
+                "Dropped %d of the %d instances in %s as infeasible: their constraints allow no "
+                "decision",
+                dropped,
+                len(rows),
+                self.origin,
             )
             rows = rows[problem.kept]
         bound = Bound()
@@ -116,7 +121,8 @@ class Instances:
         log = replace(self.table, given={}).log[rows].with_given(problem)
         if self.drop_infeasible and len(kept := log.feasible(problem.oracle)):
             if dropped := len(log) - len(kept):
-                _warn("Dropped %d infeasible logged decisions of %s", dropped, self.origin)
+                decisions = how_many(dropped, "infeasible logged decision")
+                _warn("Dropped %s from %s", decisions, self.origin)
             return kept
         if log.decisions is not None:
             try:
@@ -138,8 +144,8 @@ class Instances:
         if len(ours) != len(theirs):
             raise ValueError(
                 f"{pattern} in --data.given also names {', '.join(unset)[:200]}, for which "
-                f"{self.origin} has no values. To keep the problem's own numbers there, list the "
-                "other names in --model.oracle.given"
+                f"{self.origin} has no values. To keep the problem's own values for these, list "
+                "only the names that the table does set in --model.oracle.given"
             )
         new = {
             old: theirs[place] for old, place in zip(ours, match_names(ours, theirs), strict=True)
@@ -147,11 +153,12 @@ class Instances:
         if any(old in theirs and old != name for old, name in new.items()) or len(unset) == len(
             ours
         ):
-            _warn("Taking %s for %s, and so on", ours[0], new[ours[0]])
+            _warn("Using the table's %s as the problem's %s, and so on", ours[0], new[ours[0]])
             return {new.get(name, name): values for name, values in given.items()}
         spare = ", ".join(name for name in ours if name not in theirs)[:200]
         raise ValueError(
-            f"{self.origin} gives {spare}, but the problem has {', '.join(unset)[:200]}"
+            f"{self.origin} gives {spare}, but the problem has {', '.join(unset)[:200]}; make the "
+            "names in --data.given match the problem's"
         )
 
     def _place(self, row: int) -> str:

@@ -28,10 +28,13 @@ def read_for_model(source: "Source", trained_on: dict[str, Any], with_costs: boo
     stored = trained_on.get("settings", {})
     for name in ("period", "delay") if stored.get("time") else ():
         if not source.time or getattr(source, name) != stored[name]:
-            raise ValueError(f"the model needs a time series with {name} {stored[name]}")
+            raise ValueError(
+                f"the model needs a time series with {name} {stored[name]}, as in training; check "
+                f"--data.time and --data.{name}"
+            )
     features = _pinned(source.features, stored.get("features")) or []
     categories = source.categories
-    if stored.get("features"):  # By place, since the columns may be given under new names.
+    if stored.get("features"):  # By position, since the columns may be given under new names.
         names, known = stored["features"], trained_on.get("categories", {})
         given = [features] if isinstance(features, str) else features
         pairs = zip(given, names, strict=False)
@@ -40,7 +43,7 @@ def read_for_model(source: "Source", trained_on: dict[str, Any], with_costs: boo
     # A few new rows may not show that a column needs the precision that it was trained in.
     is_wide = trained_on.get("feature_means", torch.zeros(())).dtype == torch.float64
     log: dict[str, Any] = {}
-    # The model of a log can also be scored on a table that has every cost.
+    # A model trained on a log can also be scored on a table that has every cost.
     if with_costs and not (costs and not source.unseen and stored.get("paid")):
         log = {name: getattr(source, name) for name in _LOG_SETTINGS}
         if isinstance(stored.get("decisions"), list):
@@ -57,7 +60,7 @@ def read_for_model(source: "Source", trained_on: dict[str, Any], with_costs: boo
         given=_pinned_given(source.given, stored.get("given")),
         given_per_item=source.given_per_item,
         given_labels=source.given_labels,
-        keys=None if with_costs and trained_on else source.keys,  # Only decisions carry keys.
+        keys=None if with_costs and trained_on else source.keys,  # Only `predict` writes keys.
         categories=categories,
         keep_missing=source.impute,
         drop_incomplete=source.drop_incomplete,
@@ -77,13 +80,13 @@ def read_for_model(source: "Source", trained_on: dict[str, Any], with_costs: boo
         **log,
     )
     known = trained_on.get("item_names")
-    # A model of totals has no cost columns of its own, so these meet its items by name.
+    # A model trained on totals stored no cost columns, so match these to its items by name.
     if stored.get("paid") and not stored["costs"] and len(table.cost_names) == len(known or ()) > 1:
         in_order = [table.cost_names[place] for place in match_names(known or [], table.cost_names)]
         if in_order != table.cost_names:
             return read_for_model(replace(source, costs=in_order), trained_on, with_costs)
         pairs_in_words = ", ".join(map(" -> ".join, zip(in_order, known or [], strict=True)))
-        _log.warning("Cost columns go to the log's items: %s", pairs_in_words[:300])
+        _log.warning("Matched the cost columns to the log's items: %s", pairs_in_words[:300])
     if table.present is not None and source.item and known:
         for odd in table.item_names[len(known) :]:
             raise ValueError(
@@ -94,7 +97,8 @@ def read_for_model(source: "Source", trained_on: dict[str, Any], with_costs: boo
     for asked, found in zip(features, table.feature_names, strict=False):
         if asked != found and fold(asked) == fold(found) and {asked, found} <= set(trained):
             raise ValueError(
-                f"{source.path} has no column {asked!r}; in training, its {found!r} was another"
+                f"{source.path} has no column {asked!r}. It has {found!r}, but in training that "
+                "was a different column"
             )
     return replace(table, costs=table.costs.float())
 
@@ -112,7 +116,9 @@ def _pinned(given: Any, trained: list[str] | None) -> Any:
     if sorted(spelled) == sorted(map(fold, trained)):
         return [spelled[fold(name)] for name in trained]
     if len(names) != len(trained):
-        raise ValueError(f"the model takes the columns {trained}, which {names} cannot stand for")
+        raise ValueError(
+            f"the model takes the columns {trained}, but {names} is a different number of columns"
+        )
     return given
 
 

@@ -15,6 +15,7 @@ from cilo_torch._commands.evaluate import rebuild
 from cilo_torch._commands.source import Source
 from cilo_torch._files import unused_path
 from cilo_torch._lightning import run_logger
+from cilo_torch._names import how_many
 from cilo_torch.data import read_table
 from cilo_torch.inference import Checkpoint, DecisionModel
 from cilo_torch.oracles import Problem
@@ -38,21 +39,35 @@ class _Contest:
 
 @dataclass
 class Online:
-    """What `cilo online` plays.
+    """The settings of `cilo online`.
 
     Args:
-        policies: The policies to compare.
-        adversary: Simulate against this one. Stochastic, if there is nothing to replay.
-        actions: The adversary's number of actions, 10 by default.
-        horizon: The number of rounds: 10,000 by default, or all of a replay.
-        rewards: A CSV file to replay, with a row for each round and a column for each action.
-        columns: Its columns of rewards, by name or pattern. All by default.
-        reward_range: The lowest and highest reward in that file.
-        checkpoints: Models to choose among, round by round, on the instances of --data.path.
-        runs: How many independent runs each policy makes.
-        rate: A constant learning rate, or "anytime". By default the theory's for the horizon.
-        share: Fixed share, for a best action that changes: about the changes a round.
-        estimator: How EXP3 estimates rewards.
+        policies: The policies to compare, as a list. EXP3 and EXP3IX see only the reward of the
+            action that they chose, and the others see every action's. Halving and WeightedMajority
+            need rewards of 0 or 1.
+        adversary: How to simulate rewards. stochastic gives each action a fixed chance of paying,
+            switching changes which action is best, lower_bound hides one action that is barely
+            better, and adaptive pays nothing for the action that the policy favours. By default it
+            is stochastic, unless you give --rewards or --checkpoints.
+        actions: The number of actions in a simulation. By default, 10.
+        horizon: The number of rounds. By default it is 10,000 in a simulation, and otherwise one
+            for each row or instance of the table.
+        rewards: A table of rewards to replay in place of a simulation, with a row for each round
+            and a column for each action.
+        columns: The columns of --rewards that are actions, as a name, a pattern or a list. By
+            default, all of them.
+        reward_range: The lowest and the highest possible reward in --rewards, as in "[0,5]". A
+            reward outside this range is an error.
+        checkpoints: A list of checkpoints to use as the actions, in place of a simulation. Each
+            instance of --data.path is one round, in which a policy chooses which model decides.
+        runs: How many times each policy plays, independently. The results are averaged.
+        rate: The learning rate of Hedge, EXP3 and EXP3IX: a number, or anytime for a rate that
+            falls as the rounds go by. By default, the rate that theory recommends for --horizon.
+        share: The fraction of their weight that Hedge, EXP3 and EXP3IX spread evenly over the
+            actions after each round, so that they can follow a best action that changes. Use about
+            the number of changes divided by the number of rounds.
+        estimator: How EXP3 estimates the rewards that it did not see: by reweighting the loss or
+            the reward of the chosen action. Only loss has a guarantee on regret.
     """
 
     policies: list[PolicyName] = field(default_factory=lambda: ["Hedge", "EXP3", "EXP3IX"])
@@ -72,7 +87,10 @@ class Online:
         if sum(given is not None for given in (self.adversary, self.rewards, self.checkpoints)) > 1:
             raise ValueError("give only one of --adversary, --rewards and --checkpoints")
         if (source.path or source.task) and not self.checkpoints:
-            raise ValueError("--data is for --checkpoints; give a table of rewards as --rewards")
+            raise ValueError(
+                "--data is for --checkpoints only; to replay a table of rewards, pass it as "
+                "--rewards"
+            )
         whole_number("runs", self.runs)
         if self.horizon is not None:
             whole_number("horizon", self.horizon)
@@ -132,7 +150,8 @@ class Online:
         for row, column in ((rewards < low) | (rewards > high)).nonzero()[:1].tolist():
             raise ValueError(
                 f"{self.rewards} has {rewards[row, column]:g} under {names[column]} in round "
-                f"{row + 1}, outside [{low:g}, {high:g}]; set --reward_range or --columns"
+                f"{row + 1}, outside [{low:g}, {high:g}]; widen --reward_range, or leave that "
+                "column out of --columns"
             )
         return _Contest(self.rewards, rewards, names, self.horizon or len(rewards), (low, high))
 
@@ -160,8 +179,9 @@ class Online:
             problems.append((costs, trained.oracle.maximize))
             if not torch.equal(costs, problems[0][0]) or problems[-1][1] != problems[0][1]:
                 raise ValueError(
-                    f"{path} and {paths[0]} do not decide the same instances in the same sense; "
-                    "replay a table that neither was trained on, with the same cost columns"
+                    f"{path} and {paths[0]} do not decide the same instances, or one maximises "
+                    "and the other minimises; replay a table that neither was trained on, with "
+                    "the same cost columns"
                 )
             columns.append(_objectives(trained, features, costs, problem))
         sign = 1 if problems[0][1] else -1
@@ -174,11 +194,13 @@ class Online:
         def a_round(total: Tensor) -> str:
             return f"{contest.sign * total.mean() / contest.horizon:>14.5g}"
 
-        count = len(contest.actions)
-        print(f"{contest.name}: {count} actions, {contest.horizon} rounds, {self.runs} runs")
+        sizes = {"action": len(contest.actions), "round": contest.horizon, "run": self.runs}
+        print(f"{contest.name}: {', '.join(how_many(n, noun) for noun, n in sizes.items())}")
         width = max(map(len, [*results, *contest.actions]))
-        earned = "reward a round" if contest.sign > 0 else "cost a round"
-        print(f"{'':<{width}}  {earned:>14}  {'mean regret':>12}  {'± error':>10}  {'bound':>10}")
+        earned = "reward/round" if contest.sign > 0 else "cost/round"
+        print(
+            f"{'':<{width}}  {earned:>14}  {'mean regret':>12}  {'std. error':>10}  {'bound':>10}"
+        )
         for name, result in results.items():
             error = result.regret.std(correction=0) / math.sqrt(max(self.runs - 1, 1))
             bound = f"{result.bound.mean():.5g}" if result.bound.isfinite().all() else "none"

@@ -18,15 +18,17 @@ def add_arguments(parser: LightningArgumentParser) -> None:
         Optimizer,
         "optimizer",
         skip={"params"},
-        help="For fit: a torch optimiser, as in --optimizer AdamW --optimizer.lr 0.01. By default, "
-        "Adam with a learning rate that falls to zero.",
+        help="For `cilo fit`: a torch optimiser, as in --optimizer AdamW --optimizer.lr 0.01. By "
+        "default it is Adam, at --model.learning_rate.",
         **options,
     )
     parser.add_subclass_arguments(
         (ReduceLROnPlateau, LRScheduler),
         "lr_scheduler",
         skip={"optimizer"},
-        help="For fit: a torch scheduler, as in --lr_scheduler StepLR --lr_scheduler.step_size 10.",
+        help="For `cilo fit`: a torch learning rate scheduler, as in --lr_scheduler StepLR "
+        "--lr_scheduler.step_size 10. Without one, the learning rate falls to zero over the run, "
+        "or stays constant if you set --optimizer.",
         **options,
     )
 
@@ -44,7 +46,7 @@ def configure(
 ) -> None:
     if optimizer is not None or lr_scheduler is not None:
         module.optimize_with(
-            *(each and partial(_built, each) for each in (optimizer, lr_scheduler))
+            *(partial(_built, each) if each else None for each in (optimizer, lr_scheduler))
         )
 
 

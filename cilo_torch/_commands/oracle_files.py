@@ -11,15 +11,18 @@ _Names = list[str] | str | None
 
 
 class from_file(oracles.Oracle):
-    """The problem in an .mps or .lp file.
+    """A linear or integer program, read from an .mps or .lp file.
 
     Args:
-        path: The file. In a config, it is relative to the config.
-        predicted: The variables whose costs are predicted, by name or pattern. All by default.
-        given: The constraints and bounds that each instance sets. By default, those that
-            data.given names.
-        time_limit: The seconds that one integer solve may take.
-        gap: How far from the best an integer solve may stop, as a share of its objective.
+        path: The .mps or .lp file. In a config, the path is relative to the config file.
+        predicted: The variables whose costs are predicted, as a name, a pattern or a list. The
+            others keep their costs from the file. By default, all are predicted.
+        given: The constraints and bounds whose values differ between instances, by name or pattern.
+            By default, those that --data.given names.
+        time_limit: The seconds after which a solve of an integer program stops, once it has a
+            feasible decision. By default there is no limit.
+        gap: A solve of an integer program stops once its objective is proven to be within this
+            fraction of the best. With 0 it is exact.
     """
 
     # It stands for `oracles.from_file`, because only a class can have a short name in a config.
@@ -47,18 +50,20 @@ class from_file(oracles.Oracle):
 
 
 class from_edges(oracles.Oracle):
-    """The cheapest route through the graph in a table with a row for each edge.
+    """The cheapest route through a graph, read from a table with a row for each edge.
 
     Args:
-        path: The table of edges. In a config, it is relative to the config.
-        tail: The column of the nodes that the edges leave.
-        head: The column of the nodes that they reach.
-        name: The column of the edges' names, after which the costs are named. Without it, costs
-            are named after both nodes, as in time_A_B, or come in the order of the edges.
-        source: The node where routes start, unless data.given has it.
-        target: The node where routes end, unless data.given has it.
-        directed: False makes each edge two-way.
-        maximize: Whether to find the longest route. The graph must then be acyclic.
+        path: The table of edges. In a config, the path is relative to the config file.
+        tail: The column of the node where each edge starts.
+        head: The column of the node where each edge ends.
+        name: The column of edge names, by which cost columns are matched to edges. Without it, a
+            cost column is matched by both nodes, as in time_A_B, or else by its position.
+        source: The node where every route starts. Leave it out if --data.given has a source for
+            each instance.
+        target: The node where every route ends. Leave it out if --data.given has a target for each
+            instance.
+        directed: Whether edges are one-way. With false, each can be used in both directions.
+        maximize: Whether to find the longest route instead. The graph must then have no cycles.
         encoding: The file's text encoding.
     """
 

@@ -12,7 +12,7 @@ from jsonargparse.typing import Path_fr
 from lightning import Trainer
 from lightning.pytorch.cli import ArgsType, LightningArgumentParser, LightningCLI
 
-from cilo_torch._commands import components, evaluate, optimizers
+from cilo_torch._commands import components, evaluate, help_layout, optimizers
 from cilo_torch._commands.fit import Fit
 from cilo_torch._commands.online import Online
 from cilo_torch._commands.search import Search
@@ -31,7 +31,7 @@ class _Commands(Trainer):
     """The settings of Lightning's Trainer."""
 
     # LightningCLI reads each subcommand's flags and help from the trainer's method of that name.
-    # `CiloCLI` runs them, with trainers of its own making.
+    # The methods are never called: `CiloCLI` runs the commands, and builds their trainers itself.
 
     def search(
         self,
@@ -39,15 +39,31 @@ class _Commands(Trainer):
         seeds: int | None = None,
         time_limit: float | None = None,
     ) -> None:
-        """Train by MSE, SPO+, CILO and s-CILO, and keep the best on validation regret.
+        r"""Train by several methods, compare their regret, and keep the best model.
+
+        Each method trains several candidates, which are models with different settings such as the
+        learning rate. The method with the lowest validation regret wins. The command prints a
+        comparison, and writes best.ckpt (the winner), results.json and tensorboard/ to
+        --trainer.default_root_dir. If it is interrupted, repeat it to continue.
+
+        For example, to choose the 2 most profitable products in each row of a table:
+
+            cilo search --data.path sales.csv --data.features "[temperature,wind]" \
+                --data.costs "profit_*" --model.oracle TopK --model.oracle.k 2 \
+                --model.oracle.maximize true
 
         Args:
-            methods: The methods to compare. Least squares always runs. There are also
-                fenchel-young, perturbation-gradient, perturbed, blackbox, implicit-mle,
-                adaptive-imle, identity, regularized, nce, contrastive-map, pointwise, pairwise,
-                listwise and cave. Your own training.Method goes by its import path.
-            seeds: For a time series, how many networks each method is chosen on. 4 by default.
-            time_limit: The seconds to aim for, once the data is read. The methods share them.
+            methods: The training methods to compare, as a list. By default they are mse (least
+                squares, which always runs), spo+, cilo and s-cilo; a time series leaves out s-cilo.
+                The others are fenchel-young, perturbation-gradient, perturbed, blackbox,
+                implicit-mle, adaptive-imle, identity, regularized, nce, contrastive-map, pointwise,
+                pairwise, listwise and cave. For a training.Method of your own, give its import
+                path.
+            seeds: For a time series only: how many random seeds each method is trained from. The
+                predictions of those networks are averaged. By default, 4.
+            time_limit: Roughly how many seconds the search may take, once the data is read. The
+                methods share this time, and a slow oracle can overrun it. By default there is no
+                limit.
         """
 
     def backtest(
@@ -59,48 +75,114 @@ class _Commands(Trainer):
         seeds: int | None = None,
         unit: str = "",
     ) -> None:
-        """Replay the end of a time series with rolling refits, and report the gain over a baseline.
+        r"""Test on past data whether a model would have beaten your own forecast.
+
+        The table must be a time series (--data.time), in which each period, a day or a week, is one
+        instance. The last periods are split into test blocks. Before each block, models are trained
+        on the earlier periods alone, and then decide the block. Their decisions are compared with
+        those from the baseline: your forecast in --data.baseline, or else each item's recent mean
+        cost. The command writes report.html, backtest.json, best.ckpt (the model to use from now
+        on) and tensorboard/ to --trainer.default_root_dir. If it is interrupted, repeat it to
+        continue.
+
+        For example, to run a machine in the 6 cheapest hours of each day:
+
+            cilo backtest --data.path prices.csv --data.time time --data.costs price \
+                --data.baseline forecast --model.oracle TopK --model.oracle.k 6 \
+                --model.oracle.maximize false
 
         Args:
             folds: The number of test blocks.
-            test_size: The number of periods in a block.
-            val_size: The number of periods to select on before each block. By default, test_size.
-            methods: The methods to compare, as in search. By default mse, spo+ and cilo.
-            seeds: How many networks each method is chosen on. 4 by default.
-            unit: What the objective is counted in, such as EUR, for the report.
+            test_size: The number of periods (days or weeks) in each test block.
+            val_size: How many periods just before each block are held out to choose the best model.
+                By default, as many as --test_size.
+            methods: The training methods to compare, as a list of the names that `cilo search`
+                takes. By default, mse, spo+ and cilo.
+            seeds: How many random seeds each method is trained from. The predictions of those
+                networks are averaged. By default, 4.
+            unit: The unit of the objective, such as EUR, to show in the report. By default none is
+                shown.
         """
 
     def fit(self, ckpt_path: str | None = None) -> None:  # type: ignore[override]
-        """Train one predictor on one loss.
+        """Train one model with one loss.
+
+        The command trains for 50 epochs unless you set --trainer.max_epochs or --trainer.max_steps.
+        It writes best.ckpt (the model with the lowest validation regret), last.ckpt (to resume
+        from) and tensorboard/ to --trainer.default_root_dir.
+
+        For example, on a built-in task:
+
+            cilo fit --data.task polynomial --model.predictor MLP --model.loss SPOPlusLoss
 
         Args:
-            ckpt_path: A last.ckpt to resume from, under the same config.
+            ckpt_path: The last.ckpt of an interrupted fit, to resume it. Repeat the other settings
+                of that fit too. By default, a new fit starts.
         """
 
     def validate(self, ckpt_path: str) -> None:  # type: ignore[override]
-        """Report a checkpoint's regret on its validation data, or on a new table.
+        """Print a trained model's regret on its validation data, or on a new table.
+
+        The checkpoint remembers its data settings. On the data that it was trained with, only the
+        validation part is scored. If --data.path is another table, all of it is scored. For a log,
+        the command prints an estimate of what the model's decisions would have cost. It writes no
+        file.
+
+        For example:
+
+            cilo validate --ckpt_path runs/sales/best.ckpt
 
         Args:
-            ckpt_path: The checkpoint.
+            ckpt_path: The checkpoint of the model to score, such as a run's best.ckpt.
         """
 
     def test(self, ckpt_path: str) -> None:  # type: ignore[override]
-        """Report a checkpoint's regret on its test data, or on a new table.
+        """Print a trained model's regret on its test data, or on a new table.
+
+        The checkpoint remembers its data settings. On the data that it was trained with, only the
+        test part is scored. If --data.path is another table, all of it is scored. For a log, the
+        command prints an estimate of what the model's decisions would have cost. It writes no file.
+
+        For example:
+
+            cilo test --ckpt_path runs/sales/best.ckpt
 
         Args:
-            ckpt_path: The checkpoint.
+            ckpt_path: The checkpoint of the model to score, such as a run's best.ckpt.
         """
 
     def predict(self, ckpt_path: str, output: str = "decisions.csv") -> None:  # type: ignore[override]
-        """Write a checkpoint's decisions for a table of features.
+        """Write a trained model's decisions for a table of features.
+
+        The command writes a CSV file with each instance's key, decision and predicted objective.
+        The checkpoint remembers its columns and data settings, so a new table needs only
+        --data.path, and no cost columns. Without --data.path, the table that the model was trained
+        on is decided, or the test part of its built-in task. For a time series, append the coming
+        period's rows to the history, and leave their costs empty.
+
+        For example:
+
+            cilo predict --ckpt_path runs/sales/best.ckpt --data.path next_week.csv
 
         Args:
-            ckpt_path: The checkpoint.
-            output: The CSV file to write.
+            ckpt_path: The checkpoint of the model to decide with, such as a run's best.ckpt.
+            output: The CSV file to write. An existing file is replaced.
         """
 
     def online(self) -> None:
-        """Simulate online policies, or replay a table of rewards or a choice among checkpoints."""
+        """Compare policies that learn, round by round, which action pays best.
+
+        In each round a policy picks one action, and learns from the rewards that it sees. Its
+        regret is what the best single action would have earned over all rounds, minus what the
+        policy earned. The rewards are simulated (--adversary), read from a table (--rewards), or
+        earned by the decisions of trained models (--checkpoints). The command prints each policy's
+        regret and the theoretical bound on it, and writes their curves to tensorboard/ in
+        --trainer.default_root_dir.
+
+        For example:
+
+            cilo online --rewards clicks.csv --columns "ad_*" --policies "[EXP3,EXP3IX]"
+        """
 
 
 class CiloCLI(LightningCLI):
@@ -113,7 +195,7 @@ class CiloCLI(LightningCLI):
             seed_everything_default=0,
             parser_kwargs={
                 "prog": "cilo",
-                "description": "Learn to decide from features and costs.",
+                "description": "Train models that predict costs, for good decisions.",
             },
             args=args,
             auto_configure_optimizers=False,
@@ -123,6 +205,7 @@ class CiloCLI(LightningCLI):
     def init_parser(self, **options: Any) -> LightningArgumentParser:
         parser = super().init_parser(**options)
         parser.__class__ = Parser
+        parser.formatter_class = help_layout.HelpLayout
         return parser
 
     def subcommands(self) -> dict[str, set[str]]:  # type: ignore[override]
@@ -136,6 +219,7 @@ class CiloCLI(LightningCLI):
         parser = super()._prepare_subcommand_parser(klass, subcommand, **options)
         if subcommand == "online":
             parser.add_class_arguments(Online)
+        help_layout.arrange(parser, getattr(klass, subcommand))
         return parser
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
@@ -151,7 +235,7 @@ class CiloCLI(LightningCLI):
         given = self.config[command]
         if given.get("ckpt_path") is None:
             return
-        # How the model's data was read is the default for reading more.
+        # The data settings that the model was trained with become the defaults.
         self.stored = Checkpoint(given.ckpt_path)
         settings = dict(self.stored.description.get("settings", {}))
         if given.data.task is not None:
@@ -176,7 +260,7 @@ class CiloCLI(LightningCLI):
         saved = config.clone()
         saved.pop("ckpt_path", None)
         for key, value in saved.items():
-            if isinstance(value, Path_fr):  # The saved config lies in another folder.
+            if isinstance(value, Path_fr):  # The config is saved in another folder.
                 saved[key] = Path_fr(value.absolute)
         self.config_text = self._parser(self.subcommand).dump(saved, skip_validation=True)
         ready = config.clone()
@@ -197,7 +281,7 @@ class CiloCLI(LightningCLI):
         settings, model = self.settings, self.settings.model
         if subcommand in ("search", "backtest"):
             optimizers.warn_if_given(subcommand, settings)
-        if subcommand == "backtest":  # Its own blocks take the place of the held-out test part.
+        if subcommand == "backtest":  # A backtest's test blocks replace the held-out test part.
             self.source = replace(self.source, test_fraction=0.0)
         if subcommand in ("search", "backtest", "fit"):
             options = self.trainer_options

@@ -63,7 +63,10 @@ class Run:
         if self.model.pool_share is None:
             return None
         if self.model.train_on not in ("auto", "pool"):
-            raise ValueError(f"--model.pool_share does not go with train_on {self.model.train_on}")
+            raise ValueError(
+                "--model.pool_share asks for training on a pool, so it cannot be used with "
+                f"--model.train_on {self.model.train_on}"
+            )
         return Pool(self.oracle, self.model.pool_share, seed=self.data.seed % 2**32)
 
     def _introduce(self) -> None:

@@ -96,7 +96,7 @@ def require_resumable(path: str | Path, module: DecisionModule) -> None:
 
 
 def _origin(data: dict[str, Any]) -> dict[str, Any]:
-    """What decides the training and validation rows."""
+    """The settings that determine the training and validation rows."""
     names = ("task", "task_args", "split", "val_fraction", "test_fraction", "seed")
     settings = data.get("settings", {})
     return {"table": data.get("fingerprint")} | {name: settings.get(name) for name in names}
@@ -109,7 +109,7 @@ def was_validated(path: Path) -> bool:
 
 
 class _Checkpoints(ModelCheckpoint):
-    """Takes nothing from a checkpoint, whose paths and scores may not match the files any more."""
+    """Ignores its saved state, whose paths and scores may no longer match the files."""
 
     @property
     def state_key(self) -> str:
@@ -125,7 +125,7 @@ class _Checkpoints(ModelCheckpoint):
 
 
 class _WholeFiles(CheckpointIO):
-    """Writes each file whole, and moves an earlier run's only once there is one to replace it."""
+    """Writes checkpoints atomically, and archives an earlier run only once a new file is ready."""
 
     def __init__(self, files: RunFiles, inner: CheckpointIO) -> None:
         self.files, self.inner = files, inner

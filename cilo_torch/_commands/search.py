@@ -44,7 +44,9 @@ class Search(Run):
     def backtest(self, methods: list[str] | None, seeds: int | None, **blocks: Any) -> None:
         period = self.instances.table.period
         if period is None:
-            raise ValueError("a backtest needs a table with its column of times, as --data.time")
+            raise ValueError(
+                "a backtest needs a time series; name the table's column of times with --data.time"
+            )
         say(f"{self.dataset.name}: {sum(self.sizes.values())} {period}s; {self.oracle}")
         # So that `cilo validate` scores the periods that the saved model was chosen on.
         validated = blocks["val_size"] or blocks["test_size"]
@@ -61,7 +63,7 @@ class Search(Run):
                 )
         logs = self._log_folder(command)
         self.signals.advice = "; repeat the command to continue after the finished candidates"
-        # Out of the options, these two switches can change while an unfinished search continues.
+        # Take these two switches out of the options, so that a resumed search may change them.
         logger = self.options.get("logger", True)
         if isinstance(logger, bool):
             self.options.pop("logger", None)
@@ -79,7 +81,10 @@ class Search(Run):
         table, config = self.instances.table, self.model.predictor
         shared = self._search_arguments(command)
         if self._own_pool() or self.model.train_on not in ("auto", "exact"):
-            raise ValueError(f"{command} trains a time series on exact solves; fit takes train_on")
+            raise ValueError(
+                f"{command} always trains a time series on exact solves; --model.train_on and "
+                "--model.pool_share apply to a time series only in `cilo fit`"
+            )
 
         def network() -> nn.Module:
             return components.build_predictor(config, table.features, self.oracle.dim)[0]
@@ -98,7 +103,7 @@ class Search(Run):
         }
 
     def _has_older_search(self) -> bool:
-        """An unfinished search in the first format began when SharedLinear was the default."""
+        """Whether an unfinished search has format version 1, whose default is SharedLinear."""
         for path in self.folder.glob("unfinished-*.ckpt"):
             with suppress(ValueError):
                 if Checkpoint(path).contents["cilo_torch"]["format_version"] == 1:

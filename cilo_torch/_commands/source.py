@@ -13,6 +13,7 @@ from torch import Tensor
 from cilo_torch import data
 from cilo_torch._commands.instances import Instances
 from cilo_torch._commands.model_columns import by_name, read_for_model
+from cilo_torch._names import how_many
 from cilo_torch.data import Table
 from cilo_torch.oracles import Oracle
 
@@ -31,50 +32,91 @@ class Dataset:
 
 @dataclass
 class Source:
-    """A built-in task or a table.
+    """The data, which is a built-in task or a table.
 
     Args:
-        task: A built-in task. The planted one, if there is no path either.
-        task_args: The task's arguments, such as {degree: 8, noise: 0}.
-        path: A CSV, TSV, Parquet or NPZ file.
-        features: The columns known before deciding, by name or pattern.
-        costs: A column for each item, or the one cost column with group_by.
-        group_by: Rows that agree on these columns are the items of one instance.
-        item: With group_by, the column that says which item a row is.
-        keys: The columns that identify a row in the decisions file. With group_by they need pad.
-        given: The columns of each instance's own problem data, as in {capacity: truck_kg}.
-        given_per_item: With group_by, the names in given that have a value for each item.
-        given_labels: The names in given whose cells are labels and not numbers.
-        pad: Whether groups may differ in size, or a number of items to make room for.
-        drop_infeasible: Leave out, rather than refuse, instances that allow no decision, or
-            whose logged decision is not allowed.
-        time: The column of times. It makes the table a time series, with features from its past.
-        period: With time, what one decision covers.
-        baseline: With time, the column of your own forecast of the costs.
-        delay: How many periods just before a period have costs that are not yet known.
-        fill_gaps: Fill in, rather than refuse, a time series' missing rows and values.
-        repeats: What counts where a time has several rows.
-        time_zone: Whose clock sets the periods, such as Europe/Berlin. By default, the file's.
-        decisions: For a log, the decisions that were taken: a column for each item, or the one
-            column with group_by, or one column that names the option that was chosen.
-        paid: For a log, the column of each decision's total.
-        probabilities: For a log, the column of the chance that each decision had, if it is known.
-        unseen: Read an empty cost as one that was not seen, which makes the table a log.
-        estimate: For a log, which estimate of the costs to train on.
-        time_format: The form of the times, as for Python's strptime, if it is unusual.
-        categories: Feature columns to read as categories, though they look like numbers.
-        impute: Give a missing feature, or an unknown category, the training part's mean.
-        drop_incomplete: Leave out, rather than refuse, instances that lack a value or a row.
-        missing: More marks of a missing value.
-        decimal: The decimal mark.
-        thousands: The mark that groups digits: a comma, a point, an apostrophe, or the word space.
-        encoding: The file's text encoding.
-        split: Shuffle a table's instances, or keep their order: train, then validation, then test.
-            A time series always keeps it.
-        val_fraction: The share of a table's instances to select models on.
-        test_fraction: The share of a table's instances to report on.
-        batch_size: The most instances in a training batch: 256 by default, or 64 periods.
-        seed: Fixes the task's draw, the split and the batches. By default, seed_everything.
+        task: A built-in synthetic task, which brings its own data and oracle. With neither this nor
+            --data.path, the task is planted.
+        task_args: Arguments for the task's function in cilo_torch.data, as in "{degree: 8, noise:
+            0}". Any that you leave out keep their defaults.
+        path: Your table: a CSV, TSV, Parquet or NPZ file. Each row is one instance, unless you set
+            --data.group_by or --data.time.
+        features: The columns to predict the costs from, which must be known before deciding. Give a
+            name, a pattern such as "x_*", or a list of them. Only a time series can do without.
+        costs: The columns of true costs (or rewards, if the oracle maximises), one for each item,
+            as a name, a pattern or a list. With --data.group_by, name the one cost column. Training
+            and scoring need them, except on a log.
+        group_by: For a table with a row for each item: the columns, such as a date, whose values
+            are the same in all the rows of one instance. Those rows are called a group.
+        item: With --data.group_by or --data.time: the column that says which item a row describes.
+            Without it, the rows of a group are taken in the file's order.
+        keys: Columns that identify a row, such as an ID, which `cilo predict` copies to its output.
+            By default the rows are numbered. With --data.group_by, keys need --data.pad and no
+            --data.item.
+        given: Columns of problem data that differs between instances and is known before deciding,
+            such as a capacity. Map each name that the oracle takes to its columns, as in
+            "{capacity: truck_kg}", or list names that are also columns, as in "[source,target]". By
+            default, all instances have the same constraints.
+        given_per_item: With --data.group_by: the names in --data.given that have a value for each
+            item, and not one for the whole group. By default they are available, weights, lower and
+            upper.
+        given_labels: The names in --data.given whose cells are labels, such as place names. All
+            others are then read as numbers. By default, a column of words or of codes such as 007
+            holds labels.
+        pad: With --data.group_by: true lets groups differ in size, by filling them up with
+            unavailable items, and a number fills them up to that size. By default, groups are
+            padded only if --data.given has the name available and --data.drop_incomplete is false.
+        drop_infeasible: Whether to leave out instances whose constraints allow no decision, or
+            whose logged decision breaks them. Otherwise such an instance is an error.
+        time: The column of timestamps, or a list of a date column and a clock column. It makes the
+            table a time series: each day or week is one instance, each time within it is an item,
+            and features are built from the past.
+        period: For a time series: the span that one decision covers. A week starts on Monday.
+        baseline: For a time series: the column of the cost forecast that you already have. Models
+            are compared with it, and the winner may be blended with it. Without one, a backtest
+            compares with each item's recent mean cost.
+        delay: For a time series: how many of the latest periods still have unknown costs when you
+            decide the next. With 0, you know all of today's costs when you decide tomorrow.
+        fill_gaps: For a time series: whether to fill in missing rows and values from earlier ones.
+            Otherwise a gap is an error, unless you set --data.drop_incomplete.
+        repeats: For a time series: whether to use the mean, the first or the last of several rows
+            that have the same time. By default a repeated time is an error.
+        time_zone: For a time series: the time zone whose midnight starts a day, such as
+            Europe/Berlin. By default, times are taken as the file shows them.
+        decisions: For a log: the decisions that were taken. Give a column for each item, or one
+            column that names the chosen option, or with --data.group_by the one column of amounts.
+            Use it with --data.paid or --data.unseen.
+        paid: For a log: the column of the total cost (or reward) of each decision that was taken.
+        probabilities: For a log: the column of the probability with which each decision was chosen.
+            By default, the probabilities are estimated from the log.
+        unseen: Whether an empty cell in --data.costs is a cost that was never seen, which makes the
+            table a log. Otherwise an empty cost counts as a missing value.
+        estimate: For a log: how to estimate the unseen costs for training. direct uses a regression
+            fitted to what was paid, and has the least noise. inverse-weighted reweights what was
+            paid by how likely each decision was. doubly-robust combines the two.
+        time_format: For a time series: the format of the timestamps, in the codes of Python's
+            strptime. By default, the common formats are recognised.
+        categories: Feature columns to read as categories even though they hold numbers, such as
+            months. Columns of words are categories anyway.
+        impute: Whether to replace a missing feature, or a category that was not seen in training,
+            with its mean over the training data. Costs are never imputed.
+        drop_incomplete: Whether to leave out instances that lack a value or a row. Otherwise such
+            an instance is an error.
+        missing: Cell contents that mean a missing value, such as -999. An empty cell, ?, NA, N/A,
+            NaN and null always do.
+        decimal: The decimal mark in the table's numbers: a point or a comma.
+        thousands: The mark that groups digits, as in 1,250: a comma, a point, an apostrophe, or the
+            word space. By default, numbers have none.
+        encoding: The file's text encoding, such as cp1252.
+        split: How a table is split into training, validation and test parts. random shuffles the
+            instances first, and ordered trains on the first and tests on the last. A time series is
+            always split in time order.
+        val_fraction: The fraction of a table's instances that is held out to choose the best model.
+        test_fraction: The fraction of a table's instances that is held out for the final score.
+        batch_size: The number of instances in a training batch. By default it is 256, or 64 for a
+            time series.
+        seed: The random seed for a task's data, a table's split and the order of the batches. By
+            default, the value of --seed_everything.
     """
 
     task: (
@@ -132,14 +174,16 @@ class Source:
         if self.path is not None and self.task is not None:
             raise ValueError("give either --data.path or --data.task, not both")
         if self.path is None and any((self.features, self.costs, self.given, self.time, self.paid)):
-            raise ValueError("the config names columns; give their file with --data.path")
+            raise ValueError(
+                "the settings name columns but no table; give their file with --data.path"
+            )
 
     @property
     def rows_in_a_batch(self) -> int:
         return (64 if self.time else 256) if self.batch_size is None else self.batch_size
 
     def for_training(self, started_on: dict[str, Any]) -> Dataset:
-        """A model to start from fixes the order of the columns, and their categories."""
+        """Read and split the data. `started_on` fixes the columns' order and their categories."""
         if self.path is None:
             return self._draw_task()
         table = read_for_model(self, started_on, with_costs=True)
@@ -174,18 +218,20 @@ class Source:
     def for_evaluation(
         self, split: str, trained_on: dict[str, Any], whole: bool = False
     ) -> Instances:
-        """The held-out part of a model's own data, or all of any other table or a `whole` one."""
+        """The held-out part of the model's own data. Another table, or `whole`, gives all rows."""
         if self.path is None:
             instances = self._draw_task().instances
             return instances if split in instances.logs else instances.only(split)
         table = read_for_model(self, trained_on, with_costs=True)
         if whole or _fingerprint(table) != trained_on.get("fingerprint"):
-            _log.warning("Scoring all %d instances of %s", _with_costs(table), self.path)
+            _log.warning(
+                "Scoring all of %s: %s", self.path, how_many(_with_costs(table), "instance")
+            )
             return self._instances(table, {split: torch.arange(_with_costs(table))}, trained_on)
         parts = Source(**trained_on["settings"])._split(table)
         if (held_out := parts.get(split)) is None:
             raise ValueError(f"the model was trained on {self.path} with no {split} part held out")
-        _log.warning("Scoring the %d instances held out of training", len(held_out))
+        _log.warning("Scoring the %s held out of training", how_many(len(held_out), "instance"))
         # A log's estimates come from models that are fitted on its training part.
         parts = {"train": parts["train"]} if table.is_log else {}
         return self._instances(table, parts | {split: held_out}, trained_on)
@@ -202,8 +248,9 @@ class Source:
         if self.time and not len(rows := rows[_with_costs(table) :]):
             for date in table.undecided[:1]:
                 raise ValueError(
-                    f"{date} cannot be decided, since {self.path} lacks too much of its own "
-                    f"features or given values, or the costs of a {self.period} before it"
+                    f"{date} cannot be decided: {self.path} lacks too many of that "
+                    f"{self.period}'s features or given values, or lacks the costs of an earlier "
+                    f"{self.period}"
                 )
             _log.warning(
                 "Every %s in %s has its costs, so all are decided. To decide a new one, add its "
@@ -224,8 +271,13 @@ class Source:
         if not self.impute or not (gaps := features.isnan()).any():
             return features
         if "feature_means" not in trained_on:
-            raise ValueError("`impute` needs a checkpoint that the cilo command trained on a table")
-        _log.warning("Imputed features in %d instances", gaps.flatten(1).any(1).sum())
+            raise ValueError(
+                "--data.impute needs the training means of the features, which a checkpoint "
+                "holds only if the cilo command trained it on a table"
+            )
+        _log.warning(
+            "Imputed features in %s", how_many(int(gaps.flatten(1).any(1).sum()), "instance")
+        )
         return torch.where(gaps, trained_on["feature_means"], features)
 
     def _draw_task(self) -> Dataset:
@@ -249,8 +301,8 @@ class Source:
         if val < 1 or test < 0 or val + test >= count:
             raise ValueError(
                 f"val_fraction={self.val_fraction} and test_fraction={self.test_fraction} split "
-                f"{count} instances into {count - val - test} to train on, {val} to validate and "
-                f"{test} to test; the first two need at least one each"
+                f"{how_many(count, 'instance')} into {count - val - test} to train on, {val} to "
+                f"validate and {test} to test; training and validation need at least one each"
             )
         order = torch.arange(count)
         if self.split == "random" and not self.time:

@@ -72,7 +72,7 @@ class Signals:
 
 
 class StopTogether(Callback):
-    """Lets a training step finish after a signal, and ends every process with the first."""
+    """Lets a training step finish after a signal, and ends all processes with the main one."""
 
     def __init__(self, signals: Signals) -> None:
         self.signals = signals
@@ -96,7 +96,7 @@ class StopTogether(Callback):
 
 
 class StoppableData(DecisionData):
-    """The same data, which after a signal stops between two batches, and resumes at the second."""
+    """Data whose training batches stop after a signal, and resume at the next batch."""
 
     def __init__(
         self, data: DecisionData, signals: Signals, save: Callable[[Trainer], None]
@@ -128,7 +128,7 @@ class _Epochs:
         return len(self.batches)
 
     def __iter__(self) -> Iterator[Any]:
-        # Lightning counts on from where a run stopped, but would start the batches again.
+        # A resumed Lightning keeps its batch count but restarts the loader, so skip what is done.
         done = self.trainer.fit_loop.epoch_loop.batch_progress.current.completed
         for index, batch in enumerate(self.batches):
             if index >= done:

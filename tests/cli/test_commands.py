@@ -164,7 +164,7 @@ def test_a_mistake_gets_a_message(command, message, capsys):
 
 def test_load_shifting_on_real_prices(prices, caplog):
     cilo("search --trainer.max_steps 5 --config", CONFIGS / "energy.yaml", "--data.path", prices)
-    assert "Dropped 3 incomplete of the 792" in caplog.text
+    assert f"Dropped 3 of the 792 instances in {prices} as incomplete" in caplog.text
     cilo(f"predict --ckpt_path runs/{prices.stem}/best.ckpt --data.path", prices)
     header, *rows = rows_of("decisions.csv")
     assert header[:4] == ["Year", "Month", "Day", "decision[0]"]

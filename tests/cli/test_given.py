@@ -100,7 +100,7 @@ def test_an_infeasible_instance_is_named_by_its_line_or_dropped(random, capsys, 
     )
     assert "t.csv, line 5 (and 1 more): the instance is infeasible" in refusal(capsys, fit, flags)
     fit(f"{flags} --data.drop_infeasible true")
-    assert "Dropped 2 infeasible of the 40 instances" in caplog.text
+    assert "Dropped 2 of the 40 instances in t.csv as infeasible" in caplog.text
     decisions = predict()
     assert [int(row["row"]) - 1 for row in decisions] == np.flatnonzero(k < 4).tolist()
     assert numbers(decisions) == (costs.argsort().argsort() < k[:, None])[k < 4].tolist()
@@ -277,4 +277,4 @@ def test_decisions_that_stop_at_a_limit_are_counted_and_marked(random, caplog):
     assert [row["stopped_at_limit"] for row in predict("new.csv")] == ["0", "1"]
     assert "for row 2, buy can rise without limit" in caplog.text
     main(["test", "--ckpt_path", "o/best.ckpt", "--data.path", "new.csv"])
-    assert "In 1 instances of the test data" in caplog.text
+    assert "In 1 instance of the test data" in caplog.text

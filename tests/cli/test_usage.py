@@ -1,5 +1,7 @@
 """What the command says before it runs anything."""
 
+import re
+import shlex
 import warnings
 from pathlib import Path
 
@@ -43,3 +45,17 @@ def test_a_linear_program_in_a_config_gives_no_warning(bounds, capsys):
     with warnings.catch_warnings(action="error"), pytest.raises(SystemExit, match="0"):
         main([*flags.split(), *more, "--print_config"])
     assert "bounds:" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "command", ["search", "backtest", "fit", "validate", "test", "predict", "online"]
+)
+def test_a_commands_help_has_an_example_that_parses_and_its_own_flags_first(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([command, "--help"])
+    text = capsys.readouterr().out
+    assert text.index(f"Flags of cilo {command}:") < text.index("options:")
+    assert "torchmetrics" not in text
+    example = re.search(r"^    cilo (.*)", text.replace("\\\n", ""), re.MULTILINE)[1]
+    with pytest.raises(SystemExit, match="0"):
+        main([*shlex.split(example), "--print_config"])
