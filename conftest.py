@@ -1,4 +1,5 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,12 @@ import torch
 # With no GPU, Triton's interpreter runs the fused kernels. It reads this when it is imported.
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
+
+collect_ignore = (
+    []
+    if find_spec("pyepo")
+    else ["cilo_torch/oracles/_pyepo.py", "cilo_torch/oracles/_pyepo_model.py"]
+)
 
 
 def pytest_runtest_setup(item):

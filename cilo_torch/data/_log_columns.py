@@ -144,7 +144,9 @@ def _chosen_options(
                 rows[0], column, f"the column names more than {MOST_CATEGORIES:,} options"
             )
         counts = Counter(map(fold, labels))
-        listed = ", ".join(f"{name[:30]} ({counts[fold(name)]} rows)" for name in names[:12])
+        listed = ", ".join(
+            f"{name[:30]} ({how_many(counts[fold(name)], 'row')})" for name in names[:12]
+        )
         more = ", ..." * (len(names) > 12)
         _log.warning(
             "Column %r names %s: %s%s",

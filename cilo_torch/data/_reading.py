@@ -334,8 +334,10 @@ def read_table(
         for column, is_missing in required:
             has_gap |= is_missing & counted[column]
             if not drop_incomplete and has_gap.any():
-                advice = DROP_ADVICE + ", or `impute` to fill it in" * (
-                    column in inputs and column not in known
+                advice = (
+                    DROP_ADVICE
+                    + ", or `impute` (in Python, `keep_missing`) to go on without it"
+                    * (column in inputs and column not in known)
                 )
                 advice += ", or `unseen` if that cost was never seen" * (column in targets)
                 if any(

@@ -143,7 +143,8 @@ def indicators(
     if unknown and not allow_unknown:
         row = next(row for row, cell in enumerate(cells) if cell in unknown)
         problem = f"{cells[row][:50]!r} is not one of the known categories ({_some(known)})"
-        raise sheet.fault(row, column, f"{problem}; set `impute` to treat it as missing")
+        advice = "set `impute` (in Python, `keep_missing`) to treat it as missing"
+        raise sheet.fault(row, column, f"{problem}; {advice}")
     codes = np.array([code.get(cell, -1) for cell in cells])
     return list(known), [np.where(codes < 0, np.nan, codes == n) for n in range(len(known))]
 

@@ -94,6 +94,10 @@ class Coverage:
     def _look_at(self, seen: Seen, log: Logged) -> None:
         dim, problem, self._span = seen.amounts.shape[1], seen.problem, span_of(seen)
         self._names = log.names or [f"item {number}" for number in range(dim)]
+        if len(self._names) != dim:
+            raise ValueError(
+                f"names must have one entry for each of the {dim} costs, got {len(self._names)}"
+            )
         self.groups: list[list[int]] = []
         uses = (seen.amounts != 0).sum(0)
         self.rare = ((uses > 0) & (uses < min(_FEW_ROWS, len(seen) / 50))).nonzero()[:, 0].tolist()

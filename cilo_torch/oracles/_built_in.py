@@ -44,7 +44,9 @@ class BuiltIn(Oracle):
         arguments = self._arguments() or {}
         if "dim" not in arguments or self._cost_map is not None or self._known_costs is not None:
             return super().resized(dim)
-        return self._from_arguments(arguments | {"dim": dim}, self.maximize)
+        oracle = self._from_arguments(arguments | {"dim": dim}, self.maximize)
+        oracle._effort = self._effort
+        return oracle
 
     def _solve_cpu(self, costs: Tensor, *_: Any, **given: Any) -> Tensor:
         raise NotImplementedError

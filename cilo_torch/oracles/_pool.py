@@ -1,5 +1,6 @@
 """An oracle that answers most rows from the decisions that it has seen."""
 
+import copy
 import hashlib
 from collections.abc import Mapping
 from typing import Any, Self
@@ -119,6 +120,19 @@ class Pool(Oracle):
         """Raise a `ValueError`. Set the objective on the oracle before wrapping it in a pool."""
         raise ValueError("set the objective on the oracle itself, and then wrap that in a Pool")
 
+    def with_effort(self, *, time_limit: float | None = None, gap: float = 0.0) -> Self:
+        """Return a copy whose wrapped oracle has these limits, as in `Oracle.with_effort`."""
+        return self._around(self.exact.with_effort(time_limit=time_limit, gap=gap))
+
+    def with_limits(self, costs: Tensor, given: GivenValues = None) -> Self:
+        """Return a copy whose wrapped oracle has the limits of `Oracle.with_limits`."""
+        given = given.exact if isinstance(given, PooledProblem) else given
+        return self._around(self.exact.with_limits(costs, given))
+
+    def relaxed(self) -> Oracle:
+        """Return the relaxation of the wrapped oracle, with no pool around it."""
+        return self.exact.relaxed()
+
     def extra_repr(self) -> str:
         """Describe the share and the number of stored decisions for `repr`."""
         return f"share={self.share}, decisions={len(self._kept)}"
@@ -133,6 +147,12 @@ class Pool(Oracle):
         self._seed, self._asked_rows, self.solved_rows = state["counts"].tolist()
         self._kept, self._groups = state["decisions"].cpu().double(), state["groups"].cpu().long()
         self._keys = dict.fromkeys(map(_key, self._kept.numpy(), self._groups.tolist()))
+
+    def _around(self, oracle: Oracle) -> Self:
+        return copy.deepcopy(self, {id(self.exact): oracle})
+
+    def _open_variables(self, keywords: Mapping[str, Any]) -> list[str]:
+        return self.exact._open_variables(_own(keywords))
 
     def _accepted(self, given: Mapping[str, Any]) -> Mapping[str, Given]:
         return self.exact._accepted(given)

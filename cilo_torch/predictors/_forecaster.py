@@ -1,6 +1,6 @@
 """A predictor for time series, which corrects a simple forecast."""
 
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -73,11 +73,11 @@ class Forecaster(Scaled):
         costs: Tensor,
         *,
         flatten: bool = False,
-        **_: Any,
+        rescale: bool = True,
+        dtype: torch.dtype | None = None,
+        available: Tensor | None = None,
     ) -> "Forecaster":
         """Wrap a predictor, with scaling statistics from the training periods.
-
-        The other keywords of `Scaled.from_data` are accepted and ignored.
 
         Args:
             predictor: The model that gives the correction. It is not copied, and is cast to the
@@ -85,6 +85,9 @@ class Forecaster(Scaled):
             features: The training features, `(periods, items, features)`.
             costs: The training costs, `(periods, items)`.
             flatten: Whether the predictor takes the features of all a period's items as one vector.
+            rescale: Ignored. It is accepted because `Scaled.from_data` takes it.
+            dtype: Ignored, likewise.
+            available: Ignored, likewise.
         """
         deviation, mean = torch.std_mean(features.flatten(0, -2).double(), 0, correction=0)
         # Unlike a root mean square, the mean size of the error is not set by a few spikes.

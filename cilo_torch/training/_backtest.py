@@ -7,13 +7,13 @@ from typing import Any
 import torch
 
 from cilo_torch._checks import whole_number
+from cilo_torch._names import how_many
 from cilo_torch.data import Table
 from cilo_torch.oracles import Oracle
 from cilo_torch.training._backtest_result import BacktestResult, Fold
 from cilo_torch.training._method import Method
 from cilo_torch.training._result import SearchResult
 from cilo_torch.training._series_fits import DEFAULT_SERIES_METHODS, Network, SeriesSearch
-from cilo_torch.training._words import counted
 
 
 def backtest(
@@ -155,7 +155,7 @@ def _require_baseline(table: Table, rows: torch.Tensor, tested: int) -> None:
         return
     if (covered := int(table.baseline[rows].isfinite().all(1).sum())) < tested:
         raise ValueError(
-            f"the baseline covers the last {counted(covered, str(table.period))}, but the blocks "
+            f"the baseline covers the last {how_many(covered, str(table.period))}, but the blocks "
             f"to test cover {tested}; lower `folds` or `test_size`"
         )
 

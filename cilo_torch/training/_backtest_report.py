@@ -6,10 +6,10 @@ from html import escape
 
 import numpy as np
 
+from cilo_torch._names import how_many
 from cilo_torch.training import _charts
 from cilo_torch.training._backtest_result import BacktestResult, amount, percent
 from cilo_torch.training._bootstrap import block_length
-from cilo_torch.training._words import counted
 
 _NAMES = {
     "best": "Winner",
@@ -89,7 +89,7 @@ def _summary(result: BacktestResult) -> str:
     table, gains, period = result.table, result.gains(), str(result.table.period)
     better, worse, same = (int(each.sum()) for each in (gains > 0, gains < 0, gains == 0))
     text = (
-        f"The winner did better than the baseline in {counted(better, period)}, worse in "
+        f"The winner did better than the baseline in {how_many(better, period)}, worse in "
         f"{worse:,}, and the same in {same:,}. The test was run in blocks of consecutive "
         f"{period}s. The winner is the model that looked best before each block began, so it was "
         "not chosen with hindsight. "
@@ -108,7 +108,7 @@ def _summary(result: BacktestResult) -> str:
     if table.filled or table.dropped:
         text += (
             f" The history has gaps, which were handled by filling in "
-            f"{counted(table.filled, 'value')} and leaving out {counted(table.dropped, period)}."
+            f"{how_many(table.filled, 'value')} and leaving out {how_many(table.dropped, period)}."
         )
     return f"<h1>{escape(result.verdict)}</h1>{_paragraph(text)}"
 

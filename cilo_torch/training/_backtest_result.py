@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from cilo_torch import inference
 from cilo_torch._files import replacing, set_aside_earlier_run
+from cilo_torch._names import how_many
 from cilo_torch.data import Table
 from cilo_torch.oracles import Problem
 from cilo_torch.training._bootstrap import Gain, total_gain
@@ -159,7 +160,7 @@ class BacktestResult:
         """The winner's gain over the baseline, and whether that could be chance, in words."""
         gain, unit = self.gain(), f" {self.unit}".rstrip()
         rival = "the recent mean" if self.table.baseline is None else "your own forecast"
-        span = f"Over the {len(self.dates)} {self.table.period}s"
+        span = f"Over the {how_many(len(self.dates), str(self.table.period))}"
         span += f" from {self.dates[0]} to {self.dates[-1]}"
         if not self.gains().any():
             return f"{span}, the winner's decisions did exactly as well as those from {rival}."

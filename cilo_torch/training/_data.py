@@ -14,13 +14,13 @@ from torch import Tensor, nn
 
 from cilo_torch._checks import one_of, require_finite, require_oracle, whole_number
 from cilo_torch._modules import evaluating
+from cilo_torch._names import how_many
 from cilo_torch.logs import Estimates, Logged
 from cilo_torch.metrics import Scores
 from cilo_torch.oracles import GivenValues, InfeasibleError, Oracle, Problem
 from cilo_torch.training._batches import Batches, Rows, unpacked
 from cilo_torch.training._limits import limited_for_training
 from cilo_torch.training._log_costs import Estimate, estimated, rows_of
-from cilo_torch.training._words import counted
 
 Split = tuple[Tensor, Tensor] | tuple[Tensor, Tensor, GivenValues]
 Instances = Split | Logged | Estimates
@@ -211,7 +211,7 @@ class DecisionData(LightningDataModule):
                 "In %s of the %s data, the predicted costs make the problem unbounded, so the "
                 "decision stops at an artificial limit and has a large regret. Add bounds to the "
                 "variables",
-                *(counted(count, "instance"), split),
+                *(how_many(count, "instance"), split),
             )
 
     def train_dataloader(self) -> "Batches":
@@ -221,7 +221,7 @@ class DecisionData(LightningDataModule):
         )
         if (rows := len(batches.tensors[0]) // len(batches)) < batches.processes:
             raise ValueError(
-                f"{batches.processes} processes cannot share a batch of {counted(rows, 'row')}; "
+                f"{batches.processes} processes cannot share a batch of {how_many(rows, 'row')}; "
                 "use larger batches or fewer devices"
             )
         return batches

@@ -11,13 +11,13 @@ from torch import Tensor, nn
 
 from cilo_torch._files import save_whole
 from cilo_torch._modules import copy_of
+from cilo_torch._names import how_many
 from cilo_torch.inference import Checkpoint, pack
 from cilo_torch.oracles import Oracle
 from cilo_torch.predictors import Scaled
 from cilo_torch.training._data import DecisionData
 from cilo_torch.training._identity import bytes_of
 from cilo_torch.training._result import Candidate, SearchResult
-from cilo_torch.training._words import counted
 
 Trained = dict[str, list[nn.Module]]
 
@@ -66,7 +66,7 @@ class Journal:
         )
         logging.getLogger("cilo_torch").warning(
             "Continuing the interrupted search in %s, after %s",
-            *(self.path.parent, counted(stored["done"], "candidate")),
+            *(self.path.parent, how_many(stored["done"], "candidate")),
         )
         return stored["done"]
 

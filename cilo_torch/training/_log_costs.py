@@ -8,9 +8,9 @@ import torch
 from lightning.pytorch.utilities import rank_zero_only
 from torch import Tensor, nn
 
+from cilo_torch._names import how_many
 from cilo_torch.logs import Estimates, Estimator, Logged
 from cilo_torch.oracles import Oracle, Problem
-from cilo_torch.training._words import counted
 
 Estimate = Literal["direct", "doubly-robust", "inverse-weighted"]
 
@@ -59,7 +59,7 @@ def estimated(
 def _feasible_part(name: str, oracle: Oracle, log: Logged) -> Logged:
     kept = log.feasible(oracle)
     if len(kept) < len(log):
-        dropped = counted(len(log) - len(kept), "row")
+        dropped = how_many(len(log) - len(kept), "row")
         _warn("Dropped %s of the %s log, in which the logged decision is infeasible", dropped, name)
     return kept
 

@@ -14,9 +14,9 @@ from torch import nn
 from cilo_torch import inference
 from cilo_torch._checks import EARLY_SOLVES
 from cilo_torch._files import replacing, set_aside_earlier_run
+from cilo_torch._names import how_many
 from cilo_torch.oracles import Oracle
 from cilo_torch.training._log_report import LogReport, table_lines
-from cilo_torch.training._words import counted
 
 
 @dataclass(frozen=True)
@@ -181,7 +181,7 @@ def warn_of_time_limit(result: SearchResult, planned: Mapping[str, int]) -> None
             "Within the time limit, the search fully trained %d of its %s%s. More time may give a "
             "better model",
             whole,
-            counted(total, "candidate model"),
+            how_many(total, "candidate model"),
             f", and there is no model for {', '.join(missing)}" * bool(missing),
         )
 
@@ -212,7 +212,7 @@ def _origin(winner: Candidate) -> str:
     others = winner.averaged - 1 + winner.with_start
     if not others:
         return winner.name
-    return f"{winner.name}, averaged with {counted(others, 'other')}"
+    return f"{winner.name}, averaged with {how_many(others, 'other')}"
 
 
 def _record(candidate: Candidate) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from cilo_torch._checks import whole_number
 from cilo_torch._files import save_whole, unused_path
 from cilo_torch._lightning import quiet_lightning
 from cilo_torch._modules import copy_of
+from cilo_torch._names import how_many
 from cilo_torch.data import Table
 from cilo_torch.inference import Checkpoint, pack
 from cilo_torch.oracles import Oracle
@@ -38,7 +39,6 @@ from cilo_torch.training._options import TrainerOptions
 from cilo_torch.training._result import Candidate, SearchResult
 from cilo_torch.training._searcher import Searcher
 from cilo_torch.training._steady_module import SteadyModule
-from cilo_torch.training._words import counted
 
 Network = nn.Module | Callable[[], nn.Module] | None
 
@@ -114,7 +114,7 @@ class SeriesSearch:
             )
         if table.costs.shape[1] != oracle.dim:
             raise ValueError(
-                f"the oracle takes {counted(oracle.dim, 'cost')}, but each {table.period} of the "
+                f"the oracle takes {how_many(oracle.dim, 'cost')}, but each {table.period} of the "
                 f"table has {table.costs.shape[1]}"
             )
         known = int(table.costs.isfinite().all(1).sum())
@@ -150,7 +150,7 @@ class SeriesSearch:
         if len(self.costs) < needed:
             period = str(self.table.period)
             raise ValueError(
-                f"the table has {counted(len(self.costs), period)} with costs, not counting the "
+                f"the table has {how_many(len(self.costs), period)} with costs, not counting the "
                 f"first ones, which only supply features. Testing on {tested} and validating on "
                 f"{val_size} needs at least {needed}; use a longer history, or test and validate "
                 f"on fewer {period}s"
@@ -167,7 +167,7 @@ class SeriesSearch:
                 self._finished, self._accelerator = stored["series"], stored["accelerator"]
                 _log.warning(
                     "Continuing the interrupted %s in %s, after %s",
-                    *(self.name, self.folder, counted(len(self._finished), "fit")),
+                    *(self.name, self.folder, how_many(len(self._finished), "fit")),
                 )
         # With disable=None, tqdm draws only on a terminal or in a notebook.
         is_shown = self.progress and self.trainer.get("enable_progress_bar") is not False

@@ -17,12 +17,16 @@ def path(tmp_path):
     return tmp_path / "model.ckpt"
 
 
-@pytest.mark.parametrize("name", [name for name in problems.NAMES if name != "function"])
+@pytest.mark.parametrize("name", problems.NAMES)
 def test_every_oracle_comes_back(path, name, maximize):
     oracle = problems.make(name, maximize).oracle
     model, features = nn.Linear(3, oracle.dim), torch.randn(20, 3)
     save(path, model, oracle)
-    assert torch.equal(load(path).decide(features), oracle(model(features)))
+    if name in ("function", "lp-cuts"):  # They hold code, which a checkpoint never does.
+        with pytest.raises(ValueError, match="oracle="):
+            load(path)
+    else:
+        assert torch.equal(load(path).decide(features), oracle(model(features)))
 
 
 @pytest.mark.parametrize("kind", [predictors.Linear, predictors.SharedLinear, predictors.MLP])

@@ -220,3 +220,9 @@ def test_costs_that_no_route_tells_apart_do_not_count():
 def test_a_faulty_log_is_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         logs.Estimator(ORACLE, Logged(PAIRS, **{"decisions": PAIRS, "paid": [1.0] * 6} | arguments))
+
+
+def test_a_wrong_number_of_names_is_refused():
+    log = logs.Logged([[0.0], [1.0]], [0, 1], [3.0, 4.0], names=["rail", "road"])
+    with pytest.raises(ValueError, match="each of the 3 costs, got 2"):
+        logs.Coverage(oracles.Simplex(3), log)

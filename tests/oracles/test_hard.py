@@ -156,3 +156,10 @@ def test_rows_share_torchs_threads(monkeypatch):
     torch.set_num_threads(2)
     costs = problem.costs(2)
     assert_close(problem.oracle(costs), problem.vertices[problem.best(costs)])
+
+
+def test_a_resized_knapsack_keeps_its_gap():
+    oracle = oracles.Knapsack(dim=5, resources=3, maximize=True, gap=0.9).resized(30)
+    given = {"weights": torch.rand(4, 3, 30), "capacity": torch.full((4, 3), 5.0)}
+    oracle(torch.rand(4, 30), given=given)
+    assert oracle.stopped_early > 0

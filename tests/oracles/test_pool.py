@@ -86,3 +86,17 @@ def test_scores_and_checkpoints_are_exact():
     assert metrics.Regret(pool)(predicted, true) == metrics.Regret(oracle)(predicted, true)
     assert torch.equal(pool.worst_tied(predicted, true), oracle.worst_tied(predicted, true))
     assert oracles.describe(pool) == oracles.describe(oracle)
+
+
+def test_effort_limits_and_relaxation_are_those_of_the_wrapped_oracle():
+    pool, costs = oracles.Pool(oracles.TravellingSalesman(12), share=1), torch.rand(30, 66)
+    hasty = pool.with_effort(gap=0.9)
+    hasty(costs)
+    assert hasty.exact.stopped_early > 0 == pool.exact.stopped_early == len(pool.decisions)
+    assert torch.equal(pool.relaxed()(costs), pool.exact.relaxed()(costs))
+
+    diet, prices = oracles.LinearProgram([[-2, -1]], [-8]), torch.tensor([[1.0, 3.0]])
+    pool = oracles.Pool(diet, share=1)
+    assert pool.open_variables == diet.open_variables != []
+    limited = (each.with_limits(prices).bind().minimize(-prices) for each in (pool, diet))
+    assert torch.equal(*limited)

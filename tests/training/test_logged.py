@@ -192,7 +192,7 @@ def test_a_model_of_totals_meets_cost_columns_by_name(table, capsys):
 def test_a_misspelt_option_is_pointed_out(table, caplog):
     settings = table("label", lambda lines: [*lines, "0.5,rial,3"])
     log = data.read_table("t.csv", "x", **settings).log
-    assert "rial (1 rows)" in caplog.text
+    assert "rial (1 row)" in caplog.text
     assert str(logs.Coverage(oracles.Simplex(4), log)) == "The log has under 5 rows that use rial."
 
 

@@ -162,6 +162,6 @@ def test_the_table_says_when_test_costs_are_free_of_noise(name):
     assert "against the best decisions in hindsight" in text(None)
     assert "given for its own split" in text(None)
     assert "recorded in its own part of the table" in text({"task": None, "path": "prices.csv"})
-    claim = r"test costs (are E\[c\|x\]|are the expected costs|have no noise)"
+    claim = r"test costs (are the expected costs|have no noise)"
     expected_costs = bool(re.search(claim, " ".join(getattr(data, name).__doc__.split())))
     assert ("noise-free" in text({"task": name, "path": None})) == expected_costs

@@ -1,0 +1,86 @@
+site_name: cilo_torch
+site_description: Train cost models for the decisions that they lead to, in PyTorch
+strict: true
+use_directory_urls: false # So that the built site also opens from a folder.
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.footer, navigation.sections]
+
+markdown_extensions:
+  - admonition
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true, toc_depth: 2}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_options: {warn_missing_types: false}
+            docstring_section_style: list
+            filters: ["!^_"]
+            inherited_members: true
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_labels: false
+            show_root_toc_entry: false
+            show_signature_annotations: true
+            show_source: false
+
+nav:
+  - Start here: index.md
+  - Tutorials:
+      - tutorials/first-decisions.md
+      - tutorials/battery-backtest.md
+      - tutorials/routes-in-your-loop.md
+      - tutorials/learning-from-a-log.md
+  - How-to guides:
+      - own-problem.md
+      - given.md
+      - routes.md
+      - hard-problems.md
+      - tables.md
+      - time-series.md
+      - backtest.md
+      - logs.md
+      - training.md
+      - online.md
+      - serving.md
+      - scaling.md
+      - extending.md
+      - pyepo.md
+      - troubleshooting.md
+  - Explanation:
+      - choosing.md
+      - method.md
+      - benchmarks.md
+  - Reference:
+      - glossary.md
+      - cli.md
+      - oracles.md
+      - losses.md
+  - Python API:
+      - reference/index.md
+      - reference/oracles.md
+      - reference/data.md
+      - reference/predictors.md
+      - reference/losses.md
+      - reference/layers.md
+      - reference/metrics.md
+      - reference/training.md
+      - reference/inference.md
+      - reference/logs.md
+      - reference/online.md
+  - Development:
+      - contributing.md
+      - architecture.md
