@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from cilo_torch import data
 from cilo_torch._commands.instances import BoundSplit
 from cilo_torch.losses import CILOLoss, DecisionLoss, Loss, ProximalLoss
-from cilo_torch.oracles import Oracle, Pool, match_costs, match_names
+from cilo_torch.oracles import Oracle, Pool, TravellingSalesman, match_costs, match_names
 from cilo_torch.predictors import Forecaster, ItemNet, Linear, Predictor, Scaled, SharedLinear
 from cilo_torch.training import METHODS, Method
 
@@ -161,7 +161,7 @@ def build_oracle(
         )
     oracle = default
     if config is not None:
-        oracle = _build(config, dim=dim, **_from_data(config, columns, given))
+        oracle = _build(config, dim=dim, **_from_data(config, dim, columns, given))
     assert oracle is not None
     if isinstance(oracle, Pool):
         raise ValueError(
@@ -180,7 +180,7 @@ def build_oracle(
 
 
 def _from_data(
-    config: Namespace, columns: list[str] | None, given: dict[str, Any]
+    config: Namespace, dim: int, columns: list[str] | None, given: dict[str, Any]
 ) -> dict[str, Any]:
     """The arguments of a built-in oracle that the config leaves out and the data can supply."""
     if not config.class_path.startswith("cilo_torch."):
@@ -188,6 +188,8 @@ def _from_data(
     found: dict[str, Any] = {"columns": columns, "given": list(given)}
     if isinstance(capacity := given.get("capacity"), Tensor):
         found["resources"] = capacity[0].numel()
+    if _class_of(config) is TravellingSalesman and arguments(config).get("edges") is None:
+        found["n"] = round(0.5 + math.sqrt(0.25 + 2 * dim))  # n cities have n(n − 1)/2 pairs.
     return {name: value for name, value in found.items() if arguments(config).get(name) is None}
 
 

@@ -361,14 +361,14 @@ class Oracle(nn.Module):
 
         This applies to integer programs, to `TravellingSalesman`, and to knapsacks that the HiGHS
         solver handles. Other oracles stay exact. The copy's `stopped_early` counts the solves that
-        stopped early.
+        stopped early. Both settings replace any earlier ones, so pass them together.
 
         Args:
             time_limit: The seconds allowed for one row, or None for no limit. A solve always goes
                 on until it has some feasible decision. With a limit, the answers depend on the
                 machine's speed.
-            gap: A solve stops once its objective is proven to be within this fraction of the best.
-                It must be at least 0 and below 1.
+            gap: A solve stops once it has proven that no decision is better by more than this
+                fraction of the objective that it has found. It must be at least 0 and below 1.
 
         Examples:
             >>> import torch

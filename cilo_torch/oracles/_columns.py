@@ -2,6 +2,8 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import asdict
+from itertools import islice
 from typing import Any
 
 from cilo_torch.oracles._base import Oracle
@@ -13,6 +15,7 @@ from cilo_torch.oracles._cost_map import (
 )
 from cilo_torch.oracles._matching import match
 from cilo_torch.oracles._shortest_path import ShortestPath
+from cilo_torch.oracles._tours.cities import pairs_in_names
 from cilo_torch.oracles._travelling_salesman import TravellingSalesman
 
 _PAIRS_SHOWN = 24
@@ -26,7 +29,8 @@ def match_costs(
     If each cost belongs to a named variable, as in an oracle from `from_file`, each column is
     matched to the variable whose name it resembles. If the names do not settle the match, the
     columns go to the variables in order. Helper variables that a modelling tool added for a
-    constant or a range need no column. Any other oracle keeps its order.
+    constant or a range need no column. A tour takes its cities from names such as `km_Oslo_Bergen`.
+    Any other oracle keeps its order.
 
     Args:
         oracle: The oracle, which is left unchanged.
@@ -65,6 +69,8 @@ def match_costs(
                 "a file, set `predicted` to the variables whose costs are in the table"
             )
         raise ValueError(message)
+    if type(oracle) is TravellingSalesman and not isinstance(columns, int):
+        return _tour_for(oracle, columns)
     if oracle._naming is None or isinstance(columns, int):
         return oracle, ""
     if names is None:
@@ -84,6 +90,24 @@ def match_costs(
     if len(pairs) > _PAIRS_SHOWN:
         pairs[_PAIRS_SHOWN - 2 : -1] = ["..."]
     return oracle, f"Costs go to variables {basis}: {', '.join(pairs)}"
+
+
+def _tour_for(oracle: TravellingSalesman, columns: Sequence[str]) -> tuple[Oracle, str]:
+    has_objective = oracle._cost_map is not None or oracle._known_costs is not None
+    if not has_objective and (edges := pairs_in_names(columns, oracle.n)):
+        oracle = TravellingSalesman(edges=edges, maximize=oracle.maximize, **asdict(oracle._effort))
+        cities = ", ".join(map(str, oracle.cities[:_PAIRS_SHOWN]))
+        more = ", ..." * (oracle.n > _PAIRS_SHOWN)
+        return oracle, f"Each cost goes to the two cities in its name. They are {cities}{more}"
+    if oracle._cost_map is not None:
+        return oracle, ""
+    pairs = (
+        f"{column} -> {a} and {b}" for column, (a, b) in zip(columns, oracle.edges, strict=True)
+    )
+    return oracle, (
+        f"Costs go to the pairs of cities in order: {', '.join(islice(pairs, 3))}, and so on. "
+        "For another order, name each column after its two cities, as in km_Oslo_Bergen"
+    )
 
 
 def variable_names(oracle: Oracle, items: Sequence[str] | None = None) -> list[tuple[str, int]]:

@@ -13,7 +13,8 @@ from torch import Tensor
 
 from cilo_torch._checks import as_array, finite_array
 from cilo_torch.oracles._effort import in_threads, on_behalf_of
-from cilo_torch.oracles._keywords import keywords_of
+from cilo_torch.oracles._given import InfeasibleError
+from cilo_torch.oracles._keywords import keywords_of, require_keywords
 from cilo_torch.oracles._linear_program import LinearProgram
 from cilo_torch.oracles._lp.cuts import Cuts, solve_with_cuts
 from cilo_torch.oracles._lp.polytope import Polytope, Vector
@@ -25,6 +26,10 @@ FindCuts = Callable[..., Iterable[tuple[ArrayLike, float]] | None]
 # A cut counts as broken if it is missed by more than this share of its terms.
 _BROKEN = 1e-7
 _RAW = "given: "
+_NO_DECISION = (
+    "the constraints and cuts allow no decision. Only solving shows this, so drop_infeasible "
+    "cannot leave such a row out; remove it from the data"
+)
 
 
 class _WithCuts(LinearProgram):
@@ -49,6 +54,7 @@ class _WithCuts(LinearProgram):
         matrix, *bounds = self._lines(keywords)
         lower, upper = (np.broadcast_to(each, (len(costs), each.shape[-1])) for each in bounds)
         rows, matrix = as_array(self._deciding_costs(costs, keywords)), sparse.csr_array(matrix)
+        require_keywords(self._find_cuts, {n.removeprefix(_RAW): v for n, v in keywords.items()})
         decisions, lock = np.empty_like(rows), threading.Lock()
 
         def broken_by(row: int, point: Vector) -> Cuts | None:
@@ -70,8 +76,11 @@ class _WithCuts(LinearProgram):
                 try:
                     found = solve_with_cuts(polytope, rows[row] * units, partial(broken_by, row))
                 except Unsolved as error:
-                    cause = "allow no decision" if error.is_infeasible else "are too badly scaled"
-                    raise ValueError(f"in row {row}, the constraints and cuts {cause}") from None
+                    if error.is_infeasible:
+                        raise InfeasibleError([row], _NO_DECISION) from None
+                    raise ValueError(
+                        f"in row {row}, the constraints and cuts are too badly scaled"
+                    ) from None
                 decisions[row] = found[0] * units
 
         with on_behalf_of(self):
@@ -83,7 +92,9 @@ class _WithCuts(LinearProgram):
 
 def _checked(answer: Any, point: Vector) -> tuple[Vector, Vector] | None:
     """The cuts that the point breaks."""
-    form = f"(coefficients, limit) pairs, each with {len(point)} coefficients"
+    form = f"a list of (coefficients, limit) pairs, each with {len(point)} coefficients"
+    if not isinstance(answer, Iterable | None):
+        raise ValueError(f"find_cuts must return {form}, got {answer!r}")
     cuts = [] if answer is None else list(answer)
     if not cuts:
         return None

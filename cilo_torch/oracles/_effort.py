@@ -95,6 +95,8 @@ def in_threads(work: Callable[[Iterator[int]], None], jobs: int, in_turn: bool =
             early.append(attempt.early)
 
     def run(first: int) -> None:
+        # Solvers that are built before the first job must know that this thread is ours, too.
+        _attempt.set(Attempt(effort, stop))
         try:
             work(attempts(iter(range(first, jobs, count)) if in_turn else queue))
         except BaseException as error:

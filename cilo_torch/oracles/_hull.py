@@ -143,7 +143,7 @@ def lines_of(problem: Problem) -> Lines:
         case LinearProgram():
             return oracle._lines(problem._keywords)
     raise ValueError(
-        "this method needs the problem's linear constraints, with one matrix for all rows, and "
+        "CaVE needs the problem's linear constraints, with one matrix for all rows, and "
         f"this {type(oracle).__name__.lstrip('_')} has none. State the problem as a LinearProgram, "
         "or use a loss such as SPO+, which takes any oracle"
     )

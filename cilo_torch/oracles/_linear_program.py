@@ -1,7 +1,7 @@
 """Any linear or integer program."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from torch import Tensor
 from cilo_torch.oracles._built_in import BuiltIn
 from cilo_torch.oracles._effort import Effort, on_behalf_of
 from cilo_torch.oracles._given import Given
+from cilo_torch.oracles._keywords import keywords_of
 from cilo_torch.oracles._lp.bases import Again
 from cilo_torch.oracles._lp.inputs import Inputs
 from cilo_torch.oracles._lp.polytope import Polytope, Vector
@@ -75,6 +76,8 @@ class LinearProgram(BuiltIn):
 
     # Whether its matrix holds all of its constraints.
     _is_linear = True
+    # Names in `given` that only a function of `with_cuts` reads. Its relaxation ignores them.
+    _names_for_cuts: Sequence[str] = ()
 
     def __init__(
         self,
@@ -147,10 +150,14 @@ class LinearProgram(BuiltIn):
         from `from_file` or `from_cvxpy`, they are the names that you listed there.
         """
         shapes = self._program.inputs.shapes if self._program.inputs else {}
-        return {name: Given(shape, "bound") for name, shape in shapes.items()}
+        own = {name: Given(shape, "bound") for name, shape in shapes.items()}
+        return own | dict.fromkeys(self._names_for_cuts, Given(None, "any"))
 
     def prepare(self, /, **given: Tensor) -> dict[str, Any]:
         """Check that each row is feasible, and find a point from which its solves can start."""
+        given = {name: rows for name, rows in given.items() if name not in self._names_for_cuts}
+        if not given:
+            return {}
         values = {name: rows.reshape(len(rows), -1).numpy() for name, rows in given.items()}
         sets = self._program.bind(values)
         return {"sets": sets, "rows": torch.arange(len(sets.repaired.ends.lower), device="cpu")}
@@ -182,7 +189,8 @@ class LinearProgram(BuiltIn):
             find_cuts: A function that takes a solution `w`, as a NumPy vector of all variables. It
                 returns a list of `(coefficients, limit)` pairs, one for each broken constraint
                 `coefficients @ w <= limit`, or an empty list if `w` is allowed. Any further
-                parameters receive the row's values of the same names in `given`.
+                parameters receive the row's values of the same names in `given`, which may be the
+                program's own names or new ones.
 
         Examples:
             >>> import torch
@@ -208,12 +216,15 @@ class LinearProgram(BuiltIn):
             raise ValueError(f"lazy constraints cannot be added to this program, which {cause}")
         oracle: Any = copy.deepcopy(self)
         oracle.__class__, oracle._find_cuts, oracle._is_integer = _WithCuts, find_cuts, True
+        oracle._names_for_cuts = [n for n in keywords_of(find_cuts)[0] if n not in self.accepts]
         return oracle
 
     def _relaxation(self) -> "LinearProgram":
         arguments = self._arguments()
         arguments["polytope"]["integer"] = torch.zeros(self._variable_count, dtype=torch.bool)
-        return LinearProgram._from_arguments(arguments, self.maximize)
+        relaxed = LinearProgram._from_arguments(arguments, self.maximize)
+        relaxed._names_for_cuts = self._names_for_cuts
+        return relaxed
 
     def _admits(self, variables: np.ndarray, keywords: Mapping[str, Any]) -> np.ndarray | None:
         if not self._is_linear:

@@ -94,6 +94,11 @@ class Pool(Oracle):
         return self.exact.accepts
 
     @property
+    def stopped_early(self) -> int:  # type: ignore[override]
+        """How many of the wrapped oracle's solves have stopped at its time limit or gap."""
+        return self.exact.stopped_early
+
+    @property
     def decisions(self) -> Tensor:
         """A copy of the stored decisions, `(count, dim)`, oldest first."""
         return self._kept[:, : self.dim].clone()

@@ -13,6 +13,7 @@ from cilo_torch.oracles._base import Oracle
 from cilo_torch.oracles._built_in import BuiltIn
 from cilo_torch.oracles._effort import Effort, in_threads, on_behalf_of, present_attempt
 from cilo_torch.oracles._linear_program import LinearProgram
+from cilo_torch.oracles._tours.cities import Pair, numbered
 from cilo_torch.oracles._tours.search import PROVEN, UNFINISHED, Search, solve_tours
 from cilo_torch.oracles._tours.subtours import by_highs, incidence
 from cilo_torch.oracles._tours.trees import FORBIDDEN, Tree
@@ -25,24 +26,28 @@ _PAIRS_A_SECOND, _SECONDS_OF_SEARCH = 6e8, 0.3
 class TravellingSalesman(BuiltIn):
     """An oracle for the cheapest round trip, or *tour*, that visits each of `n` cities once.
 
-    There is one cost for each pair of cities i < j, and it holds for both directions. The pairs are
-    in the order of `itertools.combinations`, which is also that of `torch.pdist`, so `dim` is
-    `n * (n - 1) // 2`. The decision is 1 for the pairs that are neighbours on the tour, and 0
-    elsewhere. It takes no `given`.
+    There is one cost for each pair of cities i < j, and it holds for both directions, so `dim` is
+    `n * (n - 1) // 2`. Unless you pass `edges`, the pairs are in the order of
+    `itertools.combinations`, which is also that of `torch.pdist`. The decision is 1 for the pairs
+    that are neighbours on the tour, and 0 elsewhere. It takes no `given`.
 
     The answer is exact for costs of either sign, unless you set `time_limit` or `gap`. A compiled
     branch and bound solves most tours of up to 60 cities, and the integer solver HiGHS takes over
     where that needs too long.
 
     Args:
-        n: The number of cities, from 3 to 500.
+        n: The number of cities, from 3 to 500. With None, it is counted from `edges`.
+        edges: Every pair of cities once, by name or number, in the order of your costs. With None,
+            the cities are numbered from 0.
         maximize: Whether to find the longest tour.
         time_limit: The seconds that one solve may take, or None for no limit. See
             `Oracle.with_effort`.
-        gap: A solve stops once its tour's cost is proven to be within this fraction of the best.
+        gap: A solve stops once it has proven that no tour is better by more than this fraction of
+            the cost of the tour that it has found.
 
     Attributes:
         n: The number of cities.
+        cities: The cities, in the order in which `edges` first names them.
         edges: The pairs of cities, in the order of their costs.
 
     Examples:
@@ -58,11 +63,25 @@ class TravellingSalesman(BuiltIn):
     _is_binary = _is_integer = True
 
     def __init__(
-        self, n: int, *, maximize: bool = False, time_limit: float | None = None, gap: float = 0.0
+        self,
+        n: int | None = None,
+        *,
+        edges: list[Pair] | None = None,
+        maximize: bool = False,
+        time_limit: float | None = None,
+        gap: float = 0.0,
     ) -> None:
+        self._has_own_edges = edges is not None
+        if edges is not None:
+            n = len(numbered(edges)[0]) if n is None else n
+        elif n is None:
+            raise ValueError("give the number of cities as n, or their pairs as edges")
         self.n = at_most("cities", whole_number("n", n, 3), MOST_CITIES)
         super().__init__(self.n * (self.n - 1) // 2, maximize=maximize)
-        self.edges = list(combinations(range(self.n), 2))
+        self.edges: list[Pair] = [(a, b) for a, b in edges or combinations(range(self.n), 2)]
+        self.cities, self._places = numbered(self.edges)
+        if len(self.cities) != self.n:
+            raise ValueError(f"n is {self.n}, but edges has {len(self.cities)} cities")
         self._effort = Effort(time_limit, gap)
 
     def tours(self, decisions: Tensor) -> list[Any]:
@@ -73,8 +92,8 @@ class TravellingSalesman(BuiltIn):
 
         Returns:
             A list of cities for a single decision, or such lists nested like the leading
-                dimensions. A tour starts at city 0, and goes first to the lower-numbered of that
-                city's two neighbours.
+                dimensions. A tour starts at the first of `cities`, and goes next to whichever of
+                its two neighbours comes earlier in that list.
 
         Examples:
             >>> import torch
@@ -89,11 +108,13 @@ class TravellingSalesman(BuiltIn):
                 f"cities, but the shape is {tuple(used.shape)}"
             )
         tours = [self._tour(row, own) for row, own in enumerate(used.reshape(-1, len(self.edges)))]
-        return np.array(tours, int).reshape(*used.shape[:-1], self.n).tolist()
+        visits = np.array(tours, int).reshape(*used.shape[:-1], self.n)
+        return np.array(self.cities, object)[visits].tolist()
 
     def _tour(self, row: int, decision: Tensor) -> list[int]:
         neighbours: list[list[int]] = [[] for _ in range(self.n)]
-        for first, second in (self.edges[edge] for edge in decision.nonzero()[:, 0].tolist()):
+        used = np.sort(self._places[decision.nonzero()[:, 0].numpy()])
+        for first, second in np.transpose(np.triu_indices(self.n, 1))[used].tolist():
             neighbours[first].append(second)
             neighbours[second].append(first)
         if all(len(each) == 2 for each in neighbours):
@@ -107,14 +128,15 @@ class TravellingSalesman(BuiltIn):
     def _relaxation(self) -> Oracle:
         twos = np.full(self.n, 2)
         return LinearProgram(
-            A_eq=incidence(self.n), b_eq=twos, bounds=(0, 1), maximize=self.maximize
+            A_eq=self._equations()[0], b_eq=twos, bounds=(0, 1), maximize=self.maximize
         )
 
     def _works_on(self, costs: Tensor, keywords: Mapping[str, Any]) -> bool:
         return False
 
     def _solve_cpu(self, costs: Tensor) -> Tensor:
-        rows, n, effort = as_array(costs), self.n, self._effort
+        rows, n, effort = np.empty(costs.shape), self.n, self._effort
+        rows[:, self._places] = as_array(costs)
         # Sums of costs near the largest float would overflow, and whole costs must stay whole.
         rows *= np.where(np.abs(rows).max(1, keepdims=True, initial=0) > 1e300, 2.0**-40, 1)
         decisions, outcomes = np.zeros_like(rows), np.empty(len(rows), np.int64)
@@ -151,10 +173,10 @@ class TravellingSalesman(BuiltIn):
 
         with on_behalf_of(self):
             in_threads(work, -(-len(rows) // size))
-        return torch.from_numpy(decisions).to(costs.dtype)
+        return torch.from_numpy(decisions.take(self._places, 1)).to(costs.dtype)
 
     def _equations(self) -> list[Any]:
-        return [incidence(self.n)]
+        return [incidence(self.n)[:, self._places]]
 
     def _arguments(self) -> dict[str, Any]:
-        return {"n": self.n}
+        return {"n": self.n} | ({"edges": self.edges} if self._has_own_edges else {})

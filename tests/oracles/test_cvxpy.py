@@ -197,6 +197,8 @@ COST, W = cp.Parameter(2, name="c"), cp.Variable(2, name="w")
     ],
 )
 def test_bad_problems_are_refused_with_the_cause(objective, limits, message):
+    if message == "FiniteSet" and "GUROBI" in cp.installed_solvers():
+        pytest.skip("Gurobi can solve it")
     with pytest.raises(ValueError, match=message):
         from_cvxpy(cp.Problem(cp.Minimize(objective), limits), COST)
 

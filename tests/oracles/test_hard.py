@@ -86,7 +86,7 @@ def test_cuts_get_their_rows_given_and_the_users_units():
         ([([1, 1], 5)], "only cuts that the solution satisfies"),
         ([([1, 1, 1], 0)], "each with 2 coefficients"),
         ([3], "must return"),
-        ([([1, 1], -1)], "in row 0, the constraints and cuts allow no decision"),
+        ([([1, 1], -1)], "row 0 is infeasible: the constraints and cuts allow no decision"),
     ],
 )
 def test_faulty_cuts_are_named(cuts, message):
@@ -163,3 +163,32 @@ def test_a_resized_knapsack_keeps_its_gap():
     given = {"weights": torch.rand(4, 3, 30), "capacity": torch.full((4, 3), 5.0)}
     oracle(torch.rand(4, 30), given=given)
     assert oracle.stopped_early > 0
+
+
+def test_a_cut_function_takes_given_names_of_its_own():
+    def at_most(w, most):
+        return [(np.ones(3), most)] if w.sum() > most else []
+
+    program = oracles.LinearProgram(bounds=[(0, 1)] * 3, integrality=1, maximize=True)
+    oracle, values = program.with_cuts(at_most), torch.tensor([[1.0, 2.0, 3.0]] * 2)
+    assert oracle(values, given={"most": [1, 2]}).tolist() == [[0, 0, 1], [0, 1, 1]]
+    given = {"most": [1, 2], "upper": [[1, 1, 0]] * 2}
+    assert oracle(values, given=given).tolist() == [[0, 1, 0], [1, 1, 0]]
+    with pytest.raises(oracles.InfeasibleError, match="row 1"):
+        oracle(values, given={"most": [1, -1]})
+    with pytest.raises(ValueError, match="lacks 'most'"):
+        oracle(values)
+    with pytest.raises(ValueError, match="must return a list"):
+        program.with_cuts(lambda w: True)(values)
+
+
+def test_a_search_trains_on_the_relaxation_of_cuts_with_their_own_given():
+    from cilo_torch.training import search
+
+    program = oracles.LinearProgram(bounds=[(0, 1)] * 3, integrality=1, maximize=True)
+    oracle = program.with_cuts(lambda w, most: [(np.ones(3), most)] * int(w.sum() > most))
+    rows = (values := torch.rand(6, 3)), values, {"most": torch.arange(6) % 2 + 1}
+    for train_on in ("relaxation", "pool"):
+        options = {"methods": ["spo+"], "trainer": {"max_steps": 1}, "train_on": train_on}
+        result = search(torch.nn.Linear(3, 3), oracle, rows, rows, **options)
+        assert result.winners["mse"].scores["val_regret"] == 0

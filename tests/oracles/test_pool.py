@@ -92,7 +92,7 @@ def test_effort_limits_and_relaxation_are_those_of_the_wrapped_oracle():
     pool, costs = oracles.Pool(oracles.TravellingSalesman(12), share=1), torch.rand(30, 66)
     hasty = pool.with_effort(gap=0.9)
     hasty(costs)
-    assert hasty.exact.stopped_early > 0 == pool.exact.stopped_early == len(pool.decisions)
+    assert hasty.stopped_early > 0 == pool.stopped_early == len(pool.decisions)
     assert torch.equal(pool.relaxed()(costs), pool.exact.relaxed()(costs))
 
     diet, prices = oracles.LinearProgram([[-2, -1]], [-8]), torch.tensor([[1.0, 3.0]])

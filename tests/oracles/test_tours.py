@@ -84,3 +84,36 @@ def test_a_tour_as_a_list_of_cities():
         oracle.tours(torch.ones(21))
     with pytest.raises(ValueError, match="the limit is 500"):
         oracles.TravellingSalesman(10**6)
+
+
+def test_named_pairs_in_any_order_give_the_same_tours():
+    plain, order, costs = oracles.TravellingSalesman(7), torch.randperm(21), torch.randn(20, 21)
+    edges = [tuple("abcdefg"[city] for city in plain.edges[edge][::-1]) for edge in order]
+    named = oracles.from_description(oracles.describe(oracles.TravellingSalesman(edges=edges)))
+    decisions = named(costs[:, order])
+    assert torch.equal(decisions, plain(costs)[:, order])
+    assert torch.allclose(named.relaxed().value(costs[:, order]), plain.relaxed().value(costs))
+    for tour, decision in zip(named.tours(decisions), decisions, strict=True):
+        legs = {frozenset(leg) for leg in zip(tour, tour[1:] + tour[:1], strict=True)}
+        assert legs == {frozenset(edges[edge]) for edge in decision.nonzero()[:, 0]}
+    for wrong in (edges[1:], [edges[0], *edges[:-1]], [("a", "a"), *edges[1:]]):
+        with pytest.raises(ValueError, match="exactly once"):
+            oracles.TravellingSalesman(edges=wrong)
+
+
+@pytest.mark.parametrize(
+    ("form", "cities"),
+    [
+        ("km_{}_{}", ["Oslo", "Bergen", "Alta", "Bodø"]),
+        ("{} to {} (min)", ["New York", "York", "New Haven", "Salt Lake City"]),
+        ("c[{},{}]", ["1", "2", "10", "3"]),
+    ],
+)
+def test_cities_are_read_from_the_names_of_columns(form, cities):
+    pairs = [(cities[a], cities[b]) for b in range(4) for a in range(b)]
+    oracle = oracles.TravellingSalesman(4, maximize=True)
+    named, _ = oracles.match_costs(oracle, [form.format(*pair) for pair in pairs])
+    assert (named.edges, named.maximize) == (pairs, True)
+    same, sentence = oracles.match_costs(oracle, [f"cost_{n}" for n in range(6)])
+    assert same is oracle
+    assert "cost_2 -> 0 and 3" in sentence

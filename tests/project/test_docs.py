@@ -36,7 +36,8 @@ EXPECTED = {
     "backtest": {"out/earlier-1/report.html": "EUR"},
     "cli": {"runs/polynomial/best.ckpt": "", "runs/dispatch/best.ckpt": ""},
     "given": {"plans.csv": "gas_night"},
-    "hard-problems": {"runs/tours/best.ckpt": ""},
+    "hard-problems": {"runs/tours/best.ckpt": "", "tours.csv": "Oslo > Bergen > Molde > Alta"},
+    "index": {"printed": r"tensor\(0\.1000.*\ntensor\(0\.[,)]"},
     "logs": {"bookings.csv": r"^shipment,decision\[courier\]"},
     "losses": {"runs/planted/results.json": "fenchel-young"},
     "routes": {"routes.csv": " > "},
@@ -213,7 +214,9 @@ def test_the_reference_has_each_package_and_each_name_an_example(name):
     assert f"::: cilo_torch.{name}\n" in (ROOT / f"docs/reference/{name}.md").read_text()
     package = getattr(cilo_torch, name)
     for member in (getattr(package, each) for each in package.__all__):
-        if inspect.isclass(member) and (issubclass(member, Exception) or is_dataclass(member)):
+        if inspect.isclass(member) and (
+            issubclass(member, Exception | tuple) or is_dataclass(member)
+        ):
             assert member.__doc__
         elif inspect.isclass(member) or inspect.isfunction(member):
             assert re.search(r"Examples:\n.*>>> ", member.__doc__, re.DOTALL), member
