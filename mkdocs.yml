@@ -13,8 +13,9 @@ theme:
   font: false
   features: [content.code.copy, navigation.footer, navigation.sections]
 
+extra_css: [wide.css]
+
 markdown_extensions:
-  - admonition
   - pymdownx.highlight
   - pymdownx.superfences
   - toc: {permalink: true, toc_depth: 2}
@@ -27,9 +28,8 @@ plugins:
           options:
             docstring_options: {warn_missing_types: false}
             docstring_section_style: list
-            filters: ["!^_"]
-            inherited_members: true
-            members_order: source
+            filters: ["!^_", "!^extra_repr$", "!_extra_state$"]
+            members_order: alphabetical
             merge_init_into_class: true
             separate_signature: true
             show_labels: false
@@ -70,7 +70,7 @@ nav:
       - oracles.md
       - losses.md
   - Python API:
-      - reference/index.md
+      - reference/overview.md
       - reference/oracles.md
       - reference/data.md
       - reference/predictors.md
