@@ -32,6 +32,7 @@ plugins:
             members_order: alphabetical
             merge_init_into_class: true
             separate_signature: true
+            show_bases: false
             show_labels: false
             show_root_toc_entry: false
             show_signature_annotations: true

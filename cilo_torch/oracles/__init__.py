@@ -15,7 +15,7 @@ costs, which is one instance of the problem. Every loss, layer and metric takes 
 - If the feasible set differs from row to row, pass each row's data as the keyword `given`, which is
   a dict of tensors by name.
 - If solving is too slow for training, see `Oracle.relaxed`, `Pool` and `Oracle.with_effort`.
-- To write a loss or a layer, see `Problem` and `Layer`.
+- Every oracle has the methods of `Oracle`. To write a loss or a layer, see `Problem` and `Layer`.
 
 Examples:
     Choose the two best of three items, and then another number of items in each row:
