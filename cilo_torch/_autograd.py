@@ -11,6 +11,9 @@ from torch import Tensor
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+# In older versions of torch, only exporting sets that flag.
+is_exporting = getattr(torch.compiler, "is_exporting", lambda: torch.compiler._is_compiling_flag)
+
 
 def eager(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Keep `torch.compile` out of a function, since it cannot trace a solver."""
@@ -26,7 +29,7 @@ def eager(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
 
 def is_recording() -> bool:
     """Whether `torch.jit.trace` or `torch.export` is turning this call into a graph."""
-    return torch._C._is_tracing() or torch.compiler.is_exporting()
+    return torch._C._is_tracing() or is_exporting()
 
 
 def untracked(function: Callable[..., Any], *tensors: Tensor) -> Any:

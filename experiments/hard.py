@@ -55,6 +55,7 @@ def solves(options: argparse.Namespace) -> None:
         for kind, costs in kinds.items():
             log = data.Logged(costs, found := peer(model, costs), (costs.double() * found).sum(1))
             log = log.feasible(oracle)  # Now and then the peer's answer is not a tour.
+            assert log.paid is not None
             excess = oracle.value(log.features.double()) / log.paid - 1
             assert excess.min() > -2e-4, "Gurobi stops within 0.01% of the best"
             assert excess.max() < 1e-12

@@ -6,7 +6,7 @@ import sys
 import torch
 
 # Once autograd has started threads for an accelerator, it refuses to run in a forked process.
-_CAN_FORK = sys.platform == "linux" and not torch.accelerator.is_available()
+_CAN_FORK = sys.platform == "linux" and not torch.cuda.is_available()
 
 
 def start(function, *arguments):

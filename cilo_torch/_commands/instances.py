@@ -16,6 +16,7 @@ from cilo_torch.oracles import InfeasibleError, Oracle, Problem, match_names
 
 BoundSplit = tuple[Tensor, Tensor, Problem]
 
+_PAIRS_SHOWN = 8
 _warn = rank_zero_only(logging.getLogger("cilo_torch").warning)
 
 
@@ -36,6 +37,7 @@ class Instances:
     drop_infeasible: bool = False
     patterns: tuple[str, ...] = ()
     logs: dict[str, Logged] = field(default_factory=dict)
+    _said: set[str] = field(default_factory=set)
 
     @classmethod
     def of_splits(cls, name: str, splits: dict[str, Any], dim: int) -> Self:
@@ -153,7 +155,15 @@ class Instances:
         if any(old in theirs and old != name for old, name in new.items()) or len(unset) == len(
             ours
         ):
-            _warn("Using the table's %s as the problem's %s, and so on", ours[0], new[ours[0]])
+            pairs = [f"{old} -> {name}" for old, name in new.items()]
+            shown = ", ".join(pairs[:_PAIRS_SHOWN]) + ", ..." * (len(pairs) > _PAIRS_SHOWN)
+            if shown not in self._said:
+                self._said.add(shown)
+                _warn(
+                    "The table's names in --data.given differ from the problem's, so check that "
+                    "they are paired rightly: %s",
+                    shown,
+                )
             return {new.get(name, name): values for name, values in given.items()}
         spare = ", ".join(name for name in ours if name not in theirs)[:200]
         raise ValueError(

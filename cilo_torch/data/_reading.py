@@ -128,7 +128,8 @@ def read_table(
             `{"capacity": "truck_kg"}`, or lists names that are also columns. A list or pattern of
             columns gives a vector for each instance. `{"demand_*": "load_*"}` gives a separate name
             for each column. With `group_by`, `{"demand_*": "load"}` gives a name for each item,
-            with the value from its row. None reads no such data.
+            with the value from its row. In a time series, its `*` is the row's `item`, or else the
+            row's place in the period from 0, or both as in `Acme_0`. None reads no such data.
         given_per_item: With `group_by`, the names in `given` that have a value for each item. Any
             other name has one value for the whole group. None means `available`, `weights`, `lower`
             and `upper`.

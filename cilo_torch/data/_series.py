@@ -137,7 +137,7 @@ def read_series(
         filled=filled,
         undecided=undecided,
         categories=found,
-        given=for_each_item(of_names, [str(place) for place in range(len(item_names))]),
+        given=for_each_item(of_names, _row_names(labels * bool(roles.item), len(layout.slots))),
         given_names={each.name: each.names(sheet) for each in givens},
         places=places,
         period=series.period,
@@ -190,6 +190,13 @@ def _item_names(labels: list[str], slots: list[str]) -> list[str]:
     if len(labels) == 1 and len(slots) > 1:
         return slots
     return [label if len(slots) == 1 else f"{label} {slot}" for label in labels for slot in slots]
+
+
+def _row_names(labels: list[str], slots: int) -> list[str]:
+    """What the * in a name of `given` stands for, in each of a period's rows."""
+    if len(labels) < 2:
+        return [str(slot) for slot in range(slots)]
+    return labels if slots == 1 else [f"{label}_{n}" for label in labels for n in range(slots)]
 
 
 def _of_periods(

@@ -8,23 +8,25 @@ import torch
 from torch import backends, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-# torch's switches for float32 products. One that is "none" follows its parents.
+# torch's newer switches for float32 products. One that is "none" follows its parents.
+_HAS_NEWER_SWITCHES = hasattr(backends, "fp32_precision")
 _PARENTS: tuple[Any, ...] = (backends, backends.cudnn)
-_CUDNN = tuple(getattr(backends.cudnn, name) for name in ("conv", "rnn"))
-_OTHERS = (
+_CUDNN: tuple[Any, ...] = tuple(getattr(backends.cudnn, name, None) for name in ("conv", "rnn"))
+_OTHERS: tuple[Any, ...] = (
     backends.cuda.matmul,
-    *(getattr(backends.mkldnn, name) for name in ("matmul", "conv", "rnn")),
+    *(getattr(backends.mkldnn, name, None) for name in ("matmul", "conv", "rnn")),
 )
 
 
 @contextmanager
 def exact_autograd(device: torch.device) -> Iterator[None]:
     """Autograd at full precision, even inside validation or autocast, or with TF32 on."""
+    full_float32 = _full_float32 if _HAS_NEWER_SWITCHES else _full_float32_in_older_torch
     with (
         torch.inference_mode(False),
         torch.enable_grad(),
         torch.autocast(device.type, enabled=False),
-        _full_float32() if _may_round(device) else nullcontext(),
+        full_float32() if _may_round(device) else nullcontext(),
     ):
         yield
 
@@ -44,9 +46,19 @@ def plain_kernels(predictor: nn.Module) -> Iterator[None]:
 
 def _may_round(device: torch.device) -> bool:
     """Setting the switches takes a twentieth of a small step, and the CPU rarely needs it."""
-    return device.type != "cpu" or any(
-        each.fp32_precision not in ("none", "ieee") for each in _OTHERS
-    )
+    if device.type != "cpu" or not _HAS_NEWER_SWITCHES:
+        return True
+    return any(each.fp32_precision not in ("none", "ieee") for each in _OTHERS)
+
+
+@contextmanager
+def _full_float32_in_older_torch() -> Iterator[None]:
+    with ExitStack() as undo:
+        undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        undo.callback(setattr, backends.cudnn, "allow_tf32", backends.cudnn.allow_tf32)
+        torch.set_float32_matmul_precision("highest")
+        backends.cudnn.allow_tf32 = False
+        yield
 
 
 @contextmanager

@@ -17,6 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cilo_torch._autograd import is_exporting
 from cilo_torch.oracles._problem import GivenValues, Problem
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def solve_in_graph(
     width = oracle._variable_count if variables else oracle.dim + (oracle._known_costs is not None)
     tensors = [v.detach() if isinstance(v, Tensor) else _constant(v) for v in values.values()]
     # The compiler checks the reference before each run, so another oracle gets another graph.
-    is_saved = torch.compiler.is_exporting() or not torch.compiler.is_dynamo_compiling()
+    is_saved = is_exporting() or not torch.compiler.is_dynamo_compiling()
     text = _as_text(oracle) if is_saved else oracle._reference
     solve = torch.ops.cilo_torch.solve
     return solve(costs.detach(), tensors, "\n".join(values), text, variables, width)

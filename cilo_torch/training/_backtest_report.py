@@ -1,6 +1,7 @@
 """A backtest as one HTML page, which needs no other file and runs no script."""
 
 import math
+import re
 from collections.abc import Sequence
 from html import escape
 
@@ -183,8 +184,18 @@ def _examples(result: BacktestResult) -> str:
     )
 
 
+def _without_first_word(names: list[str]) -> list[str]:
+    """An amount that was bought from Acme should not be labelled "Price Acme"."""
+    parts = [re.split(r"[ _]", name, maxsplit=1) for name in names]
+    is_shared = all(len(each) == 2 and each[0] == parts[0][0] for each in parts)
+    return [each[1] for each in parts] if is_shared else names
+
+
 def _example(result: BacktestResult, title: str, row: int) -> str:
-    problem, true, items = result.problem[row : row + 1], result.costs[row], result.table.item_names
+    problem, true, table = result.problem[row : row + 1], result.costs[row], result.table
+    items, quantity = table.item_names, table.cost_names[0][:80]
+    if len(table.cost_names) > 1:
+        items, quantity = _without_first_word(items), "rewards" if problem.sign < 0 else "costs"
     costs = {"perfect": true} | {
         name: result.predictions[name][row] for name in ("baseline", "best")
     }
@@ -200,9 +211,7 @@ def _example(result: BacktestResult, title: str, row: int) -> str:
     gain = f"{amount(result.gains()[row].item())} {result.unit}".rstrip()
     return (
         f"<section><h3>{escape(f'{title}: {result.dates[row]}, with a gain of {gain}')}</h3>"
-        + _charts.lines(
-            curves, items, f"True and predicted {', '.join(result.table.cost_names)[:80]}"
-        )
+        + _charts.lines(curves, items, f"True and predicted {quantity}")
         + _charts.bars(decisions, items)
         + "</section>"
     )

@@ -58,7 +58,8 @@ def _frame(marks: str, ticks: Values, labels: Sequence[str], title: str, size: s
         f"<b>{tick + 0.0:,.10g}</b></div>"
         for tick, top in zip(ticks.tolist(), _heights(ticks, ticks), strict=True)
     )
-    shown = dict.fromkeys(labels[place] for place in (0, len(labels) // 2, -1))
+    is_short = len(labels) <= 6 and sum(map(len, labels)) <= 40  # It fits on a phone.
+    shown = labels if is_short else dict.fromkeys(labels[at] for at in (0, len(labels) // 2, -1))
     return (
         f'<figure><figcaption>{escape(title)}</figcaption><div class="plot {size}">{grid}'
         f'<svg viewBox="0 0 100 100" preserveAspectRatio="none" role="img" '

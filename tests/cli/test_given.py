@@ -278,3 +278,24 @@ def test_decisions_that_stop_at_a_limit_are_counted_and_marked(random, caplog):
     assert "for row 2, buy can rise without limit" in caplog.text
     main(["test", "--ckpt_path", "o/best.ckpt", "--data.path", "new.csv"])
     assert "In 1 instance of the test data" in caplog.text
+
+
+@pytest.mark.parametrize("order", ["Acme + Brandt + Cole", "Cole + Brandt + Acme"])
+def test_each_item_of_a_series_gets_its_own_bound_whatever_the_files_order(order):
+    Path("buy.lp").write_text(
+        f"Minimize\n {order}\nSubject To\n demand: {order} = 1\n"
+        "Bounds\n Acme <= 9\n Brandt <= 9\n Cole <= 9\nEnd\n"
+    )
+    weeks = np.datetime64("2024-01-01") + 7 * np.arange(30)
+    suppliers = {"supplier": ["Cole", "Acme", "Brandt"], "price": [3, 1, 2], "most": [9, 2, 3]}
+    columns = {name: values * 30 for name, values in suppliers.items()}
+    write("t.csv", columns | {"week": weeks.repeat(3), "demand": [6] * 90})
+    fit(
+        "--data.time week --data.period week --data.item supplier --data.costs price "
+        '--data.given {"demand":"demand","*.upper":"most"} '
+        "--model.oracle from_file --model.oracle.path buy.lp"
+    )
+    main(["predict", "--ckpt_path", "o/best.ckpt"])
+    with open("decisions.csv", newline="") as file:
+        orders = {(row["Acme"], row["Brandt"], row["Cole"]) for row in csv.DictReader(file)}
+    assert orders == {("2", "3", "1")}

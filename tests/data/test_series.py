@@ -280,3 +280,16 @@ def test_a_day_with_no_rows_is_never_decided(delay, undecided):
     table = read(rows, fill_gaps=True, given={"k": "forecast"}, delay=delay)
     assert ("2021-02-08",) not in table.keys
     assert table.undecided == undecided
+
+
+def test_a_star_in_given_stands_for_the_item_and_the_place_in_the_period():
+    rows = [
+        [time, site, price, load + 100 * n, forecast]
+        for time, price, load, forecast in series(12)
+        for n, site in enumerate("ab")
+    ]
+    table = read(rows, header="time,site,price,load,forecast", item="site", given={"d_*": "load"})
+    assert [*table.given] == ["d_a_0", "d_a_1", "d_b_0", "d_b_1"]
+    assert [values[-1] for values in table.given.values()] == [rows[n][3] for n in (-4, -2, -3, -1)]
+    wide = read(series(12), costs=["price", "forecast"], given={"d_*": "load"})
+    assert [values[-1] for values in wide.given.values()] == [row[2] for row in series(12)[-2:]]

@@ -1,6 +1,7 @@
 """s-CILO on other people's networks, and under their torch settings."""
 
 import copy
+from contextlib import ExitStack
 
 import pytest
 import torch
@@ -93,6 +94,21 @@ def switches():
     return [leaf.fp32_precision for leaf in leaves]
 
 
+def test_the_older_switch_is_off_for_the_prox_alone():
+    network, features, true = nn.Linear(3, 4), torch.randn(20, 3), torch.randn(20, 4)
+    seen, loss = set(), losses.SmoothedCILOLoss(ORACLE, slack=0.1, tol=0.2)
+    network.register_forward_hook(lambda *_: seen.add(torch.get_float32_matmul_precision()))
+    with ExitStack() as undo:
+        if hasattr(backends, "fp32_precision"):
+            undo.enter_context(_full_float32())  # It puts the newer switches back too.
+        undo.callback(torch.set_float32_matmul_precision, "highest")
+        torch.set_float32_matmul_precision("medium")
+        loss(network, features, true)
+        assert torch.get_float32_matmul_precision() == "medium"
+    assert seen == {"highest"}
+
+
+@pytest.mark.skipif(not hasattr(backends, "fp32_precision"), reason="needs torch's newer switches")
 @pytest.mark.parametrize("api", ["older", "newer"])
 def test_coarse_products_are_off_for_the_prox_alone(api):
     seen = set()
