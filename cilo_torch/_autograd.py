@@ -11,8 +11,8 @@ from torch import Tensor
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-# In older versions of torch, only exporting sets that flag.
-is_exporting = getattr(torch.compiler, "is_exporting", lambda: torch.compiler._is_compiling_flag)
+# In older versions of torch, only a non-strict export sets that flag.
+_is_exporting = getattr(torch.compiler, "is_exporting", lambda: torch.compiler._is_compiling_flag)
 
 
 def eager(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -29,7 +29,7 @@ def eager(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
 
 def is_recording() -> bool:
     """Whether `torch.jit.trace` or `torch.export` is turning this call into a graph."""
-    return torch._C._is_tracing() or is_exporting()
+    return torch._C._is_tracing() or _is_exporting()
 
 
 def untracked(function: Callable[..., Any], *tensors: Tensor) -> Any:

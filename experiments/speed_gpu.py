@@ -61,6 +61,7 @@ def solver(oracle: oracles.Oracle, costs: Tensor, device: str) -> Callable[[], T
 
 
 def stepper(name: str, task: data.Task, model: nn.Module, device: str) -> Callable[[], Tensor]:
+    torch.manual_seed(0)  # A noisy loss draws its own seed now.
     model, loss = copy.deepcopy(model).to(device), LOSSES[name](task.oracle)
     features, costs = (part.to(device) for part in task.train)
     best = task.oracle(costs)

@@ -17,13 +17,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cilo_torch._autograd import is_exporting
 from cilo_torch.oracles._problem import GivenValues, Problem
 
 if TYPE_CHECKING:
     from cilo_torch.oracles._base import Oracle
 
 _REFERENCE = "your own "
+# Older versions of torch do not tell a strict export from compiling.
+_may_be_exporting = getattr(torch.compiler, "is_exporting", lambda: True)
 _own_oracles: "weakref.WeakValueDictionary[str, Oracle]" = weakref.WeakValueDictionary()
 
 torch.library.define(
@@ -42,11 +43,12 @@ def solve_in_graph(
             "oracle.bind"
         )
     values = {} if given is None or isinstance(given, Problem) else given
-    width = oracle._variable_count if variables else oracle.dim + (oracle._known_costs is not None)
+    lifted = oracle.dim if oracle._known_costs is None else oracle.dim + 1
+    width = oracle._variable_count if variables else lifted
     tensors = [v.detach() if isinstance(v, Tensor) else _constant(v) for v in values.values()]
     # The compiler checks the reference before each run, so another oracle gets another graph.
-    is_saved = is_exporting() or not torch.compiler.is_dynamo_compiling()
-    text = _as_text(oracle) if is_saved else oracle._reference
+    is_saved = _may_be_exporting() or not torch.compiler.is_dynamo_compiling()
+    text = _as_text(oracle, oracle._reference) if is_saved else oracle._reference
     solve = torch.ops.cilo_torch.solve
     return solve(costs.detach(), tensors, "\n".join(values), text, variables, width)
 
@@ -68,18 +70,18 @@ def can_compile(given: GivenValues) -> bool:
     )
 
 
-def _as_text(oracle: "Oracle") -> str:
+def _as_text(oracle: "Oracle", reference: str) -> str:
     # In a new thread, the description's tensors are neither traced nor faked.
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(_written, oracle).result()
+        return thread.submit(_written, oracle, reference).result()
 
 
-def _written(oracle: "Oracle") -> str:
+def _written(oracle: "Oracle", reference: str) -> str:
     from cilo_torch.oracles._description import describe
 
     description, file = describe(oracle), io.BytesIO()
     if description["arguments"] is None:
-        return oracle._reference
+        return reference
     torch.save(description, file)
     return base64.b64encode(file.getvalue()).decode()
 

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.*:DeprecationWarning
 ROWS = torch.export.Dim("rows")
 GRAPHS = {
     "export": lambda model, *inputs: torch.export.export(
-        model, inputs, dynamic_shapes=[{0: ROWS}] * len(inputs)
+        model, inputs, dynamic_shapes=[{0: ROWS}] * len(inputs), strict=False
     ).module(),
     "strict export": lambda model, *inputs: torch.export.export(
         model, inputs, dynamic_shapes=[{0: ROWS}] * len(inputs), strict=True
