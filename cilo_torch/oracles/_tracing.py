@@ -48,7 +48,7 @@ def solve_in_graph(
     tensors = [v.detach() if isinstance(v, Tensor) else _constant(v) for v in values.values()]
     # The compiler checks the reference before each run, so another oracle gets another graph.
     is_saved = _may_be_exporting() or not torch.compiler.is_dynamo_compiling()
-    text = _as_text(oracle, oracle._reference) if is_saved else oracle._reference
+    text = _as_text(oracle._reference) if is_saved else oracle._reference
     solve = torch.ops.cilo_torch.solve
     return solve(costs.detach(), tensors, "\n".join(values), text, variables, width)
 
@@ -70,16 +70,16 @@ def can_compile(given: GivenValues) -> bool:
     )
 
 
-def _as_text(oracle: "Oracle", reference: str) -> str:
+def _as_text(reference: str) -> str:
     # In a new thread, the description's tensors are neither traced nor faked.
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(_written, oracle, reference).result()
+        return thread.submit(_written, reference).result()
 
 
-def _written(oracle: "Oracle", reference: str) -> str:
+def _written(reference: str) -> str:
     from cilo_torch.oracles._description import describe
 
-    description, file = describe(oracle), io.BytesIO()
+    description, file = describe(_own_oracles[reference]), io.BytesIO()
     if description["arguments"] is None:
         return reference
     torch.save(description, file)
