@@ -1,4 +1,4 @@
-# Battery arbitrage: buy in the cheap half-hours of each day and sell in the dear ones.
+# Battery arbitrage: buy in the cheap half-hours of each day and sell in the expensive ones.
 # The prices are those of energy.yaml. Give their file with --data.path.
 model:
   predictor:
