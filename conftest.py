@@ -1,3 +1,4 @@
+import gc
 import os
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,6 +20,12 @@ collect_ignore = (
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _earlier_objects_hidden_from_the_collector():
+    """torch.compile collects garbage on each call, which takes a second on all of them."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
