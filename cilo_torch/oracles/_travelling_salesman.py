@@ -107,18 +107,19 @@ class TravellingSalesman(BuiltIn):
                 f"each row of decisions must have {len(self.edges)} entries, one for each pair of "
                 f"cities, but the shape is {tuple(used.shape)}"
             )
-        tours = [self._tour(row, own) for row, own in enumerate(used.reshape(-1, len(self.edges)))]
+        pairs = np.transpose(np.triu_indices(self.n, 1))[self._places]
+        rows = (used != 0).reshape(-1, len(pairs)).numpy()
+        tours = [self._tour(row, pairs[own].tolist()) for row, own in enumerate(rows)]
         visits = np.array(tours, int).reshape(*used.shape[:-1], self.n)
         return np.array(self.cities, object)[visits].tolist()
 
-    def _tour(self, row: int, decision: Tensor) -> list[int]:
+    def _tour(self, row: int, legs: list[list[int]]) -> list[int]:
         neighbours: list[list[int]] = [[] for _ in range(self.n)]
-        used = np.sort(self._places[decision.nonzero()[:, 0].numpy()])
-        for first, second in np.transpose(np.triu_indices(self.n, 1))[used].tolist():
+        for first, second in legs:
             neighbours[first].append(second)
             neighbours[second].append(first)
         if all(len(each) == 2 for each in neighbours):
-            tour = [0, neighbours[0][0]]
+            tour = [0, min(neighbours[0])]
             while len(tour) < self.n:
                 tour.append(sum(neighbours[tour[-1]]) - tour[-2])
             if len(set(tour)) == self.n:
