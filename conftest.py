@@ -17,6 +17,10 @@ collect_ignore = (
 )
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # Or Triton reports its objects as leaks when Python exits.
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
