@@ -4,12 +4,15 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from lightning.fabric.utilities.warnings import PossibleUserWarning
 from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.trainer import trainer as trainer_module
+from lightning.pytorch.utilities.seed import isolate_rng
 
 
 class Unchosen(str):
@@ -33,7 +36,10 @@ def log_settings(logger: TensorBoardLogger, settings: dict[str, Any], regret: fl
 
 @contextmanager
 def quiet_lightning() -> Iterator[None]:
-    """Silence the banner, tips and advice on DataLoaders that each Trainer would print."""
+    """Silence the banner, tips and advice on DataLoaders that each Trainer would print.
+
+    It also keeps a fit from reading every GPU's random state, which would start CUDA.
+    """
     loggers = [logging.getLogger(f"lightning.{part}") for part in ("pytorch", "fabric")]
     # The user asked for any output of callbacks and profilers, so it stays.
     asked = [logging.getLogger(f"lightning.pytorch.{part}") for part in ("callbacks", "profilers")]
@@ -42,6 +48,10 @@ def quiet_lightning() -> Iterator[None]:
         logger.setLevel(logger.getEffectiveLevel())
     for logger in loggers:
         logger.setLevel(logging.WARNING)
+    earlier, trainer_module.isolate_rng = (
+        trainer_module.isolate_rng,
+        partial(isolate_rng, include_cuda=False),
+    )
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PossibleUserWarning)
@@ -49,5 +59,6 @@ def quiet_lightning() -> Iterator[None]:
             warnings.filterwarnings("ignore", ".*Found .* module.s. in eval mode")
             yield
     finally:
+        trainer_module.isolate_rng = earlier
         for logger, level in levels.items():
             logger.setLevel(level)

@@ -1,5 +1,6 @@
-"""Comparing names that people typed, and counting things in messages."""
+"""Comparing names that people typed, and showing them in messages."""
 
+import sys
 import unicodedata
 
 
@@ -14,3 +15,9 @@ def spaced(name: str) -> str:
 def how_many(count: int, noun: str) -> str:
     """As in "1 row" and "2 rows"."""
     return f"{count} {noun}{'s' * (int(count) != 1)}"
+
+
+def printable(value: object) -> str:
+    """Text that standard output can take, though its encoding may lack some letters."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return str(value).encode(encoding, "backslashreplace").decode(encoding)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from cilo_torch import data
 from cilo_torch._commands.instances import BoundSplit
-from cilo_torch.losses import CILOLoss, DecisionLoss, Loss, ProximalLoss
+from cilo_torch.losses import CILOLoss, DecisionLoss, Loss, PerturbationGradientLoss, ProximalLoss
 from cilo_torch.oracles import Oracle, Pool, TravellingSalesman, match_costs, match_names
 from cilo_torch.predictors import Forecaster, ItemNet, Linear, Predictor, Scaled, SharedLinear
 from cilo_torch.training import METHODS, Method
@@ -98,7 +98,8 @@ def add_arguments(parser: LightningArgumentParser) -> None:
         "--model.start_from",
         type=str | None,
         help="For `cilo fit`: a checkpoint whose predictor to train further. By default, a linear "
-        "predictor starts from least squares, and any other from random weights.",
+        "predictor starts from least squares, and any other from random weights, followed by "
+        "up to 200 steps of SPO+ if the loss needs a trained start, as CILO does.",
     )
 
 
@@ -223,6 +224,12 @@ def find_method(name: str) -> str | Method:
     if not isinstance(method, Method):
         raise ValueError(f"{name} must be a training.Method, but it is a {type(method).__name__}")
     return method
+
+
+def needs_trained_start(config: Namespace | None) -> bool:
+    """Whether a loss gets stuck far from a good model if it starts from random weights."""
+    local = CILOLoss, ProximalLoss, PerturbationGradientLoss
+    return config is None or issubclass(_class_of(config), local)
 
 
 def build_loss(config: Namespace | None, oracle: Oracle, start_regret: float) -> Loss:

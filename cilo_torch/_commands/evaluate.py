@@ -1,6 +1,7 @@
 """`cilo validate`, `cilo test` and `cilo predict`."""
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -15,6 +16,7 @@ from lightning.pytorch.callbacks import ProgressBar
 from cilo_torch._checks import EARLY_SOLVES
 from cilo_torch._commands import components
 from cilo_torch._commands.decisions import write_decisions
+from cilo_torch._commands.held_out import AllSeenError
 from cilo_torch._commands.instances import Instances
 from cilo_torch._commands.source import Source
 from cilo_torch._modules import weight_dtype
@@ -33,6 +35,7 @@ _DTYPES = {
     "bf16-true": torch.bfloat16,
     "bf16-mixed": torch.bfloat16,
 }
+_OTHER_FORMATS = re.compile(r"\.(ckpt|gz|html|json|lp|mps|npz|parquet|pq|pt|py|tsv|xlsx|ya?ml)")
 
 
 def build_trainer(**options: Any) -> Trainer:
@@ -74,14 +77,27 @@ def rebuild(
 class Trained:
     def __init__(self, stored: Checkpoint, model: Namespace, source: Source) -> None:
         self.stored, self.model, self.source = stored, model, source
-        if not (stored.description or source.path or source.task):
+        if not ("settings" in stored.description or source.path or source.task):
             raise ValueError(f"{stored.path} does not say what it was trained on; give --data.path")
 
     def score(self, split: str, options: dict[str, Any]) -> None:
-        instances = self.source.for_evaluation(split, self.stored.description)
+        try:
+            instances = self.source.for_evaluation(split, self.stored)
+        except AllSeenError:
+            if not (split == "val" and (scores := self.stored.description.get("validation"))):
+                raise
+            print(
+                "The saved model was also trained on its validation periods. These scores are "
+                "from the networks that had not seen them, on which it was chosen:"
+            )
+            for name in ("regret", "mean_regret", "cost"):
+                print(f"val/{name:<12} {scores[f'val_{name}']:.7g}")
+            return
         model = rebuild(self.stored, self.model, instances)
         module = DecisionModule(model.predictor, MSELoss(model.oracle))
-        splits = instances.bind(model.oracle).for_training
+        bound = instances.bind(model.oracle)
+        model.problem_for(*bound.splits[split][1:])
+        splits = bound.for_training
         features = instances.table.features
         regression = components.build_regression(self.model.regression, features, model.oracle.dim)
         data = DecisionData(
@@ -97,14 +113,8 @@ class Trained:
             print(in_words(scores, model.oracle.maximize))
         say_if_approximate(data.stopped_early)
 
-    def predict(self, output: Path, options: dict[str, Any]) -> None:
-        for name, used in (("checkpoint", self.stored.path), ("table", self.source.path)):
-            if used is not None and output.resolve() == Path(used).resolve():
-                raise ValueError(f"--output {output} would overwrite the {name}")
-        if output.suffix.lower() in (".parquet", ".npz", ".xlsx", ".tsv", ".json"):
-            raise ValueError(
-                f"decisions are written as CSV, so --output {output} should end in .csv"
-            )
+    def predict(self, output: Path, options: dict[str, Any], inputs: list[str]) -> None:
+        self._require_free(output, inputs)
         instances = self.source.for_prediction(self.stored.description)
         model, table = rebuild(self.stored, self.model, instances), instances.table
         bound = instances.bind(model.oracle)
@@ -117,9 +127,26 @@ class Trained:
             # `Scaled` casts its features itself, after centring them.
             if features.is_floating_point() and not isinstance(model.predictor, Scaled):
                 features = features.to(weight_dtype(model.predictor))
-            write_decisions(output, model.predictor, features, problem, table, rows)
+            write_decisions(output, model, features, problem, table, rows)
         print(f"Wrote decisions for {how_many(len(rows), 'instance')} to {output}")
         say_if_approximate(model.oracle.stopped_early)
+
+    def _require_free(self, output: Path, inputs: list[str]) -> None:
+        """Refuse an output that is, or looks like, a file that a model is made from."""
+        if _OTHER_FORMATS.fullmatch(output.suffix.lower()):
+            raise ValueError(
+                f"decisions are written as CSV, so --output {output} should end in .csv"
+            )
+        trained_on = self.stored.description
+        used = [self.stored.path, self.source.path, trained_on.get("settings", {}).get("path")]
+        used += [*inputs, *trained_on.get("inputs", [])]
+        if output.is_file() and (
+            any(path and Path(path).exists() and output.samefile(path) for path in used)
+            or self.source.is_history(output, trained_on)
+        ):
+            raise ValueError(
+                f"--output {output} would overwrite a file that the model is made from or reads"
+            )
 
 
 def say_if_approximate(stopped_early: int) -> None:

@@ -3,8 +3,11 @@
 import logging
 import math
 import shlex
+import sys
+from itertools import cycle
 from pathlib import Path
 
+import torch
 from jsonargparse import Namespace
 from lightning import Trainer
 from lightning.pytorch.callbacks import ProgressBar
@@ -16,12 +19,14 @@ from cilo_torch._checks import positive_number
 from cilo_torch._commands import components, optimizers
 from cilo_torch._commands.evaluate import build_trainer, in_words, rebuild, say_if_approximate
 from cilo_torch._commands.progress import progress_display
-from cilo_torch._commands.run import Run
+from cilo_torch._commands.run import Run, say
 from cilo_torch._commands.run_files import Resumed, RunFiles, require_resumable, was_validated
 from cilo_torch._commands.stopping import StoppableData, StopTogether
 from cilo_torch._lightning import log_settings, run_logger
 from cilo_torch._modules import frozen_parts, in_training
+from cilo_torch._names import how_many
 from cilo_torch.inference import Checkpoint
+from cilo_torch.losses import SPOPlusLoss
 from cilo_torch.oracles import Oracle, Pool
 from cilo_torch.predictors import Scaled
 from cilo_torch.training import (
@@ -31,7 +36,7 @@ from cilo_torch.training import (
     module_for,
 )
 
-_EPOCHS = 50
+_EPOCHS, _WARM_UP_STEPS = 50, 200
 
 
 class Fit(Run):
@@ -46,16 +51,16 @@ class Fit(Run):
                 "fit ignores data.baseline, which is for search and backtest"
             )
         predictor = self._starting_predictor()
+        stored = None if ckpt_path is None else Checkpoint(ckpt_path).contents.get("accelerator")
+        trial = [SPOPlusLoss(self.oracle)]
+        chosen = choose_accelerator(predictor, trial, self.data, self.options, stored)
+        self.options["accelerator"] = chosen or self.options["accelerator"]
         module = self._module(predictor)
         optimizers.configure(module, optimizer, lr_scheduler)
         module.data_description = self.dataset.description
         files = RunFiles(
             self.folder, None if ckpt_path is None else self._resumed(ckpt_path, module)
         )
-
-        stored = None if ckpt_path is None else Checkpoint(ckpt_path).contents.get("accelerator")
-        chosen = choose_accelerator(predictor, [module.loss], self.data, self.options, stored)
-        self.options["accelerator"] = chosen or self.options["accelerator"]
 
         inner = predictor.predictor if isinstance(predictor, Scaled) else predictor
         names = {"predictor": type(inner).__name__, "loss": type(module.loss).__name__}
@@ -123,19 +128,47 @@ class Fit(Run):
 
     def _module(self, predictor: nn.Module) -> DecisionModule:
         in_training(predictor, frozen_parts(predictor))
-        start = self.data.score(predictor, "train")
         oracle: Oracle = self._own_pool() or self.oracle
         if self.model.train_on == "pool" and oracle is self.oracle:
             oracle = Pool(oracle, seed=self.data.seed % 2**32)
         elif self.model.train_on == "relaxation":
             oracle = oracle.relaxed()
             self.data = self.data.for_training_on(oracle)
+        is_random = self.start is None and not predictor.has_closed_form
+        if is_random and components.needs_trained_start(self.model.loss):
+            self._warm_up(predictor, SPOPlusLoss(oracle))
+        start = self.data.score(predictor, "train")
         loss = components.build_loss(self.model.loss, oracle, start["train_mean_regret"])
         module = module_for(predictor, loss, self.data.split("train"))
         module.judge_with(self.oracle)
         if self.model.learning_rate is not None:
             module.learning_rate = positive_number("learning_rate", self.model.learning_rate)
         return module
+
+    def _warm_up(self, predictor: nn.Module, loss: SPOPlusLoss) -> None:
+        """Train on SPO+, in a plain loop that gives every process the same start."""
+        batches, options = self.data.train_dataloader(), self.options
+        steps = min(
+            _WARM_UP_STEPS,
+            options.get("max_steps", _WARM_UP_STEPS) % sys.maxsize,
+            options.get("max_epochs", _WARM_UP_STEPS) % sys.maxsize * len(batches),
+        )
+        say(f"The loss needs a trained start, so SPO+ goes first for {how_many(steps, 'step')}")
+        on_one_gpu = options["accelerator"] in ("cuda", "gpu") and options["devices"] == 1
+        device = "cuda" if on_one_gpu else "cpu"
+        rate = module_for(predictor, loss, (self.features, self.costs)).learning_rate
+        trained = [each for each in predictor.to(device).parameters() if each.requires_grad]
+        optimizer = torch.optim.Adam(trained, rate)
+        for step, batch in zip(range(steps), cycle(batches), strict=False):
+            features, costs, best, *given = (part.to(device) for part in batch)
+            optimizer.zero_grad()
+            optimizer.param_groups[0]["lr"] = rate * (1 - step / steps)
+            value = loss(predictor(features), costs, best, given=next(iter(given), None))
+            (value / predictor.cost_scale).backward()
+            for each in trained:
+                each.grad = None if each.grad is None else each.grad.to_dense()
+            optimizer.step()
+        predictor.cpu().zero_grad()
 
     def _starting_predictor(self) -> nn.Module:
         if self.start is not None:

@@ -1,5 +1,6 @@
 """Running a command, and turning what ends it into one line."""
 
+import io
 import sys
 
 from lightning.fabric.utilities.exceptions import MisconfigurationException
@@ -13,6 +14,8 @@ from cilo_torch._lightning import quiet_lightning
 
 def run(args: list[str] | None) -> None:
     signals = Signals()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a letter of a name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with signals.handled(), quiet_lightning():
             CiloCLI(args, signals)

@@ -1,7 +1,7 @@
 """`cilo online`."""
 
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -59,7 +59,8 @@ class Online:
         reward_range: The lowest and the highest possible reward in --rewards, as in "[0,5]". A
             reward outside this range is an error.
         checkpoints: A list of checkpoints to use as the actions, in place of a simulation. Each
-            instance of --data.path is one round, in which a policy chooses which model decides.
+            instance of --data.path that no model was trained or chosen on is one round, in which a
+            policy chooses which model decides.
         runs: How many times each policy plays, independently. The results are averaged.
         rate: The learning rate of Hedge, EXP3 and EXP3IX: a number, or anytime for a rate that
             falls as the rounds go by. By default, the rate that theory recommends for --horizon.
@@ -160,6 +161,7 @@ class Online:
         given = {key: value for key, value in asdict(source).items() if value != defaults[key]}
         columns: list[Tensor] = []
         problems: list[tuple[Tensor, bool]] = []
+        loaded = []
         for path in paths:
             stored = Checkpoint(path)
             settings = stored.description.get("settings", {})
@@ -168,14 +170,21 @@ class Online:
             elif not settings:
                 raise ValueError(f"{path} does not say what it was trained on; give --data.path")
             own = Source(**settings | given | {"seed": settings.get("seed", source.seed)})
-            instances = own.for_evaluation("test", stored.description, whole=True)
+            instances = own.for_evaluation("test", stored)
             if instances.table.is_log:
                 raise ValueError(
                     f"{instances.origin} is a log, and a replay needs every cost; compare "
                     "checkpoints on a log with `cilo test`"
                 )
-            trained = rebuild(stored, model, instances)
+            loaded.append((rebuild(stored, model, instances), instances))
+        # A model would shine on the instances that it was trained on.
+        rows = sorted(set.intersection(*({*each.parts["test"].tolist()} for _, each in loaded)))
+        if not rows:
+            raise ValueError("no instance is new to all the checkpoints; replay a newer table")
+        for path, (trained, instances) in zip(paths, loaded, strict=True):
+            instances = replace(instances, parts={"test": torch.tensor(rows)})
             features, costs, problem = instances.bind(trained.oracle).splits["test"]
+            trained.problem_for(costs, problem)
             problems.append((costs, trained.oracle.maximize))
             if not torch.equal(costs, problems[0][0]) or problems[-1][1] != problems[0][1]:
                 raise ValueError(

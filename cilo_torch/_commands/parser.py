@@ -123,10 +123,9 @@ class _Commands(Trainer):
     def validate(self, ckpt_path: str) -> None:  # type: ignore[override]
         """Print a trained model's regret on its validation data, or on a new table.
 
-        The checkpoint remembers its data settings. On the data that it was trained with, only the
-        validation part is scored. If --data.path is another table, all of it is scored. For a log,
-        the command prints an estimate of what the model's decisions would have cost. It writes no
-        file.
+        The checkpoint remembers its data settings. Only instances that are in its validation part,
+        or are new to it, are scored. For a log, the command prints an estimate of what the model's
+        decisions would have cost. It writes no file.
 
         For example:
 
@@ -139,9 +138,9 @@ class _Commands(Trainer):
     def test(self, ckpt_path: str) -> None:  # type: ignore[override]
         """Print a trained model's regret on its test data, or on a new table.
 
-        The checkpoint remembers its data settings. On the data that it was trained with, only the
-        test part is scored. If --data.path is another table, all of it is scored. For a log, the
-        command prints an estimate of what the model's decisions would have cost. It writes no file.
+        The checkpoint remembers its data settings. Only instances that are in its test part, or are
+        new to it, are scored. For a log, the command prints an estimate of what the model's
+        decisions would have cost. It writes no file.
 
         For example:
 
@@ -166,7 +165,8 @@ class _Commands(Trainer):
 
         Args:
             ckpt_path: The checkpoint of the model to decide with, such as a run's best.ckpt.
-            output: The CSV file to write. An existing file is replaced.
+            output: The CSV file to write. An existing file is replaced, unless the model is made
+                from it or reads it.
         """
 
     def online(self) -> None:
@@ -259,9 +259,11 @@ class CiloCLI(LightningCLI):
         # A stored `ckpt_path: null` would undo a --ckpt_path given before --config.
         saved = config.clone()
         saved.pop("ckpt_path", None)
+        self.inputs = [each.absolute for each in config.get("config") or () if each]
         for key, value in saved.items():
             if isinstance(value, Path_fr):  # The config is saved in another folder.
                 saved[key] = Path_fr(value.absolute)
+                self.inputs.append(value.absolute)
         self.config_text = self._parser(self.subcommand).dump(saved, skip_validation=True)
         ready = config.clone()
         ready.model.loss = None  # The parser would build its layer, before there is an oracle.
@@ -287,6 +289,7 @@ class CiloCLI(LightningCLI):
             options = self.trainer_options
             shared = model, self.source, options, self.config_text, self.signals
             run: Fit | Search = Fit(*shared) if subcommand == "fit" else Search(*shared)
+            run.dataset.description["inputs"] = self.inputs
             with naming_log_failures(run.folder / "tensorboard"):
                 if isinstance(run, Fit):
                     run.fit(settings.ckpt_path, settings.optimizer, settings.lr_scheduler)
@@ -304,6 +307,6 @@ class CiloCLI(LightningCLI):
             return
         trained = evaluate.Trained(self.stored, model, self.source)
         if subcommand == "predict":
-            trained.predict(Path(settings.output), self.given_options)
+            trained.predict(Path(settings.output), self.given_options, self.inputs)
         else:
             trained.score("val" if subcommand == "validate" else "test", self.trainer_options)

@@ -33,7 +33,7 @@ class Run:
         self.signals = signals
         self.model, self.options, self.config_text = model, dict(options), config_text
         self.start = None if model.start_from is None else Checkpoint(model.start_from)
-        self.dataset = source.for_training(self.start.description if self.start else {})
+        self.dataset = source.for_training(self.start)
         self.instances = self.dataset.instances
         table, self.any_size = self.instances.table, self.dataset.description.get("any_size", False)
         self.oracle = self.stated_oracle = components.build_oracle(

@@ -48,9 +48,6 @@ class Search(Run):
                 "a backtest needs a time series; name the table's column of times with --data.time"
             )
         say(f"{self.dataset.name}: {sum(self.sizes.values())} {period}s; {self.oracle}")
-        # So that `cilo validate` scores the periods that the saved model was chosen on.
-        validated = blocks["val_size"] or blocks["test_size"]
-        self.dataset.description["settings"]["val_fraction"] = validated / sum(self.sizes.values())
         arguments = self._series_arguments("backtest", methods, seeds)
         _print_once(backtest(**arguments, **blocks), arguments["progress"])
         self._say_where("report.html, backtest.json and best.ckpt")

@@ -11,10 +11,12 @@ import torch
 from torch import Tensor
 
 from cilo_torch import data
+from cilo_torch._commands import held_out
 from cilo_torch._commands.instances import Instances
 from cilo_torch._commands.model_columns import by_name, read_for_model
 from cilo_torch._names import how_many
 from cilo_torch.data import Table
+from cilo_torch.inference import Checkpoint
 from cilo_torch.oracles import Oracle
 
 _log = logging.getLogger("cilo_torch")
@@ -182,11 +184,11 @@ class Source:
     def rows_in_a_batch(self) -> int:
         return (64 if self.time else 256) if self.batch_size is None else self.batch_size
 
-    def for_training(self, started_on: dict[str, Any]) -> Dataset:
-        """Read and split the data. `started_on` fixes the columns' order and their categories."""
+    def for_training(self, start: Checkpoint | None) -> Dataset:
+        """Read and split the data. A model to start from fixes the columns and categories."""
         if self.path is None:
             return self._draw_task()
-        table = read_for_model(self, started_on, with_costs=True)
+        table = read_for_model(self, start.description if start else {}, with_costs=True)
         settings = asdict(self) | {
             "path": str(Path(self.path).resolve()),
             "features": table.feature_names,
@@ -199,6 +201,8 @@ class Source:
                 name: table.given_names.get(name, columns) for name, columns in asked
             }
         parts = self._split(table)
+        if start is not None:
+            parts = self._unseen_held_out(parts, _parts_in(table, start), start)
         trained_on = table.features[parts["train"]]
         if table.present is not None:
             trained_on = trained_on[table.given["available"][parts["train"]]]
@@ -207,6 +211,7 @@ class Source:
             "settings": settings,
             "item_names": table.item_names,
             "fingerprint": _fingerprint(table),
+            "seen": held_out.record(table, parts),
             "categories": table.categories,
             "any_size": table.present is not None and self.item is None,
             "feature_means": means.to(table.features.dtype),
@@ -215,26 +220,35 @@ class Source:
             Path(self.path).stem, self._instances(table, parts, description), description
         )
 
-    def for_evaluation(
-        self, split: str, trained_on: dict[str, Any], whole: bool = False
-    ) -> Instances:
-        """The held-out part of the model's own data. Another table, or `whole`, gives all rows."""
+    def for_evaluation(self, split: str, stored: Checkpoint) -> Instances:
+        """The instances that were in this held-out part of the model's data, and any new ones."""
         if self.path is None:
             instances = self._draw_task().instances
             return instances if split in instances.logs else instances.only(split)
-        table = read_for_model(self, trained_on, with_costs=True)
-        if whole or _fingerprint(table) != trained_on.get("fingerprint"):
-            _log.warning(
-                "Scoring all of %s: %s", self.path, how_many(_with_costs(table), "instance")
+        table = read_for_model(self, stored.description, with_costs=True)
+        found = _parts_in(table, stored)
+        (rows,) = torch.where((found == held_out.PARTS.index(split)) | (found == held_out.NEW))
+        if not len(rows):
+            raise held_out.AllSeenError(
+                f"{self.path} has no {split} part held out, and no new instance: the model was "
+                "trained on them or chosen by them. Give a table with newer instances"
             )
-            return self._instances(table, {split: torch.arange(_with_costs(table))}, trained_on)
-        parts = Source(**trained_on["settings"])._split(table)
-        if (held_out := parts.get(split)) is None:
-            raise ValueError(f"the model was trained on {self.path} with no {split} part held out")
-        _log.warning("Scoring the %s held out of training", how_many(len(held_out), "instance"))
+        if len(rows) == len(found):
+            _log.warning("Scoring all of %s: %s", self.path, how_many(len(rows), "instance"))
+        else:
+            _log.warning("Scoring the %s held out of training", how_many(len(rows), "instance"))
         # A log's estimates come from models that are fitted on its training part.
-        parts = {"train": parts["train"]} if table.is_log else {}
-        return self._instances(table, parts | {split: held_out}, trained_on)
+        (trained,) = torch.where(found == 0)
+        parts = {"train": trained} if table.is_log and len(trained) > len(rows) else {}
+        return self._instances(table, parts | {split: rows}, stored.description)
+
+    def is_history(self, path: Path, trained_on: dict[str, Any]) -> bool:
+        """Whether a file reads as a table that this model could be trained on."""
+        try:
+            read_for_model(replace(self, path=str(path)), trained_on, with_costs=True)
+        except ValueError:
+            return False
+        return True
 
     def for_prediction(self, trained_on: dict[str, Any]) -> Instances:
         """What to decide, as the part "test": a table, or a task's test part.
@@ -295,6 +309,25 @@ class Source:
             task.oracle,
         )
 
+    def _unseen_held_out(
+        self, parts: dict[str, Tensor], found: Tensor, start: Checkpoint
+    ) -> dict[str, Tensor]:
+        """Hold out only instances that the model to start from was not trained on."""
+        order = torch.cat([*parts.values()])
+        is_seen, (_, *sizes) = found[order] == 0, map(len, parts.values())
+        if not is_seen[-sum(sizes) :].any():
+            return parts
+        if not (unseen := int((~is_seen).sum())):
+            raise ValueError(
+                f"{start.path} was trained on every instance of {self.path}, so none is left to "
+                "validate on; give a table with newer instances"
+            )
+        test = min(sum(sizes[1:]), unseen // 2)
+        val = min(sizes[0], unseen - test)
+        order = torch.cat([order[is_seen], order[~is_seen]])
+        split = zip(held_out.PARTS, order.split([len(order) - val - test, val, test]), strict=True)
+        return {name: rows for name, rows in split if len(rows)}
+
     def _split(self, table: Table) -> dict[str, Tensor]:
         count = _with_costs(table)
         val, test = round(count * self.val_fraction), round(count * self.test_fraction)
@@ -310,7 +343,22 @@ class Source:
         parts = zip(
             ("train", "val", "test"), order.split([count - val - test, val, test]), strict=True
         )
-        return {name: rows for name, rows in parts if len(rows)}
+        # A log's estimates depend on the order of its rows, which `cilo test` must find again.
+        return {n: rows.sort().values if table.is_log else rows for n, rows in parts if len(rows)}
+
+
+def _parts_in(table: Table, stored: Checkpoint) -> Tensor:
+    """The number of the part that each instance was in when the model was trained."""
+    trained_on, count = stored.description, _with_costs(table)
+    found = torch.full((count,), held_out.NEW)
+    if "seen" in trained_on:
+        found = held_out.parts_in(table, count, trained_on["seen"])
+    elif _fingerprint(table) == trained_on.get("fingerprint"):  # All that older files know.
+        parts = Source(**trained_on["settings"])._split(table)
+        found = held_out.record(table, parts)["parts"].long()
+    # A search on a time series also trains on its validation periods.
+    is_search = table.period and "optimizer_states" not in stored.contents
+    return found.masked_fill(found == 1, 0) if is_search else found
 
 
 def _with_costs(table: Table) -> int:

@@ -1,9 +1,13 @@
 """Saying in a line or two what is wrong with a flag or a config."""
 
+import os
 import re
 import sys
-from typing import NoReturn
+from pathlib import Path
+from typing import Any, NoReturn
 
+from jsonargparse import Namespace
+from jsonargparse.typing import Path_fr
 from lightning.pytorch.cli import LightningArgumentParser
 
 # What the parser says about the types that it tried, which is of no use to a user.
@@ -32,6 +36,16 @@ _REWORDED = {
 
 class Parser(LightningArgumentParser):
     """Its errors leave out the usage, which lists over a hundred flags."""
+
+    def parse_path(self, path: Any, *args: Any, **options: Any) -> Namespace:
+        """Read a config as UTF-8, as YAML is, and not in the encoding of the machine's locale."""
+        file = Path_fr(path)
+        try:
+            text = Path(file.absolute).read_text(encoding="utf-8-sig")
+        except UnicodeError:
+            self.error(f"{path} is not UTF-8 text; save it as UTF-8")
+        with file.relative_path_context():
+            return self.parse_string(text, os.path.basename(path), *args, **options)
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         if not self.exit_on_error:

@@ -71,7 +71,7 @@ def read_table(
     decimal: str = ".",
     thousands: str | None = None,
     encoding: str = "utf-8",
-    dtype: torch.dtype | None = torch.float32,
+    dtype: torch.dtype | None = None,
     time: Names = None,
     period: Period = "day",
     baseline: Names = None,
@@ -154,7 +154,7 @@ def read_table(
         encoding: The file's text encoding.
         dtype: The dtype of the features and costs. None means float32, but keeps the features in
             float64 if float32 would round away the differences in a column, such as seconds since
-            1970. A time series is float32 under None.
+            1970.
         time: The column of timestamps, or a list of a date column and a clock column. With None,
             the table is not a time series.
         period: For a time series, the span that one decision covers: `"day"`, or `"week"` from

@@ -17,6 +17,7 @@ from cilo_torch.data._encoding import (
     Names,
     declared_categories,
     encode,
+    feature_dtype,
     given_columns,
     listed,
 )
@@ -124,9 +125,10 @@ def read_series(
     costs = np.where(periods[:, None] < grid.first_pending, grid.history()[periods], np.nan)
     if dropped:
         _log.warning("Dropped %s in %s", how_many(dropped, f"incomplete {series.period}"), path)
-    dtype = dtype or torch.float32
+    raw_features = {sheet.header[c]: columns[c][0] for c in roles.features}
+    wide, dtype = feature_dtype(path, raw_features, dtype, False), dtype or torch.float32
     return Table(
-        features=torch.stack([torch.tensor(each, dtype=dtype) for each in features], -1),
+        features=torch.stack([torch.tensor(each, dtype=wide) for each in features], -1),
         costs=torch.tensor(costs, dtype=dtype),
         keys=[(layout.date(period),) for period in periods],
         key_names=[series.period],

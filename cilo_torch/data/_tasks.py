@@ -107,7 +107,7 @@ def hinge(
 ) -> Task[Split]:
     """Generate problems of choosing one number in [−1, 1], whose cost is a bent line.
 
-    This is the example of Gupta and Huang (2024). The best decision is 1 where the cost is
+    This is the example of Huang and Gupta (2024). The best decision is 1 where the cost is
     negative, and −1 where it is positive. The one feature x is uniform between 0 and 2, and the
     expected cost is
 
@@ -147,7 +147,7 @@ def hinge(
 def planted(rows: int = 1600, *, test_rows: int = 10_000, seed: int = 0) -> Task[Split]:
     """Generate shortest-path problems in which one feature tells which of two paths is cheaper.
 
-    The task follows Gupta and Huang (2024). Two cheap paths are planted in a 5×5 grid, and an arc's
+    The task follows Huang and Gupta (2024). Two cheap paths are planted in a 5×5 grid, and an arc's
     expected cost is
 
         2              on the first path

@@ -84,21 +84,22 @@ def checked(sheet: Sheet, column: int, numbers: Column, largest: float, if_label
         _log.warning(
             "Reading %r in column %r as a number%s", padded, sheet.header[column], if_labels
         )
-    _warn_of_thousands(sheet, column)
+    _refuse_doubtful_thousands(sheet, column)
     return numbers
 
 
-def _warn_of_thousands(sheet: Sheet, column: int) -> None:
-    """Warn if a column has cells like 950 and 1.391, where the latter probably means 1391."""
+def _refuse_doubtful_thousands(sheet: Sheet, column: int) -> None:
+    """Among cells like 950, one like 1.391 may well mean 1391."""
     mark, cells = sheet.notation.decimal, sheet.first_cells(column)
     marked = [cell for cell in cells if mark in cell]
     if sheet.notation.group_marks or not any(re.fullmatch(r"-?\d{3}", cell) for cell in cells):
         return
     if marked and all(re.fullmatch(r"-?[1-9]\d?[.,]\d{3}", cell) for cell in marked):
-        _log.warning(
-            "Reading %r in column %r as a number with decimals; if its %r groups thousands, set "
-            "`thousands` and `decimal`",
-            *(marked[0], sheet.header[column], mark),
+        other = "," if mark == "." else "."
+        raise ValueError(
+            f"{sheet.path}, column {sheet.header[column]!r}: {marked[0]!r} may have decimals or "
+            f"grouped thousands. If {mark!r} groups thousands, set `thousands` to {mark!r} and "
+            f"`decimal` to {other!r}. Otherwise set `thousands` to {other!r}"
         )
 
 

@@ -9,17 +9,12 @@ import torch
 from torch import nn
 
 from cilo_torch import oracles, predictors
-from cilo_torch._files import save_whole
 from cilo_torch._modules import copy_of
 from cilo_torch.inference import _archive
-from cilo_torch.inference._model import DecisionModel
-from cilo_torch.inference._wrappers import unwrapped, wrapped
+from cilo_torch.inference._calibration import Calibration
+from cilo_torch.inference._model import FORMAT_VERSION, KEY, DecisionModel
+from cilo_torch.inference._wrappers import wrapped
 from cilo_torch.oracles import Oracle
-
-# Version 2 has `wrappers` in place of `scaling`. It adds an oracle's limits for training, and more
-# settings for reading data.
-FORMAT_VERSION = 2
-_KEY = "cilo_torch"
 
 
 def load(
@@ -89,7 +84,7 @@ def save(
         >>> model.oracle.dim
         5
     """
-    save_whole(path, pack(predictor, oracle, description))
+    DecisionModel(predictor, oracle).save(path, description)
 
 
 def pack(
@@ -117,16 +112,7 @@ def pack(
         >>> model.decide(torch.ones(2, 3)).shape
         torch.Size([2, 5])
     """
-    wrappers, network = unwrapped(predictor)
-    stored = {
-        "format_version": FORMAT_VERSION,
-        "predictor": predictors.describe(network),
-        "wrappers": wrappers,
-        "weights": predictor.state_dict(),
-        "oracle": oracles.describe(oracle),
-        "data": dict(description or {}),
-    }
-    return {_KEY: stored}
+    return DecisionModel(predictor, oracle).pack(description)
 
 
 class Checkpoint:
@@ -160,9 +146,9 @@ class Checkpoint:
 
     def __init__(self, path: str | Path) -> None:
         contents = _archive.read(path)
-        if not isinstance(contents, dict) or _KEY not in contents:
+        if not isinstance(contents, dict) or KEY not in contents:
             raise ValueError(f"{path} is a torch file, but not a cilo_torch checkpoint")
-        stored = contents[_KEY]
+        stored = contents[KEY]
         if stored["format_version"] > FORMAT_VERSION:
             raise ValueError(
                 f"{path} has format version {stored['format_version']}, but this release reads "
@@ -194,7 +180,7 @@ class Checkpoint:
                 f"but the given oracle has dim={oracle.dim}, maximize={oracle.maximize}"
             )
 
-        weights = self.contents[_KEY]["weights"]
+        weights = self.contents[KEY]["weights"]
         predictor = self._empty_predictor(len(weights)) if predictor is None else copy_of(predictor)
         predictor = wrapped(predictor, self._wrappers, weights)
         try:
@@ -209,7 +195,13 @@ class Checkpoint:
         names, given = settings.get("features") or [], settings.get("given") or {}
         categories = self.description.get("categories", {})
         any_size = self.description.get("any_size", False)
-        return DecisionModel(predictor.eval(), oracle.exact, names, categories, given, any_size)
+        stored = self.contents[KEY]
+        calibration = stored.get("calibration")
+        return DecisionModel(
+            *(predictor.eval(), oracle.exact, names, categories, given, any_size),
+            needs=tuple(stored.get("needs", [name for name in given if name != "available"])),
+            calibration=calibration and Calibration(**calibration),
+        )
 
     def _empty_predictor(self, tensors: int) -> nn.Module:
         """Built on the meta device, so that false sizes in a file cannot use up the memory."""

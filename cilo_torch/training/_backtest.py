@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from cilo_torch._checks import whole_number
-from cilo_torch._names import how_many
+from cilo_torch._names import how_many, printable
 from cilo_torch.data import Table
 from cilo_torch.oracles import Oracle
 from cilo_torch.training._backtest_result import BacktestResult, Fold
@@ -146,7 +146,7 @@ def backtest(
         if directory is not None:
             result.save(directory)
     if series.progress:
-        print(result)
+        print(printable(result))
     return result
 
 

@@ -201,8 +201,7 @@ def _example(result: BacktestResult, title: str, row: int) -> str:
     }
     decisions = {}
     for name, predicted in costs.items():
-        pair = problem.lift_pair(predicted[None], true[None])
-        decision = problem.unlift(problem.worst_tied(*pair), true)[0]
+        decision = problem.unlift(problem.minimize(problem.lift(predicted[None].double())), true)[0]
         decisions[name] = f"Decisions: {_name(result, name).lower()}", decision.numpy()
     curves = {
         name: ("True" if name == "perfect" else _name(result, name), values.double().numpy())
@@ -222,10 +221,10 @@ def _method(result: BacktestResult) -> str:
     return "<h2>How this was measured</h2>" + _paragraph(
         f"Before each block, every model was trained afresh on earlier {period}s, and the winner "
         f"was chosen on the latest of them. Each {period} was then decided from what was known "
-        "beforehand, and scored at the true costs. Where several decisions looked equally good "
-        "under a forecast, the worst of them was counted. The 95% intervals come from resampling "
+        "beforehand, and that decision was scored at the true costs. The 95% intervals come from "
+        "resampling "
         f"runs of {length} consecutive {period}s, since neighbouring {period}s tend to be alike. "
         "The intervals allow for luck within this test, but not for a change in conditions after "
         "it. A model that is trained for decisions may exaggerate or flatten costs on purpose, so "
-        "do not read its predictions as ordinary forecasts."
+        "the charts show what it decides on, and not a forecast of the costs."
     )

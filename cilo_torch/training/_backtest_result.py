@@ -10,12 +10,12 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from cilo_torch import inference
 from cilo_torch._files import replacing, set_aside_earlier_run
 from cilo_torch._names import how_many
 from cilo_torch.data import Table
 from cilo_torch.oracles import Problem
 from cilo_torch.training._bootstrap import Gain, total_gain
+from cilo_torch.training._realised import realised
 from cilo_torch.training._result import SearchResult
 
 _FORMAT_VERSION = 1
@@ -95,13 +95,9 @@ class BacktestResult:
 
         The entry "perfect" holds the best possible objective in each period.
         """
-        found = {}
-        for name, predicted in self.predictions.items():
-            found[name], best = self.problem.objectives(
-                *self.problem.lift_pair(predicted, self.costs)
-            )
         return {
-            name: self.problem.sign * each for name, each in (found | {"perfect": best}).items()
+            name: self.problem.sign * realised(self.problem, predicted, self.costs)
+            for name, predicted in (self.predictions | {"perfect": self.costs}).items()
         }
 
     def regret(self, name: str, periods: slice = slice(None)) -> float:
@@ -187,7 +183,7 @@ class BacktestResult:
         folder, final = Path(folder), self.final
         files = {"report.html": report(self), "backtest.json": json.dumps(self._record(), indent=2)}
         set_aside_earlier_run(folder)
-        inference.save(folder / "best.ckpt", self.best, final.oracle, final._data_description)
+        final.model.save(folder / "best.ckpt", final._data_description)
         for name, text in files.items():
             with replacing(folder / name) as temporary:
                 temporary.write_text(text + "\n", encoding="utf-8")

@@ -41,12 +41,13 @@ def uncorrected(model: Forecaster, baseline_weight: float = 0.0) -> Forecaster:
     return plain
 
 
-def blend(models: Mapping[str, Forecaster], validate: Validate, has_baseline: bool) -> Blend:
+def blend(models: Mapping[str, Forecaster], validate: Validate, baseline: Scored | None) -> Blend:
     """The result is never worse on validation than the baseline, or else than the recent mean."""
     name, model = _choose_model(models, validate)
-    if not has_baseline:
+    if baseline is None:
         return Blend(model, name, 0.0)
-    mixes = [validate(model.around(model.predictor, weight)) for weight in _WEIGHTS]
+    mixes = [validate(model.around(model.predictor, weight)) for weight in _WEIGHTS[:-1]]
+    mixes.append(Scored(model.around(model.predictor, 1.0), baseline.regrets))
     # The lowest of a few months' regrets is partly luck, so aim at the middle of those near it.
     middle = torch.tensor(rivals(mixes)).double().mean().item()
     safe = [n for n, mix in enumerate(mixes) if mix.regrets.mean() <= mixes[-1].regrets.mean()]

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from cilo_torch._checks import one_of, require_finite, require_oracle, whole_number
 from cilo_torch._modules import evaluating
 from cilo_torch._names import how_many
+from cilo_torch.inference import DecisionModel
 from cilo_torch.logs import Estimates, Logged
 from cilo_torch.metrics import Scores
 from cilo_torch.oracles import GivenValues, InfeasibleError, Oracle, Problem
@@ -27,6 +28,7 @@ Instances = Split | Logged | Estimates
 
 # Evaluation keeps no graph, so it can take far more rows at once than training.
 _EVALUATION_ROWS = 8192
+_CALIBRATION_ROWS = 4096
 
 _warn = rank_zero_only(logging.getLogger("cilo_torch").warning)
 
@@ -110,11 +112,7 @@ class DecisionData(LightningDataModule):
             )
         names = {name: sorted(self.split(name)[2].given) for name in self._splits}
         if len({frozenset(each) - {"available"} for each in names.values()}) > 1:
-            _warn(
-                "The splits have different names in `given`: %s. Where a name is missing, the "
-                "value that the oracle was built with is used",
-                names,
-            )
+            raise ValueError(f"every split must have the same names in `given`, got {names}")
 
     def with_limits(self) -> Self:
         """Return a copy whose `oracle` is safe to train on even if some variables have no bounds.
@@ -189,6 +187,32 @@ class DecisionData(LightningDataModule):
                 features, targets, given = unpacked(batch)
                 scores.update(predictor.to(features.device)(features), *targets, **given)
         return {f"{split}_{name}": value.item() for name, value in scores.compute().items()}
+
+    def uncalibrated(self, predictor: nn.Module) -> DecisionModel:
+        """Join a predictor and the oracle in a model that needs this data's names in `given`.
+
+        Args:
+            predictor: Any module that maps features to costs. It is not copied.
+        """
+        given = self.split(next(iter(self._splits)))[2].given
+        return DecisionModel(
+            predictor, self.oracle, needs=tuple(n for n in given if n != "available")
+        )
+
+    def calibrated(self, predictor: nn.Module) -> DecisionModel:
+        """Return that model, calibrated on the last 4,096 validation rows if there are any.
+
+        Args:
+            predictor: Any module that maps features to costs. It is moved to the data's device.
+        """
+        if "val" not in self._splits:
+            return self.uncalibrated(predictor)
+        features, costs, problem = self.split("val")
+        if "val" in self.estimates:
+            costs = self.estimates["val"].doubly_robust.to(costs.device)
+        rows = slice(-_CALIBRATION_ROWS, None)
+        model = self.uncalibrated(predictor.to(features.device))
+        return model.calibrated(features[rows], costs[rows], problem[rows])
 
     @torch.no_grad()
     def warn_of_limits(self, predictor: nn.Module, split: str) -> None:

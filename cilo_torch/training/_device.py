@@ -1,22 +1,22 @@
-"""Choosing between a GPU and the CPU by trying both."""
+"""Choosing between a GPU and the CPU, from the size of a training step."""
 
-import copy
 import logging
-import time
 from collections.abc import Mapping, Sequence
-from statistics import median
 from typing import Any
 
 import torch
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
 from cilo_torch._lightning import Unchosen
 from cilo_torch._modules import copy_of
-from cilo_torch.losses import Loss, ProximalLoss, SPOPlusLoss
-from cilo_torch.training._batches import unpacked
+from cilo_torch.losses import Loss
 from cilo_torch.training._data import DecisionData
 
-_WARM_UP_STEPS, _TIMED_STEPS = 2, 5
+# A core does this many operations in a few milliseconds, which is about the time that a step
+# spends in Python on either device.
+_LARGE_STEP = 200_000_000
+_OPERATIONS_FOR_A_COST = 200
 
 
 def choose_accelerator(
@@ -26,20 +26,20 @@ def choose_accelerator(
     trainer: Mapping[str, Any],
     stored: str | None = None,
 ) -> str | None:
-    """Choose between the CPU and the GPU, by timing a few training steps on each.
+    """Choose between the CPU and the GPU, from the size of a training step.
 
-    A small model often trains faster on the CPU. The timing uses copies of the predictor and the
-    losses, and changes no random state. Its outcome is logged. With no CUDA GPU, the answer is
-    "cpu" at once.
+    A small model gains nothing from a GPU. So a GPU is chosen if a step takes at least 200 million
+    operations, counting the predictor's forward and backward passes, and 200 for each cost that is
+    solved for. The choice is logged, and does not depend on the machine's speed. With no CUDA GPU,
+    the answer is "cpu".
 
     Args:
         predictor: The model to train.
-        losses: The losses that it will be trained on. Their step times are averaged.
+        losses: The losses that it will be trained on. Their oracles count towards the size.
         data: The data, of which the first training batch is used.
         trainer: The arguments for Lightning's `Trainer`. If they ask for several devices, a
-            strategy, or a half or mixed precision, an available GPU is chosen without timing.
-        stored: When resuming a run, the choice that it made, which is kept in place of a new
-            timing. None is for a new run.
+            strategy, or a half or mixed precision, an available GPU is always chosen.
+        stored: When resuming a run, the choice that it made, which is kept. None is for a new run.
 
     Returns:
         "cpu" or "cuda", or None if `trainer` already names an accelerator other than "auto".
@@ -65,39 +65,24 @@ def choose_accelerator(
     if stored is not None:
         log("Training on %s, as this run did before", stored)
         return stored
-    times = {device: _step_time(predictor, losses, data, device) for device in ("cpu", "cuda")}
-    faster = min(times, key=times.__getitem__)
+    operations = _operations(predictor, losses, data)
+    device, size = ("cuda", "large") if operations >= _LARGE_STEP else ("cpu", "small")
     log(
-        "Training on %s: a step takes %.2f ms on the CPU and %.2f ms on the GPU. To choose for "
-        "yourself, set the trainer's accelerator",
-        *(faster, 1e3 * times["cpu"], 1e3 * times["cuda"]),
+        "Training on %s, since a step of %.2g operations is %s. To choose for yourself, set the "
+        "trainer's accelerator",
+        *(device, operations, size),
     )
-    return faster
+    return device
 
 
 def _has_gpu() -> bool:
     return torch.cuda.is_available()
 
 
-def _step_time(
-    predictor: nn.Module, losses: Sequence[Loss], data: DecisionData, device: str
-) -> float:
-    batch = next(iter(data.train_dataloader()))
-    features, targets, given = unpacked(tuple(part.to(device) for part in batch))
-    total = 0.0
-    with torch.random.fork_rng([] if device == "cpu" else [torch.cuda.current_device()]):
-        model = copy_of(predictor).to(device)
-        for loss in losses:
-            # A proximal step repeats the passes and solves of one SPO+ step, so time that instead.
-            own = (
-                SPOPlusLoss(loss.oracle) if isinstance(loss, ProximalLoss) else copy.deepcopy(loss)
-            )
-            own, times = own.to(device), []
-            for _ in range(_WARM_UP_STEPS + _TIMED_STEPS):
-                start = time.perf_counter()
-                own(model(features), *targets, **given).backward()
-                if device == "cuda":
-                    torch.cuda.synchronize()
-                times.append(time.perf_counter() - start)
-            total += median(times[_WARM_UP_STEPS:])
-    return total / len(losses)
+def _operations(predictor: nn.Module, losses: Sequence[Loss], data: DecisionData) -> float:
+    features = next(iter(data.train_dataloader()))[0]
+    with FlopCounterMode(display=False) as counter:
+        copy_of(predictor).to(features.device).eval()(features[:1])
+    solved = max((loss.oracle.dim for loss in losses), default=0)
+    # The backward pass takes twice the work of the forward one.
+    return len(features) * (3 * counter.get_total_flops() + _OPERATIONS_FOR_A_COST * solved)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from cilo_torch._files import save_whole
 from cilo_torch._modules import copy_of
 from cilo_torch._names import how_many
-from cilo_torch.inference import Checkpoint, pack
+from cilo_torch.inference import Checkpoint
 from cilo_torch.oracles import Oracle
 from cilo_torch.predictors import Scaled
 from cilo_torch.training._data import DecisionData
@@ -36,7 +36,7 @@ class Journal:
     def __init__(
         self, folder: Path | None, model: Scaled, oracle: Oracle, data: DecisionData, plan: object
     ) -> None:
-        self.path = None
+        self.path, self.data = None, data
         self.accelerator: str | None = None
         self.train_on: str | None = None
         if folder is not None:
@@ -74,7 +74,7 @@ class Journal:
         if self.path is None or not result.candidates:
             return
         best = result.best if result.winners else next(iter(trained.values()))[-1]
-        contents = pack(best, result.oracle, result._data_description)
+        contents = self.data.uncalibrated(best).pack(result._data_description)
         contents["search"] = {
             "done": done,
             "accelerator": self.accelerator,

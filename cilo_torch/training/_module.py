@@ -16,12 +16,13 @@ from torch.utils.data import DistributedSampler
 
 from cilo_torch._checks import positive_number
 from cilo_torch._modules import copy_of
-from cilo_torch.inference import pack
+from cilo_torch.inference import DecisionModel
 from cilo_torch.losses import Loss, ProximalLoss
 from cilo_torch.metrics import Scores
 from cilo_torch.oracles import Oracle
 from cilo_torch.predictors import Scaled
 from cilo_torch.training._batches import Rows, unpacked
+from cilo_torch.training._data import DecisionData
 from cilo_torch.training._precision import HalfPredictor, predict
 
 Batch = Rows
@@ -97,6 +98,7 @@ class DecisionModule(LightningModule):
         self._last_step = math.inf
         self._random_state: dict[str, Tensor] = {}
         self._rows_scored = 0
+        self._needs: tuple[str, ...] = ()
         self._narrowed = False  # Whether a trainer has cast the predictor to half precision.
         # Adam's epsilon would swamp the gradients of a loss in tiny units.
         cost_scale = predictor.cost_scale.item() if isinstance(predictor, Scaled) else 1.0
@@ -239,6 +241,11 @@ class DecisionModule(LightningModule):
             self._record(loss, predicted, batch)
         return loss / self._loss_unit
 
+    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
+        if not batch_idx:
+            given = unpacked(batch)[2].get("given", {})
+            self._needs = tuple(n for n in getattr(given, "given", given) if n != "available")
+
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
         self._score(batch, self.trainer.val_dataloaders)
 
@@ -260,7 +267,11 @@ class DecisionModule(LightningModule):
         predictor = self._trained_predictor()
         if self._narrowed:  # float32 loses nothing, and suits the features that `load` is given.
             predictor = copy_of(predictor).float()
-        checkpoint.update(pack(predictor, self.oracle, self.data_description))
+        data = getattr(self._trainer, "datamodule", None)
+        model = DecisionModel(predictor, self.oracle, needs=self._needs)
+        if isinstance(data, DecisionData) and data.oracle is self.oracle:
+            model = data.calibrated(predictor)
+        checkpoint.update(model.pack(self.data_description))
         checkpoint["accelerator"] = self.device.type
         checkpoint["loss"] = type(self.loss).__name__
         checkpoint["optimized_by"] = self._optimized_by

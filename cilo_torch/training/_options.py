@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ModelSummary, ProgressBar
 from lightning.pytorch.loggers import Logger
@@ -60,6 +61,8 @@ class TrainerOptions:
         if accelerator not in (None, self._given.get("accelerator", default_accelerator())):
             self._given["accelerator"] = accelerator
             self._check_trainer(data)
+        if self._given.get("accelerator", default_accelerator()) in ("cuda", "gpu"):
+            torch.cuda.init()  # So that the first candidate's seed reaches the GPU too.
 
     def without_half_weights(self) -> "TrainerOptions":
         """These options with float32 in place of half weights, which are too coarse for s-CILO."""

@@ -80,6 +80,7 @@ class SearchResult:
     log_report: LogReport | None = field(default=None, kw_only=True)
     trained_on: str = field(default="exact", kw_only=True)
     stopped_early: int = field(default=0, kw_only=True)
+    _model: inference.DecisionModel | None = field(default=None, kw_only=True, repr=False)
 
     @property
     def best_method(self) -> str:
@@ -97,6 +98,11 @@ class SearchResult:
         """The model of `best_method`, which maps raw features to costs."""
         return self.predictors[self.best_method]
 
+    @property
+    def model(self) -> inference.DecisionModel:
+        """The best model with its oracle and its calibration, as `load` would give it."""
+        return self._model or inference.DecisionModel(self.best, self.oracle)
+
     def save(self, folder: str | Path) -> None:
         """Write the best model to `best.ckpt`, and all settings and scores to `results.json`.
 
@@ -105,7 +111,7 @@ class SearchResult:
         """
         folder = Path(folder)
         set_aside_earlier_run(folder)
-        inference.save(folder / "best.ckpt", self.best, self.oracle, self._data_description)
+        self.model.save(folder / "best.ckpt", self._data_description)
         results: dict[str, Any] = {
             "format_version": 1,
             "best": self.best_method,

@@ -7,14 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import nn
 from tqdm.auto import tqdm
 
 from cilo_torch._files import unused_path
 from cilo_torch._lightning import quiet_lightning
 from cilo_torch._modules import copy_of
-from cilo_torch.losses import CILOLoss, SPOPlusLoss
+from cilo_torch._names import printable
+from cilo_torch.losses import SPOPlusLoss
 from cilo_torch.oracles import Oracle, Pool
 from cilo_torch.predictors import Scaled
 from cilo_torch.training import _tensorboard
@@ -29,6 +29,7 @@ from cilo_torch.training._log_costs import Estimate
 from cilo_torch.training._log_report import report_on_logs
 from cilo_torch.training._method import Method
 from cilo_torch.training._options import TrainerOptions
+from cilo_torch.training._random import own_random_state
 from cilo_torch.training._result import SearchResult, warn_of_time_limit
 from cilo_torch.training._searcher import Searcher
 from cilo_torch.training._stand_ins import TrainOn, choose_stand_in
@@ -107,8 +108,8 @@ def search(
         train_on: How the losses solve the problem during training. "exact" calls the oracle.
             "pool" answers most rows with the best of the decisions found so far; to set the share
             that is really solved, pass an `oracles.Pool` as `oracle`. "relaxation" lets integer
-            variables be fractional. "auto" times the oracle, and uses one of those two only if its
-            solves are slow. Scores always come from the oracle itself.
+            variables be fractional. "auto" uses one of those two only for an integer problem whose
+            kind and size make it slow to solve. Scores always come from the oracle itself.
 
     Returns:
         Each method's model and scores. Its `best` is the model with the lowest validation regret.
@@ -162,7 +163,7 @@ def search(
     for trained in result.predictors.values():
         trained.to(features.device)
     if progress:
-        print(result)
+        print(printable(result))
     return result
 
 
@@ -243,13 +244,13 @@ def run_search(
     solves = options.steps(data, searcher.steps) * rows * max(map(len, plans.values()))
     journal.train_on = choose_stand_in(asked, data, solves, journal.train_on)
     searcher.train_on(journal.train_on, own_pool)
-    timed = data.oracle if journal.train_on == "exact" else Pool(data.oracle, 0, seed=0)
-    trial = [SPOPlusLoss(timed), *[CILOLoss(timed, fraction=0.9)] * ("cilo" in plans)]
-    journal.accelerator = choose_accelerator(model, trial, data, trainer, journal.accelerator)
+    journal.accelerator = choose_accelerator(
+        model, [SPOPlusLoss(data.oracle)], data, trainer, journal.accelerator
+    )
     total, hidden = sum(map(len, plans.values())), None if progress else True
     with (
         quiet_lightning(),
-        torch.random.fork_rng(),
+        own_random_state(),
         # With disable=None, tqdm draws only on a terminal or in a notebook.
         tqdm(total=total, initial=done, unit="model", disable=hidden, leave=False) as bar,
     ):
@@ -268,6 +269,7 @@ def run_search(
         log_report=report,
         trained_on=journal.train_on,
         stopped_early=data.stopped_early,
+        _model=data.calibrated(searcher.result.best),
     )
     for split in [name for name in data._splits if name != "train"]:
         data.warn_of_limits(searcher.result.best, split)

@@ -10,7 +10,6 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
 from torch import nn
 
 from cilo_torch._lightning import log_settings, run_logger
@@ -25,6 +24,7 @@ from cilo_torch.training._deadlines import EndBy, has_passed, share_of
 from cilo_torch.training._fitting import DIVERGENCE, fit, validate
 from cilo_torch.training._method import Method, Settings, without_rate
 from cilo_torch.training._options import TrainerOptions
+from cilo_torch.training._random import own_random_state, seed_torch
 from cilo_torch.training._result import Candidate, SearchResult
 from cilo_torch.training._settings import candidate_name, recorded
 from cilo_torch.training._stand_ins import pool_for
@@ -64,8 +64,8 @@ class Searcher:
     def plan(self, method: Method) -> list[dict[str, Any]]:
         """Each candidate's settings, as recorded. An exact fit runs now, and has no settings."""
         if method.exact is not None:
-            with torch.random.fork_rng():
-                torch.manual_seed(self.data.seed)
+            with own_random_state():
+                seed_torch(self.data.seed)
                 fitted = method.exact(copy_of(self.start), *self.data.split("train"))
             if fitted is not None:
                 self.exact[method.name] = fitted
@@ -115,7 +115,7 @@ class Searcher:
         logger = None if self.logs is None else run_logger(self.logs / name)
         for own in self.options.loggers:  # A user's logger gets all candidates, so number them.
             own.log_metrics({"candidate": len(self.result.candidates)}, step=0)
-        torch.manual_seed(self.data.seed)
+        seed_torch(self.data.seed)
         timer = EndBy(share_of(deadline, math.ceil((len(method.plan) - place) / sharing)))
         try:
             if (predictor := exact) is None:

@@ -20,9 +20,9 @@ from cilo_torch._checks import whole_number
 from cilo_torch._files import save_whole, unused_path
 from cilo_torch._lightning import quiet_lightning
 from cilo_torch._modules import copy_of
-from cilo_torch._names import how_many
+from cilo_torch._names import how_many, printable
 from cilo_torch.data import Table
-from cilo_torch.inference import Checkpoint, pack
+from cilo_torch.inference import Checkpoint
 from cilo_torch.oracles import Oracle
 from cilo_torch.predictors import Average, Forecaster, ItemNet
 from cilo_torch.training._blending import blend, uncorrected
@@ -36,6 +36,8 @@ from cilo_torch.training._identity import bytes_of, identity
 from cilo_torch.training._journal import plain
 from cilo_torch.training._method import Method
 from cilo_torch.training._options import TrainerOptions
+from cilo_torch.training._random import own_random_state, seed_torch
+from cilo_torch.training._realised import as_decided
 from cilo_torch.training._result import Candidate, SearchResult
 from cilo_torch.training._searcher import Searcher
 from cilo_torch.training._steady_module import SteadyModule
@@ -173,7 +175,7 @@ class SeriesSearch:
         is_shown = self.progress and self.trainer.get("enable_progress_bar") is not False
         hidden, total = None if is_shown else True, 2 * fits * len(self.seeds)
         self._bar = tqdm(total=total, desc=self.name, unit="fit", disable=hidden, leave=False)
-        with quiet_lightning(), torch.random.fork_rng(), self._bar:
+        with quiet_lightning(), own_random_state(), self._bar:
             yield
         if self._path is not None:
             self._path.unlink(missing_ok=True)
@@ -197,7 +199,10 @@ class SeriesSearch:
         judged = _averages([models for models, _ in runs[: len(self.seeds)]])
         final = _averages([models for models, _ in runs])
         has_baseline = self.table.baseline is not None
-        best = blend(judged, lambda model: validate(model, data.oracle, data), has_baseline)
+        own = as_decided(uncorrected(next(iter(judged.values())), 1.0), data, "val")[0]
+        best = blend(
+            judged, lambda model: validate(model, data.oracle, data), own if has_baseline else None
+        )
         judged, final = (
             {
                 "baseline": uncorrected(best.predictor, 1.0),
@@ -215,19 +220,25 @@ class SeriesSearch:
         chosen = {"model": best.model, "baseline_weight": best.baseline_weight}
         winners = {}
         for name, origin in origins.items():
-            scores = data.score(judged[name], "train") | data.score(judged[name], "val")
-            scores |= data.score(final[name], "test") if test_size else {}
+            scores: dict[str, float] = {}
+            for split in data._splits:
+                scores |= as_decided((final if split == "test" else judged)[name], data, split)[1]
             winners[name] = Candidate(name, origin, chosen if name == "best" else {}, scores)
         data.warn_of_limits(final["best"], [*data._splits][-1])
         candidates = [candidate for _, each in runs for candidate in each]
-        return SearchResult(data.oracle, {**final}, winners, candidates, self.description, "best")
+        # The saved model has seen the validation periods, so only the first set is scored there.
+        description = self.description | {"validation": winners["best"].scores}
+        model = replace(data.calibrated(judged["best"]), predictor=final["best"])
+        return SearchResult(
+            data.oracle, {**final}, winners, candidates, description, "best", _model=model
+        )
 
     def say(self, line: str) -> None:
-        self._bar.write(line)
+        self._bar.write(printable(line))
         sys.stdout.flush()
 
     def _network(self, seed: int) -> nn.Module:
-        torch.manual_seed(seed)
+        seed_torch(seed)
         if self.predictor is None:
             return ItemNet(self.features.shape[-1], self.oracle.dim)
         return (
@@ -283,7 +294,7 @@ class SeriesSearch:
                 self._finished[fit.key] = record
                 if self._path is not None:
                     latest = [*rebuilt(fit.key)[0].values()][-1]
-                    contents = pack(latest, data.oracle, self.description)
+                    contents = data.uncalibrated(latest).pack(self.description)
                     save_whole(
                         self._path,
                         contents | {"series": self._finished, "accelerator": self._accelerator},
@@ -316,7 +327,7 @@ class SeriesSearch:
         trainer = [pair for pair in plain(self.trainer) if pair != ("logger", False)]
         methods = [identity(vars(method)) for method in self.methods]
         settings = plan, methods, self.seeds, self.batch_size, trainer, self.table.delay
-        with torch.random.fork_rng():
+        with own_random_state():
             network = self._network(0)
         digest = hashlib.sha256(repr((self.oracle, network, settings)).encode())
         digest.update(self.problem.digest().encode())

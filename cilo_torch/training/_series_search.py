@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from cilo_torch._checks import whole_number
+from cilo_torch._names import printable
 from cilo_torch.data import Table
 from cilo_torch.oracles import Oracle
 from cilo_torch.training._deadlines import deadline_after
@@ -93,5 +94,5 @@ def search_series(
         if directory is not None:
             result.save(directory)
     if series.progress:
-        print(result)
+        print(printable(result))
     return result

@@ -1,24 +1,24 @@
 """Choosing a faster stand-in for the oracle during training, when exact solves are slow."""
 
 import logging
-import time
 from typing import Literal, get_args
 
-from torch import Tensor
+import numpy as np
 
 from cilo_torch._checks import one_of
-from cilo_torch.oracles import Oracle, Pool, Problem
+from cilo_torch.oracles import Knapsack, Oracle, Pool, Problem, TravellingSalesman, describe
 from cilo_torch.training._data import DecisionData
 
 TrainOn = Literal["auto", "exact", "pool", "relaxation"]
 
-# Solves are slow if SPO+ alone would spend this many seconds on them.
-_SLOW_TRAINING = 20.0
-# A pool costs some regret, so it stands in only for solves that take this many seconds.
-_SLOW_SOLVE = 5e-4
-_TRIAL_ROWS, _TRIAL_SECONDS = 128, 0.2
-# A relaxation stands in if its best objective is this close to the true one, and it is this quick.
-_TIGHT, _QUICKER = 0.02, 1.5
+# Work is counted in steps of a compiled kernel, which take about a nanosecond each.
+# Training is slow if the solves of SPO+ alone would take this much.
+_SLOW_TRAINING = 2e10
+# A pool costs some regret, so it stands in only for solves that take this much.
+_SLOW_SOLVE = 5e5
+_INTEGER_PROGRAM = 2e6
+# A relaxation stands in if, on this many rows, its best objective is this close to the true one.
+_TRIAL_ROWS, _TIGHT = 32, 0.02
 # A pool solves each training row about this many times for a candidate, within these shares.
 _SOLVES_A_ROW, _SHARES = 2, (0.01, 0.1)
 
@@ -31,23 +31,28 @@ def choose_stand_in(asked: str, data: DecisionData, solves: int, stored: str | N
     if one_of("train_on", asked, get_args(TrainOn)) != "auto" or stored is not None:
         return stored or asked
     relaxed = _relaxation(oracle)
-    if relaxed is oracle:  # A linear program has too many vertices for a pool to help.
+    # A linear program has too many vertices for a pool to help, and the work of a user's own
+    # solver is unknown.
+    if relaxed is oracle or relaxed is None:
         return "exact"
     _, costs, problem = data.split("train")
     problem, costs = problem[:_TRIAL_ROWS], costs[:_TRIAL_ROWS]
-    seconds, best = _timed(problem, costs)
-    if seconds * solves < _SLOW_TRAINING:
+    work = _work_of_a_solve(problem)
+    if work * solves < _SLOW_TRAINING:
         return "exact"
-    if relaxed is not None and _can_stand_in(relaxed.bind(problem), costs, seconds, best):
+    best, bound = (
+        each.oracle.value(costs, each).double() for each in (problem, relaxed.bind(problem))
+    )
+    if (best - bound).abs().sum() <= _TIGHT * best.abs().sum():
         choice, words = "relaxation", "the relaxation, in which integer variables may be fractional"
-    elif seconds >= _SLOW_SOLVE:
+    elif work >= _SLOW_SOLVE:
         choice, words = "pool", "a pool of known decisions, which solves only a share of the rows"
     else:
         return "exact"
     _warn(
-        "A solve takes %.3g ms, so to save time the models are trained on %s. Validation and test "
-        "use exact solves. To choose for yourself, set train_on",
-        *(1e3 * seconds, words),
+        "This integer problem is slow to solve, so the models are trained on %s. Validation and "
+        "test use exact solves. To choose for yourself, set train_on",
+        words,
     )
     return choice
 
@@ -60,10 +65,17 @@ def pool_for(data: DecisionData, solves: int, like: Pool | None) -> Pool:
     return Pool(data.oracle, min(max(share, _SHARES[0]), _SHARES[1]), seed=data.seed % 2**32)
 
 
-def _can_stand_in(relaxed: Problem, costs: Tensor, seconds: float, best: Tensor) -> bool:
-    quick, bound = _timed(relaxed, costs)
-    best, bound = best[: len(bound)], bound[: len(best)]
-    return bool((best - bound).sum() <= _TIGHT * best.abs().sum()) and _QUICKER * quick <= seconds
+def _work_of_a_solve(problem: Problem) -> float:
+    oracle = problem.oracle
+    if isinstance(oracle, TravellingSalesman):
+        return 15 * oracle.n**3
+    if isinstance(oracle, Knapsack) and oracle.accepts["capacity"].shape == ():
+        amounts = describe(oracle)["arguments"] | dict(problem.given)
+        weights, capacity = (np.asarray(amounts[name]) for name in ("weights", "capacity"))
+        for scale in 10 ** np.arange(7):  # Dynamic programming counts in whole units.
+            if np.allclose(weights * scale, (weights * scale).round(), rtol=1e-6, atol=0):
+                return min(oracle.dim * scale * capacity.mean(), _INTEGER_PROGRAM)
+    return _INTEGER_PROGRAM
 
 
 def _relaxation(oracle: Oracle) -> Oracle | None:
@@ -71,16 +83,3 @@ def _relaxation(oracle: Oracle) -> Oracle | None:
         return oracle.relaxed()
     except ValueError:  # It runs the user's own code.
         return None
-
-
-def _timed(problem: Problem, costs: Tensor) -> tuple[float, Tensor]:
-    """The seconds for a row, and the best objectives of as many rows as were tried."""
-    lifted, count, seconds = problem.lift(costs).double(), 1, 0.0
-    while True:
-        start = time.perf_counter()
-        decisions = problem[:count].minimize(lifted[:count])
-        seconds = time.perf_counter() - start
-        # The first call may have had to load a kernel.
-        if count >= len(lifted) or (count > 1 and seconds > _TRIAL_SECONDS):
-            return seconds / len(decisions), (lifted[:count] * decisions).sum(1)
-        count *= 4 if count > 1 else 2

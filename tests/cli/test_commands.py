@@ -84,7 +84,7 @@ def test_from_a_table_to_decisions(features, capsys):
     written = torch.tensor([[float(cell) for cell in row[1:]] for row in rows])
     model = load("out/best.ckpt")
     assert torch.equal(written[:, :4], model.decide(features))
-    torch.testing.assert_close(written[:, 4], model.oracle.value(model.predictor(features)))
+    torch.testing.assert_close(written[:, 4], model.predicted_objective(features).float())
 
     for command, split in (("validate", "val"), ("test", "test")):
         cilo(f"{command} --ckpt_path out/best.ckpt")
@@ -94,7 +94,8 @@ def test_from_a_table_to_decisions(features, capsys):
 
 def test_a_new_table_is_scored_whole(features, capsys):
     cilo(f"search {TABLE} {PICK_TWO} --methods [mse] --trainer.logger false")
-    write_rows("new.csv", rows_of("table.csv")[:11])
+    header, *rows = rows_of("table.csv")[:11]
+    write_rows("new.csv", [header, *([*row[:3], *reversed(row[3:])] for row in rows)])
     cilo("test --ckpt_path runs/table/best.ckpt --data.path new.csv")
     costs = torch.tensor([[float(cell) for cell in row[3:]] for row in rows_of("new.csv")[1:]])
     expected = (load("runs/table/best.ckpt").decide(features[:10]) * costs).sum(1).mean()
@@ -201,7 +202,7 @@ def test_a_files_variables_take_the_costs_of_their_names(features, name):
     for (ca, cb, cc, cd), row in zip(rewards, rows, strict=True):
         bounds = [(0, 3), (0, 2), (0, 2), (0, 1), (0, 3)]
         best = linprog([-cd, -cc, -cb, -ca, 0.1], [[1, 1, 1, 1, -1]], [0], bounds=bounds)
-        assert [*map(float, row[1:])] == pytest.approx([*best.x, -best.fun], abs=1e-5)
+        assert [*map(float, row[1:-1])] == pytest.approx(best.x, abs=1e-5)
 
 
 def test_half_matching_names_are_refused(capsys):

@@ -123,10 +123,7 @@ def test_a_box_needs_no_bounds_of_its_own(random):
     write("t.csv", columns | {"lower": lower, "upper": lower + 1})
     fit("--data.features x* --data.costs c --data.given [lower,upper] --model.oracle Box")
     assert numbers(predict()) == lower[:, None].tolist()
-    with (
-        pytest.warns(UserWarning, match="trained with lower, upper in `given`"),
-        pytest.raises(ValueError, match="given lacks 'lower' and 'upper'"),
-    ):
+    with pytest.raises(ValueError, match="trained with each instance's own 'lower'"):
         load("o/best.ckpt").decide(torch.zeros(2))
 
 

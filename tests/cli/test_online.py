@@ -38,7 +38,8 @@ def test_a_choice_among_checkpoints(capsys):
     for name, columns in (("both", "x*"), ("one", "x2")):
         fit = f"fit {TABLE} {PICK_TWO} --data.features {columns} --trainer.max_epochs 1"
         cilo(f"{fit} --trainer.default_root_dir {name}")
-    rows = rows_of("table.csv")[:-1]
+    header, *old = rows_of("table.csv")
+    rows = [header, *([*row[:3], *reversed(row[3:])] for row in old[:-1])]
     write_rows("later.csv", rows)
     cilo("online --checkpoints [both/best.ckpt,one/best.ckpt] --data.path later.csv")
     output, table = capsys.readouterr().out, torch.tensor([[*map(float, r[1:])] for r in rows[1:]])
@@ -46,3 +47,5 @@ def test_a_choice_among_checkpoints(capsys):
         earned = (load(f"{name}/best.ckpt").decide(columns) * table[:, 2:]).sum(1).mean()
         assert numbers(f"{name}/best.ckpt", output) == pytest.approx([earned.item()], rel=1e-4)
     assert "2 actions, 59 rounds" in output
+    cilo("online --checkpoints [both/best.ckpt,one/best.ckpt] --data.path table.csv")
+    assert "2 actions, 9 rounds" in capsys.readouterr().out  # Only the test part.

@@ -20,7 +20,7 @@ from cilo_torch import data, metrics
 from cilo_torch._commands import progress
 from cilo_torch._files import replacing
 from cilo_torch.cli import main
-from cilo_torch.inference import load, save
+from cilo_torch.inference import DecisionModel, load
 
 TASK = """--data.task polynomial --data.task_args {"rows":48,"test_rows":8} --data.batch_size 12"""
 FIT = f"fit {TASK} --model.loss FenchelYoungLoss --trainer.max_epochs 3"
@@ -252,15 +252,16 @@ def test_a_training_config_serves_predict_which_names_what_it_leaves(caplog):
 def test_predict_uses_the_precision(precision):
     cilo(f"predict --ckpt_path run/best.ckpt --trainer.precision {precision}")
     model, task = load("run/best.ckpt"), data.polynomial(rows=48, test_rows=8)
-    exact = model.oracle.value(model.predictor(task.test[0]))
+    exact = model.predicted_objective(task.test[0])
     assert 1e-5 < (predicted_objectives() / exact - 1).abs().max() < 0.05
 
 
 def test_predict_gives_a_predictor_without_scaling_its_own_precision():
     task, line = data.polynomial(rows=48, test_rows=8), nn.Linear(5, 40)
-    save("bare.ckpt", line, task.oracle, {})
+    model = DecisionModel(line, task.oracle).calibrated(*task.val)
+    model.save("bare.ckpt")
     cilo(f"predict --ckpt_path bare.ckpt {TASK} --trainer.precision 64-true")
-    assert_close(predicted_objectives(), task.oracle.value(line(task.test[0])))
+    assert_close(predicted_objectives(), model.predicted_objective(task.test[0]).float())
 
 
 def test_a_fit_leaves_a_frozen_layer_in_eval_mode():

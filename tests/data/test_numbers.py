@@ -75,14 +75,14 @@ def test_numbers_in_all_their_ordinary_forms(read, caplog):
     [1.6e9 + np.arange(40), 2_460_000 + np.arange(40) / 24, 1.6e9 + 60 * np.arange(5000)],
     ids=["seconds", "julian days", "minutes"],
 )
-def test_features_that_float32_would_blur_are_float64_only_on_request(tmp_path, caplog, column):
+def test_features_that_float32_would_blur_are_kept_in_float64(tmp_path, caplog, column):
     np.savez(path := tmp_path / "a.npz", when=column, cost=np.sin(column))
-    table = read_table(path, "when", "cost", dtype=None)
+    table = read_table(path, "when", "cost")
     assert table.features.flatten().tolist() == column.tolist()
     assert table.costs.dtype == torch.float32
     assert "float32 would round away differences in column 'when'" in caplog.text
     caplog.clear()
-    assert read_table(path, "when").features.dtype == torch.float32
+    assert read_table(path, "when", dtype=torch.float32).features.dtype == torch.float32
     assert "pass dtype=torch.float64" in caplog.text
     assert "float32 would round away differences in column 'when'" in caplog.text
 
@@ -104,8 +104,12 @@ def test_ordinary_features_are_float32(tmp_path, caplog):
     assert not caplog.text
 
 
-@pytest.mark.parametrize(("cells", "warns"), [("950 1.391 87", True), ("950 1.391 2.5", False)])
-def test_a_point_that_may_group_thousands_is_mentioned(cells, warns, tmp_path, caplog):
-    (tmp_path / "t.csv").write_text("x;c\n" + "".join(f"0;{cell}\n" for cell in cells.split()))
-    assert read_table(tmp_path / "t.csv", "x", "c").costs[1].item() == pytest.approx(1.391)
-    assert ("set `thousands`" in caplog.text) == warns
+def test_a_point_that_may_group_thousands_is_a_question(tmp_path):
+    def second(cells, **marks):
+        (tmp_path / "t.csv").write_text("x;c\n" + "".join(f"0;{cell}\n" for cell in cells.split()))
+        return read_table(tmp_path / "t.csv", "x", "c", **marks).costs[1].item()
+
+    with pytest.raises(ValueError, match="may have decimals or grouped thousands"):
+        second("950 1.391 87")
+    assert second("950 1.391 87", thousands=".", decimal=",") == 1391
+    assert second("950 1.391 87", thousands=",") == second("950 1.391 2.5") == pytest.approx(1.391)

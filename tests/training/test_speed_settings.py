@@ -1,7 +1,6 @@
 """A search's time limit, its use of the cores, and its choice of device."""
 
 import os
-from dataclasses import replace
 
 import pytest
 import torch
@@ -9,9 +8,9 @@ from lightning import Callback
 from torch import nn
 from torch.testing import assert_close
 
-from cilo_torch import data, losses
+from cilo_torch import data, losses, predictors, training
 from cilo_torch.cli import main
-from cilo_torch.training import METHODS, Method, _deadlines, _device, search
+from cilo_torch.training import Method, _deadlines, _device, search
 from cilo_torch.training._cores import side_by_side
 
 TASK = data.polynomial(60, grid=(3, 3), test_rows=1)
@@ -105,39 +104,38 @@ def test_a_job_that_a_helper_fails_at_is_done_here():
 
 
 @pytest.fixture
-def slow_gpu(monkeypatch):
-    """The choice alone sees a GPU, whose steps take longer than the CPU's."""
-    timed, real = [], _device._step_time
-
-    def step_time(predictor, criteria, batches, device):
-        timed.append(device)
-        return real(predictor, criteria, batches, "cpu") + (device == "cuda")
-
+def gpu(monkeypatch):
+    """Only the choice of a device sees this GPU."""
     monkeypatch.setattr(_device, "_has_gpu", lambda: True)
-    monkeypatch.setattr(_device, "_step_time", step_time)
-    return timed
 
 
-@pytest.mark.usefixtures("short_searches")
-def test_auto_times_both_devices_and_a_continued_search_keeps_the_choice(
-    slow_gpu, tmp_path, caplog, monkeypatch
-):
-    untimed = run(methods=["spo+"], trainer={"accelerator": "cpu"})
-    assert not slow_gpu
-    options = {"methods": ["spo+"], "trainer": {"accelerator": "auto"}, "directory": tmp_path}
-    with monkeypatch.context() as patch:
-        patch.setitem(METHODS, "spo+", replace(METHODS["spo+"], module=lambda *_: 1 / 0))
-        with pytest.raises(ZeroDivisionError):
-            run(**options)
-    assert slow_gpu == ["cpu", "cuda"]
-    assert "Training on cpu: a step takes" in caplog.text
-    assert_close(run(**options).best.state_dict(), untimed.best.state_dict())
-    assert len(slow_gpu) == 2
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.parametrize(("hidden", "device"), [(64, "cpu"), ([512, 512], "cuda")])
+def test_the_size_of_a_step_chooses_the_device(hidden, device):
+    task = data.polynomial(rows=256, test_rows=1)
+    arguments = [losses.SPOPlusLoss(task.oracle)], training.DecisionData(task.oracle, task.train)
+    model = predictors.MLP(5, 40, hidden)
+    assert training.choose_accelerator(model, *arguments, {}) == device
+    assert training.choose_accelerator(model, *arguments, {}, stored="cpu") == "cpu"
+    assert training.choose_accelerator(model, *arguments, {"accelerator": "cpu"}) is None
+
+
+@pytest.mark.usefixtures("gpu")
+def test_a_resumed_fit_keeps_its_device(tmp_path, monkeypatch, caplog):
+    command = f"fit --data.task hinge --trainer.default_root_dir {tmp_path} --trainer.max_epochs"
+    main(f"{command} 1".split())
+    monkeypatch.setattr(_device, "_LARGE_STEP", 0)
+    main(f"{command} 2 --ckpt_path {tmp_path}/last.ckpt".split())
     assert "Training on cpu, as this run did before" in caplog.text
 
 
-def test_a_resumed_fit_keeps_its_device(slow_gpu, tmp_path):
-    command = f"fit --data.task hinge --trainer.default_root_dir {tmp_path} --trainer.max_epochs"
-    main(f"{command} 1".split())
-    main(f"{command} 2 --ckpt_path {tmp_path}/last.ckpt".split())
-    assert slow_gpu == ["cpu", "cuda"]
+@pytest.mark.usefixtures("short_searches")
+def test_training_on_the_cpu_leaves_a_gpu_asleep(monkeypatch):
+    def woken(*_):
+        raise AssertionError("CUDA was started")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    for name in ("get_rng_state", "get_rng_state_all", "init"):
+        monkeypatch.setattr(torch.cuda, name, woken)
+    assert "spo+" in run(methods=["spo+"], trainer={"accelerator": "cpu"}).winners

@@ -1,6 +1,7 @@
 """Training on a pool or a relaxation, and judging on the exact problem."""
 
 import json
+import time
 from pathlib import Path
 
 import pytest
@@ -63,17 +64,26 @@ def test_the_loss_gets_the_stand_in(task, train_on):
 
 
 @pytest.mark.parametrize(("tight", "expected"), [(0.0, "pool"), (1.0, "relaxation")])
-def test_dear_solves_are_noticed_and_said(task, tight, expected, monkeypatch, caplog):
-    timed = _stand_ins._timed
-
-    def slow_if_whole(problem, costs):
-        return 1.0 if problem.oracle is task.oracle else 1e-6, timed(problem, costs)[1]
-
+def test_slow_solves_are_noticed_and_said(task, tight, expected, monkeypatch, caplog):
     assert search(task, methods=[]).trained_on == "exact"
-    monkeypatch.setattr(_stand_ins, "_timed", slow_if_whole)
+    monkeypatch.setattr(_stand_ins, "_work_of_a_solve", lambda problem: 1e9)
     monkeypatch.setattr(_stand_ins, "_TIGHT", tight)
     assert search(task, methods=["spo+"]).trained_on == expected
-    assert "A solve takes 1e+03 ms" in caplog.text
+    assert "slow to solve" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("oracle", "expected"),
+    [
+        (oracles.Knapsack([3, 5, 7] * 4, 30, maximize=True), "exact"),
+        (oracles.Knapsack([[2, 2, 2], [1, 1, 1]], [3, 9], maximize=True), "pool"),
+        (oracles.Knapsack([[2, 2, 2], [1, 1, 1]], [4, 9], maximize=True), "relaxation"),
+        (oracles.from_function(lambda costs: time.sleep(0.001) or costs < 0, 3), "exact"),
+    ],
+)
+def test_the_choice_follows_the_problem_and_no_clock(oracle, expected):
+    splits = training.DecisionData(oracle, (torch.ones(4, 1), 1 + torch.rand(4, oracle.dim)))
+    assert _stand_ins.choose_stand_in("auto", splits, 500_000, None) == expected
 
 
 @pytest.mark.parametrize(("train_on", "steps", "rows"), [("exact", 10, 200), ("pool", 5, 50)])

@@ -1,0 +1,94 @@
+"""From predictions that only rank decisions well to forecasts of what they will cost."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from cilo_torch.oracles import Problem
+
+_ROWS_FOR_A_SEGMENT, _MOST_SEGMENTS = 40, 6
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Two rising curves, each with a row of x and a row of y for its corners.
+
+    A plan needs a curve of its own: it favours the items whose predictions are too low.
+
+    Attributes:
+        plans: From a plan's predicted cost for each unit that it decides, to the true one.
+        costs: From an item's predicted cost to the true one.
+        offsets: What each item's cost tends to be beyond that curve.
+    """
+
+    plans: Tensor
+    costs: Tensor
+    offsets: Tensor
+
+    @classmethod
+    def fitted(cls, problem: Problem, predicted: Tensor, true: Tensor) -> Self:
+        lifted = problem.lift(predicted.double(), "predicted costs")
+        decisions = problem.unlift(problem.minimize(lifted), lifted).cpu()
+        decisions[problem.unbounded_rows(lifted)[0]] = 0  # Their size is an artificial limit.
+        predicted, true = (problem.masked(each).double().cpu() for each in (predicted, true))
+        counts = problem.masked(torch.ones_like(true))
+        said, paid = (_per_unit(each, decisions) for each in (predicted, true))
+        plans = _fit_curve(said, paid, decisions.abs().sum(-1), len(true))
+        costs = _fit_curve(predicted.flatten(), true.flatten(), counts.flatten(), len(true))
+        errors = (true - _along(costs, predicted)) * counts
+        return cls(plans, costs, _shrunk_means(errors, counts))
+
+    def item_costs(self, predicted: Tensor) -> Tensor:
+        costs = _along(self.costs, predicted.double())
+        return costs + self.offsets.to(costs) if costs.shape[-1] == len(self.offsets) else costs
+
+    def objectives(self, predicted: Tensor, lifted_decisions: Tensor) -> Tensor:
+        decisions, known = lifted_decisions.double().tensor_split([predicted.shape[-1]], -1)
+        per_unit = _along(self.plans, _per_unit(predicted.double(), decisions))
+        return per_unit * decisions.abs().sum(-1) + known.sum(-1)
+
+
+def _per_unit(costs: Tensor, decisions: Tensor) -> Tensor:
+    total = (costs * decisions).where(decisions != 0, 0).sum(-1)
+    return (total / decisions.abs().sum(-1)).nan_to_num()
+
+
+def _fit_curve(x: Tensor, y: Tensor, weights: Tensor, rows: int) -> Tensor:
+    """The rising, piecewise linear curve with the least weighted squared error."""
+    from scipy.optimize import nnls  # Deciding does not need it.
+
+    if not weights.any():
+        return torch.tensor([[0.0, 1.0]] * 2, dtype=torch.float64)
+    x, y, weights = (each[weights > 0] for each in (x, y, weights / weights.sum()))
+    segments = min(max(rows // _ROWS_FOR_A_SEGMENT, 1), _MOST_SEGMENTS)
+    corners = x.sort().values[torch.linspace(0, len(x) - 1, segments + 1).long()].unique()
+    if corners[-1] - corners[0] <= 1e-6 * corners.abs().max():  # They differ by rounding alone.
+        return torch.stack([corners[:1], (weights @ y)[None]])
+    ramps = ((x[:, None] - corners[:-1]) / corners.diff()).clamp(0, 1)
+    centred = weights.sqrt()[:, None] * torch.column_stack(
+        [ramps - weights @ ramps, y - weights @ y]
+    )
+    reduced = torch.linalg.qr(centred, mode="r").R.numpy()
+    rises = torch.from_numpy(nnls(reduced[:, :-1], reduced[:, -1])[0])
+    heights = torch.cat([rises.new_zeros(1), rises.cumsum(0)]) + weights @ (y - ramps @ rises)
+    return torch.stack([corners, heights])
+
+
+def _along(curve: Tensor, x: Tensor) -> Tensor:
+    """The curve's value at x. Its first and last segments go on for ever."""
+    corners, heights = curve.to(x)
+    if len(corners) == 1:
+        return heights[0] + 0 * x
+    place = torch.bucketize(x.contiguous(), corners[1:-1].contiguous())
+    return heights[place] + (x - corners[place]) * (heights.diff() / corners.diff())[place]
+
+
+def _shrunk_means(errors: Tensor, counts: Tensor) -> Tensor:
+    """Each column's mean, less the share that noise would explain."""
+    rows = counts.sum(0).clamp(min=1)
+    means = errors.sum(0) / rows
+    noise = ((errors - means).square() * counts).sum(0) / (rows * (rows - 1))
+    signal = (means.square() - noise).nanmean().clamp(min=0)
+    return (means * signal / (signal + noise)).nan_to_num()

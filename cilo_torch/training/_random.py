@@ -1,0 +1,15 @@
+"""Seeding torch for a fit, without starting CUDA or changing the caller's random state."""
+
+from contextlib import AbstractContextManager
+
+import torch
+
+
+def own_random_state() -> AbstractContextManager[None]:
+    return torch.random.fork_rng(range(torch.cuda.device_count() * torch.cuda.is_initialized()))
+
+
+def seed_torch(seed: int) -> None:
+    torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed_all(seed)
