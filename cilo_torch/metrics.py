@@ -10,11 +10,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from scipy.special import stdtrit
 from torch import Tensor, nn
 from torchmetrics import Metric
+from torchmetrics.utilities import dim_zero_cat
 
 from cilo_torch._checks import checked_together, require_oracle
+from cilo_torch.logs._intervals import Rows, rows_of, summary
 from cilo_torch.oracles import GivenValues, Oracle
 
 __all__ = ["DecisionCost", "OffPolicyCost", "Regret", "Scores"]
@@ -22,18 +23,16 @@ __all__ = ["DecisionCost", "OffPolicyCost", "Regret", "Scores"]
 _TIE_TOLERANCE = 1e-6
 
 
-class _Sums(Metric):
-    """Sums over rows, so that batches and processes combine exactly."""
+class _OracleMetric(Metric):
+    """A metric that solves exactly, and whose state stays in double precision."""
 
     is_differentiable = False
     full_state_update = False
-    totals: Tensor
 
-    def __init__(self, oracle: Oracle, count: int, **kwargs: Any) -> None:
+    def __init__(self, oracle: Oracle, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.oracle = require_oracle(oracle, Oracle).exact
         self._stopped_before = self.oracle.stopped_early
-        self.add_state("totals", torch.zeros(count, dtype=torch.float64), dist_reduce_fx="sum")
 
     @property
     def is_approximate(self) -> bool:
@@ -54,11 +53,13 @@ class _Sums(Metric):
         return super()._apply(fn if self._dtype_convert else move, exclude_state)
 
 
-class _DecisionMetric(_Sums):
+class _DecisionMetric(_OracleMetric):
+    totals: Tensor
     latest_regrets: Tensor
 
     def __init__(self, oracle: Oracle, tol: float, **kwargs: Any) -> None:
-        super().__init__(oracle, 4, **kwargs)
+        super().__init__(oracle, **kwargs)
+        self.add_state("totals", torch.zeros(4, dtype=torch.float64), dist_reduce_fx="sum")
         self.tol = tol
 
     def update(
@@ -220,12 +221,17 @@ class Scores(_DecisionMetric):
         return self._summary()
 
 
-class OffPolicyCost(_Sums):
+class OffPolicyCost(_OracleMetric):
     """An estimate of what a model's decisions would have cost, from a log of other decisions.
 
     A log shows only what its own decisions cost. This metric prices the model's decisions by the
-    estimated costs from `logs.Estimator`, and compares the result with what was really paid. Its
-    confidence intervals assume that the rows are independent.
+    estimated costs from `logs.Estimator`, and compares the result with what was really paid.
+
+    Its confidence intervals come from empirical likelihood (after Karampatziakis, Langford and
+    Mineiro, 2020), and need not be symmetric. They allow for an outcome as extreme as any in the
+    log, and widen for decisions that the log does not cover. If it clearly fails to cover more than
+    a tenth of them, they are infinite. They assume that the rows are independent. The metric keeps
+    nine numbers for each row.
 
     Args:
         oracle: The optimisation problem, which maps costs to the best decisions.
@@ -244,8 +250,11 @@ class OffPolicyCost(_Sums):
         (3.0, -3.0)
     """
 
+    rows: list[Tensor]
+
     def __init__(self, oracle: Oracle, level: float = 0.95, **kwargs: Any) -> None:
-        super().__init__(oracle, 6, **kwargs)
+        super().__init__(oracle, **kwargs)
+        self.add_state("rows", [], dist_reduce_fx="cat")
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, got {level}")
         self.level = level
@@ -263,21 +272,24 @@ class OffPolicyCost(_Sums):
         Args:
             predicted: The model's predicted costs, `(..., dim)`.
             estimates: The estimated true costs, of the same shape. Use
-                `logs.Estimates.doubly_robust`.
+                `logs.Estimates.doubly_robust` or `doubly_robust[rows]`, with no cast or move.
+                Another tensor lacks the log's weights, so the intervals then take their
+                range from its entries, and cannot tell which decisions the log covers.
             paid: The objective of each logged decision, of shape `(...)`. With None, the figures
                 that depend on it are NaN.
             given: Problem data that changes from row to row, such as a capacity, as a dict from a
                 name to a tensor. None uses the values that the oracle was built with.
         """
         problem = self.oracle.bind(given, predicted)
-        predicted, estimates = problem.lift_pair(predicted, estimates.to(predicted.device))
-        cost = problem.sign * (estimates.double() * problem.minimize(predicted)).sum(-1)
+        predicted, lifted = problem.lift_pair(predicted, estimates.to(predicted.device))
+        decisions = problem.minimize(predicted)
+        cost = problem.sign * (lifted.double() * decisions).sum(-1)
         if paid is not None and paid.shape != cost.shape:
             raise ValueError(f"paid must have shape {tuple(cost.shape)}, got {tuple(paid.shape)}")
         paid = torch.full_like(cost, torch.nan) if paid is None else paid.to(cost)
-        change = cost - paid
-        rows = torch.stack([torch.ones_like(cost), paid, cost, cost**2, change, change**2], -1)
-        self.totals += rows.reshape(-1, 6).sum(0).to(self.totals.device)
+        if cost.numel():
+            rows = rows_of(cost, paid, decisions, estimates)
+            self.rows.append(torch.stack(rows, 1).to(self.device))
 
     def compute(self) -> dict[str, Tensor]:
         """Return the estimates over all rows added so far.
@@ -286,15 +298,8 @@ class OffPolicyCost(_Sums):
             A dict of scalars, each a mean for one row. `cost` is the model's estimated objective,
                 with a confidence interval from `low` to `high`. `paid` is what the log paid.
                 `change` is `cost` minus `paid`, with an interval from `change_low` to
-                `change_high`.
+                `change_high`. The ends are infinite if the log sets no bound.
         """
-        rows, (paid, *means) = self.totals[0], self.totals[1:] / self.totals[0]
-        factor = float(stdtrit(rows.item() - 1, (1 + self.level) / 2))
-        scores = {"paid": paid}
-        for name, prefix, (mean, square) in (
-            ("cost", "", means[:2]),
-            ("change", "change_", means[2:]),
-        ):
-            margin = factor * ((square - mean**2).clamp(min=0) / (rows - 1)).sqrt()
-            scores |= {name: mean, f"{prefix}low": mean - margin, f"{prefix}high": mean + margin}
-        return scores
+        rows = dim_zero_cat(self.rows) if len(self.rows) else torch.empty(0, len(Rows._fields))
+        scores = summary(Rows(*rows.cpu().double().T), self.level)
+        return {name: value.to(self.device) for name, value in scores.items()}

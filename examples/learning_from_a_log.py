@@ -33,7 +33,8 @@ figure, axes = plt.subplots(figsize=(7.5, 3.2), layout="constrained")
 for name, model in result.predictors.items():
     estimate, low, high = (estimates[name][key] for key in ("cost", "low", "high"))
     truth = (prices[3200:] * oracle(model(features[3200:]))).sum(1).mean()
-    bar = axes.errorbar(estimate, name, xerr=(high - low) / 2, fmt="o", color="C0", capsize=4)
+    margins = [[estimate - low], [high - estimate]]
+    bar = axes.errorbar(estimate, name, xerr=margins, fmt="o", color="C0", capsize=4)
     cross = axes.scatter(truth, name, marker="x", color="C1", zorder=3)
 paid = axes.axvline(invoices[3200:].mean().item(), color="grey", linestyle="--")
 labels = ["Estimate, with its 95% interval", "Truth", "What was paid"]

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import math
 import re
 import resource
 import time
@@ -40,7 +41,22 @@ def suppliers(rows: int = 1600, *, test_rows: int = 10_000, seed: int = 0) -> da
     return data.Task(oracle, log(rows), log(rows // 4), draw(test_rows))
 
 
-TASKS: dict[str, Callable[..., data.Task[Any]]] = {
+def clicks(rows: int = 3000, *, test_rows: int = 10_000, seed: int = 0) -> data.Task[Any]:
+    """Show one of 30 banners at random. Each is clicked once in 200 times."""
+    random = torch.Generator().manual_seed(seed)
+
+    def log(count: int) -> data.Logged:
+        features = torch.randn(count, 1, generator=random)
+        shown = torch.randint(30, (count,), generator=random)
+        clicked = torch.rand(count, generator=random) < 0.005
+        return data.Logged(features, shown, clicked, probabilities=torch.full([count], 1 / 30))
+
+    test = torch.randn(test_rows, 1, generator=random), torch.full([test_rows, 30], 0.005)
+    return data.Task(oracles.Simplex(30, maximize=True), log(rows), log(rows // 4), test)
+
+
+Tasks = dict[str, Callable[..., data.Task[Any]]]
+TASKS: Tasks = {
     "Routes, totals": data.logged_routes,
     "Routes, arc by arc": partial(data.logged_routes, arcs_seen=True),
     "Routes, cautious policy": partial(data.logged_routes, caution=1.0),
@@ -55,13 +71,13 @@ def searched(task: data.Task[Any], seed: int) -> training.SearchResult:
     )
 
 
-def _chosen(options: argparse.Namespace) -> list[tuple[str, Callable[..., data.Task[Any]]]]:
-    return [(name, draw) for name, draw in TASKS.items() if re.search(options.tasks, name)]
+def _chosen(options: argparse.Namespace, tasks: Tasks = TASKS) -> Tasks:
+    return {name: draw for name, draw in tasks.items() if re.search(options.tasks, name)}
 
 
 def regret(options: argparse.Namespace) -> None:
     print("| Log | Plain regression |", *(f"{m} |" for m in training.DEFAULT_METHODS), "Winner |")
-    for name, draw in _chosen(options):
+    for name, draw in _chosen(options).items():
         rows = []
         for seed in range(options.seeds):
             result = searched(draw(options.rows or 1600, seed=seed), seed)
@@ -74,8 +90,8 @@ def regret(options: argparse.Namespace) -> None:
 
 def coverage(options: argparse.Namespace) -> None:
     """Each log is a new world, with a fixed linear model whose true cost is known."""
-    print("| Log | Intervals that hold the true cost | Mean half-width, as a share of that cost |")
-    for name, draw in _chosen(options):
+    print("| Log | Hold the true cost | Infinite | Mean half-width of the rest, over that cost |")
+    for name, draw in _chosen(options, TASKS | {"Clicks": clicks}).items():
         covered, widths = [], []
         for seed in range(options.logs):
             task = draw(options.rows or 1600, test_rows=100_000, seed=seed)
@@ -85,8 +101,10 @@ def coverage(options: argparse.Namespace) -> None:
             estimates = logs.Estimator(task.oracle, task.train, seed=seed).estimates
             found = training.evaluate_on_log(model, estimates, warn=False)
             covered.append(found["low"] <= true <= found["high"])
-            widths.append((found["high"] - found["cost"]) / true)
-        print(f"| {name} | {sum(covered)} of {len(covered)} | {fmean(widths):.1%} |", flush=True)
+            widths.append((found["high"] - found["low"]) / 2 / true)
+        finite = [width for width in widths if math.isfinite(width)]
+        held, width = f"{sum(covered)} of {len(covered)}", fmean(finite or [math.nan])
+        print(f"| {name} | {held} | {len(widths) - len(finite)} | {width:.1%} |", flush=True)
 
 
 def deciding(options: argparse.Namespace) -> None:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from cilo_torch.logs._behaviour import Behaviour
 from cilo_torch.logs._coverage import Coverage, varied_decisions
+from cilo_torch.logs._evidence import Evidence, traced
 from cilo_torch.logs._logged import Logged, Seen, checked
 from cilo_torch.logs._regression import Regression
 from cilo_torch.logs._stated import stated_weights
@@ -30,7 +31,8 @@ class Estimates:
     Attributes:
         direct: The estimate with the least noise. It is right if the regression is.
         inverse_weighted: A very noisy estimate, which is right on average if Σ is.
-        doubly_robust: An estimate that is right on average if either the regression or Σ is.
+        doubly_robust: An estimate that is right on average if either the regression or Σ is. It
+            carries the weights that `metrics.OffPolicyCost` needs, as does `doubly_robust[rows]`.
         paid: The objective of each logged decision, `(rows,)`, or None if the log does not say.
         log: The log that these estimates are for.
         problem: The oracle bound to these rows' problem data. It can be passed as `given=`.
@@ -57,8 +59,7 @@ class Estimates:
     log: Logged
     problem: Problem
     coverage: Coverage
-    _amounts: Tensor
-    _weights: Tensor
+    _evidence: Evidence
 
     def support(self, decisions: Tensor) -> Tensor:
         """Measure how well the log covers the decisions that another model would take.
@@ -72,10 +73,7 @@ class Estimates:
                 the more the doubly robust estimate rests on the regression alone.
         """
         decisions = decisions.detach().cpu().double()[:, : self.direct.shape[1]]
-        weighted, shared = decisions * self._weights, decisions * self._amounts
-        if self.log.costs is None:
-            weighted, shared = weighted.sum(1, keepdim=True), shared.sum(1, keepdim=True)
-        return ((weighted * shared).sum(1) / decisions.square().sum(1)).nan_to_num(1.0)
+        return self._evidence.support(decisions)
 
 
 class Estimator:
@@ -123,7 +121,7 @@ class Estimator:
     ) -> None:
         self.oracle, self._folds, self._seed = oracle, folds, seed
         self._seen = seen = checked(oracle, log)
-        weights = stated_weights(log, seen, warn=True)
+        weights = stated_weights(log, seen)
         # The log is checked once, since that can take a solve for each row.
         self.regression, self.coverage = Regression.__new__(Regression), Coverage.__new__(Coverage)
         self.regression._choose(seen, regression, folds, seed)
@@ -151,10 +149,20 @@ class Estimator:
         weighted = weights * seen.residuals(torch.zeros_like(direct))
         robust = direct + weights * seen.residuals(direct)
         paid = log.paid if log.paid is not None else _paid(seen, robust)
+        evidence = self._evidence(seen, direct, weights)
         direct, weighted, robust = map(seen.problem.masked, (direct, weighted, robust))
-        return Estimates(
-            direct, weighted, robust, paid, log, seen.problem, self.coverage, seen.amounts, weights
-        )
+        robust = traced(robust, evidence)
+        return Estimates(direct, weighted, robust, paid, log, seen.problem, self.coverage, evidence)
+
+    def _evidence(self, seen: Seen, direct: Tensor, weights: Tensor) -> Evidence:
+        # The fitted log may hold a rare outcome that these rows happen to lack.
+        both = (seen, direct), (self._seen, self.regression.held_out)
+        residuals = torch.cat([each.shown(each.residuals(costs)) for each, costs in both])
+        outcomes = torch.cat([each.shown(each.targets) for each, _ in both])
+        taken = 1 if seen.decisions is None else seen.decisions[:, : direct.shape[1]]
+        logged = direct.new_ones(len(seen), 1) if seen.is_total else seen.amounts * taken
+        ends, spread = torch.stack(residuals.aminmax()), (outcomes.max() - outcomes.min()).item()
+        return Evidence(seen.amounts, weights, logged, seen.is_total, ends, spread, self.coverage)
 
 
 def _paid(seen: Seen, robust: Tensor) -> Tensor | None:

@@ -212,6 +212,10 @@ class Seen:
             return self.targets.unsqueeze(1) - (self.amounts * costs).sum(1, keepdim=True)
         return self.targets - self.amounts * costs
 
+    def shown(self, values: Tensor) -> Tensor:
+        """The entries of the targets or residuals that stand for something that was seen."""
+        return values.flatten() if self.is_total else values[self.amounts != 0]
+
     def errors(self, costs: Tensor) -> Tensor:
         return self.residuals(costs).square().sum(1)
 

@@ -16,7 +16,7 @@ from cilo_torch.logs._logged import Logged, Seen
 _MOST_SEEN_ONCE = 0.02
 
 
-def stated_weights(log: Logged, seen: Seen, warn: bool = False) -> Tensor | None:
+def stated_weights(log: Logged, seen: Seen) -> Tensor | None:
     """The weights from the log's own probabilities, or None if the policy has to be estimated."""
     amounts, chances = seen.amounts, log.probabilities
     if chances is None:
@@ -39,8 +39,7 @@ def stated_weights(log: Logged, seen: Seen, warn: bool = False) -> Tensor | None
     if is_one_of_n:
         return amounts / chances.unsqueeze(1)
     if (groups := groups_of(given_values(seen.problem, len(seen)))) is None:
-        logging.getLogger("cilo_torch").log(
-            logging.WARNING if warn else logging.DEBUG,
+        logging.getLogger("cilo_torch").warning(
             "The log's probabilities are not used, because too few rows share the same `given` "
             "values. The chances of the logged decisions are estimated from the log instead; pass "
             "weights= to state them exactly",

@@ -72,5 +72,5 @@ def rows_of(name: str, estimates: Estimates, estimate: Estimate) -> tuple[Any, .
     costs = costs.to(dtype)
     # An estimate may have no best decision in an unbounded set. It then gets one at a limit.
     parts = [costs, problem.minimize(problem.lift(costs))]
-    parts += [estimates.doubly_robust] * (name != "train")
+    parts += [estimates.doubly_robust.as_subclass(Tensor)] * (name != "train")
     return features, *(part.to(features.device) for part in parts + [problem] * problem.varies)

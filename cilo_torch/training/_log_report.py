@@ -15,7 +15,7 @@ from cilo_torch.metrics import OffPolicyCost
 from cilo_torch.training._data import DecisionData
 
 REGRESSION = "plain regression"
-_ROWS_AT_ONCE, _ENOUGH_SUPPORT = 8192, 0.9
+_ROWS_AT_ONCE = 8192
 
 Evaluation = dict[str, float]
 
@@ -39,7 +39,8 @@ def evaluate_on_log(predictor: nn.Module, estimates: Estimates, *, warn: bool = 
         decisions. `change` is `cost` minus `paid`, with an interval from `change_low` to
         `change_high`. `unseen` is the share of decisions that depend on costs which the log cannot
         reveal. `support`, the mean of `Estimates.support`, is a noisy estimate of the share of
-        decisions that were also tried in the log for similar features, and should be near 1.
+        decisions that were also tried in the log for similar features, and should be near 1. The
+        intervals are those of `metrics.OffPolicyCost`, and are infinite if the log sets no bound.
 
     Examples:
         The log alternates between two options that cost 3 and 4. A model that always takes the
@@ -67,18 +68,21 @@ def evaluate_on_log(predictor: nn.Module, estimates: Estimates, *, warn: bool = 
     scores = {name: value.item() for name, value in metric.compute().items()}
     scores |= {"unseen": unseen.double().mean().item(), "support": support.mean().item()}
     log = logging.getLogger("cilo_torch").warning
+    is_bounded = math.isfinite(scores["high"])
     if warn and unseen.any():
         log(
             "In %d of %d rows, the model's decision depends on costs that the log cannot show, so "
-            "its estimated cost is partly a guess. %s",
-            *(unseen.sum(), len(unseen), estimates.coverage),
+            "%s. %s",
+            *(unseen.sum(), len(unseen)),
+            "its interval is wider" if is_bounded else "the log sets no bound on its cost",
+            estimates.coverage,
         )
-    elif warn and support.mean() + 3 * support.std() / len(support) ** 0.5 < _ENOUGH_SUPPORT:
+    elif warn and not is_bounded:
         log(
-            "The policy that made the log seldom took the model's decisions in similar rows: the "
-            "log covers about %.0f%% of them. The cost of the others is only predicted by a "
-            "regression, and the interval does not include that regression's error",
-            100 * max(scores["support"], 0),
+            "The log sets no bound on the model's cost. Either the policy that made it seldom took "
+            "the model's decisions in similar rows, or it has too few different outcomes. It "
+            "covers about %.0f%% of those decisions",
+            100 * min(max(scores["support"], 0), 1),
         )
     return scores
 
@@ -156,11 +160,11 @@ def table_lines(
             paid = found[best]["paid"]
             columns.append([f"{split} {word} (est.)", _number(paid)])
             columns[-1] += [_number(each["cost"]) for each in found.values()]
-            name, ends = ("change", "change_") if math.isfinite(paid) else ("cost", "")
-            columns.append(["against paid" if ends else "interval", ""])
+            prefix = "change_" if math.isfinite(paid) else ""
+            columns.append(["against paid" if prefix else "interval", ""])
             for each in found.values():
-                margin = f"± {each[f'{ends}high'] - each[name]:.2g}"
-                columns[-1].append(f"{each['change']:+.3g} {margin}" if ends else margin)
+                ends = _interval(each[f"{prefix}low"], each[f"{prefix}high"], bool(prefix))
+                columns[-1].append(f"{each['change']:+.3g} {ends}" if prefix else ends)
         elif f"{split}_regret" in scores[best]:
             key, style = f"{split}_regret", ".3%"
             if not math.isfinite(scores[best][key]):
@@ -177,11 +181,16 @@ def table_lines(
     ]
     legend = (
         f"Each model's {word} is a mean per instance, estimated from the log by the doubly robust "
-        "method, and ± gives a 95% interval. The logging policy is whatever made the logged "
-        "decisions. The best model was chosen on the validation rows, so its estimate there is "
-        "slightly optimistic."
+        "method, and brackets give a 95% interval. The logging policy is whatever made the "
+        "logged decisions. The best model was chosen on the validation rows, so its estimate "
+        "there is slightly optimistic."
     )
     return [*lines, "* best on validation", *textwrap.wrap(legend, 88)]
+
+
+def _interval(low: float, high: float, is_change: bool) -> str:
+    style = "+.3g" if is_change else ".5g"
+    return f"[{low:{style}}, {high:{style}}]" if math.isfinite(high - low) else "[no bound]"
 
 
 def _number(value: float) -> str:

@@ -146,23 +146,6 @@ def test_known_costs_rewards_and_units(scale, by_item):
     assert_close(scores["cost"], oracle.value(rewards).mean(), atol=0, rtol=1e-4)
 
 
-def test_off_policy_cost_is_a_t_interval_that_adds_up_over_batches():
-    from scipy import stats
-
-    oracle, (predicted, estimates), paid = (
-        oracles.Simplex(3),
-        torch.randn(2, 30, 3),
-        torch.randn(30),
-    )
-    metric = metrics.OffPolicyCost(oracle, level=0.9)
-    for rows in torch.arange(30).split(7):
-        metric.update(predicted[rows], estimates[rows], paid[rows])
-    found, costs = metric.compute(), estimates[range(30), predicted.argmin(1)].double()
-    for prefix, values in (("", costs), ("change_", costs - paid)):
-        expected = stats.ttest_1samp(values, 0).confidence_interval(0.9)
-        assert [found[f"{prefix}low"], found[f"{prefix}high"]] == pytest.approx(expected)
-
-
 def test_intervals_cover_the_true_cost():
     oracle, covered = oracles.Simplex(3), 0
     for seed in range(60):
@@ -226,3 +209,14 @@ def test_a_wrong_number_of_names_is_refused():
     log = logs.Logged([[0.0], [1.0]], [0, 1], [3.0, 4.0], names=["rail", "road"])
     with pytest.raises(ValueError, match="each of the 3 costs, got 2"):
         logs.Coverage(oracles.Simplex(3), log)
+
+
+def test_probabilities_that_cannot_be_used_are_pointed_out_in_any_log(caplog):
+    oracle = oracles.Knapsack([1, 1, 1, 1], 2, maximize=True)
+    given = {"capacity": 2 + torch.arange(6)}
+    fitted, stated = (
+        Logged(PAIRS, PAIRS, torch.arange(6), given=given, probabilities=chances)
+        for chances in (None, torch.full([6], 1 / 6))
+    )
+    logs.Estimator(oracle, fitted).estimate(stated)
+    assert "probabilities are not used" in caplog.text

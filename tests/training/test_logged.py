@@ -10,6 +10,7 @@ from torch.testing import assert_close
 
 from cilo_torch import data, logs, metrics, oracles, predictors, training
 from cilo_torch.cli import main
+from cilo_torch.training._log_report import table_lines
 
 NAMES = ["air", "rail", "road"]
 
@@ -79,11 +80,12 @@ def test_a_model_that_leans_on_the_unseen_is_warned_of(caplog):
     assert "never shows the cost of air" in caplog.text
 
     x = torch.rand(300, 1)
-    habit = data.Logged(x, (3 * x[:, 0]).long(), torch.ones(300))
+    habit = data.Logged(x, (3 * x[:, 0]).long(), torch.rand(300))
     found = training.evaluate_on_log(
         always[0], logs.Estimator(oracles.Simplex(3), habit, folds=2).estimates
     )
     assert found["support"] < 0.7
+    assert (found["change_low"], found["change_high"]) == (-torch.inf, torch.inf)
     assert "seldom took the model's decisions" in caplog.text
 
 
@@ -215,3 +217,12 @@ def test_faults_in_a_table_name_their_line(table, capsys):
     settings = table("long", lambda lines: [lines[0], lines[1], lines[2] + "99", *lines[3:]])
     with pytest.raises(ValueError, match=r"line 3.*a group has one 'amount paid'"):
         data.read_table("t.csv", "x", **settings)
+
+
+def test_the_table_gives_both_ends_or_says_that_there_are_none():
+    first = {"paid": 5.0, "cost": 4.0, "change": -1.0, "change_low": -1.5, "change_high": 2.0}
+    second = first | {"change_low": -torch.inf, "change_high": torch.inf}
+    report = training.LogReport({"val": {"a": first, "b": second}}, None, {})
+    lines = table_lines(report, {"a": {}}, {"a": "", "b": ""}, "a", maximize=False)
+    assert "-1 [-1.5, +2]" in lines[2]
+    assert "-1 [no bound]" in lines[3]

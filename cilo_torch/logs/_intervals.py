@@ -1,0 +1,97 @@
+"""The intervals for what a model would have paid on a log."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from cilo_torch.logs._evidence import Traced
+from cilo_torch.logs._likelihood import interval
+
+# If the log does not cover more than this share of the decisions, it sets no bound on their cost.
+_MOST_UNCOVERED = 0.1
+# The support is noisy, and a false alarm makes an interval many times as wide.
+_CLEARLY = 0.999
+
+
+class Rows(NamedTuple):
+    """The figures that the intervals need, each of shape (rows,).
+
+    Attributes:
+        fall, rise: How far an extreme outcome would move the row's estimated cost.
+        change_fall, change_rise: The same for its cost less what was paid.
+        spread: How far from its estimate the cost may be if the log does not cover the decision.
+    """
+
+    cost: Tensor
+    paid: Tensor
+    fall: Tensor
+    rise: Tensor
+    change_fall: Tensor
+    change_rise: Tensor
+    spread: Tensor
+    support: Tensor
+    unseen: Tensor
+
+
+def rows_of(cost: Tensor, paid: Tensor, decisions: Tensor, estimates: Tensor) -> Rows:
+    """The figures of a batch, on the CPU, for decisions that `estimates` prices at `cost`."""
+    dim = estimates.shape[-1]
+    cost, paid = (each.detach().cpu().double().flatten() for each in (cost, paid))
+    decisions = decisions.detach()[..., :dim].cpu().double().reshape(-1, dim)
+    if not isinstance(estimates, Traced):
+        # Without the weights, any item is taken to stray as far as the furthest in its row.
+        plain = estimates.detach().cpu().double().reshape(-1, dim)
+        strays = torch.stack((plain - plain.mean(1, keepdim=True)).aminmax(dim=1))
+        fall, rise = strays * decisions.abs().amax(1)
+        ones = torch.ones_like(cost)
+        return Rows(cost, paid, fall, rise, fall, rise, plain.abs().amax(1), ones, 0 * ones)
+    known = estimates.evidence
+    weights = known.by_outcome(decisions * known.weights)
+    return Rows(
+        cost,
+        paid,
+        *_reach(weights, known.residuals),
+        *_reach(weights - known.logged, known.residuals),
+        known.spread * (torch.ones_like(cost) if known.is_total else decisions.abs().sum(1)),
+        known.support(decisions),
+        known.coverage.leans(decisions).double(),
+    )
+
+
+def _reach(weights: Tensor, residuals: Tensor) -> tuple[Tensor, Tensor]:
+    lowest, highest = (weights.unsqueeze(2) * residuals).flatten(1).aminmax(dim=1)
+    return lowest, highest
+
+
+def summary(rows: Rows, level: float) -> dict[str, Tensor]:
+    """The means and their intervals, under the keys of `OffPolicyCost`."""
+    scores, doubt = {"paid": rows.paid.mean()}, _doubt(rows)
+    for name, prefix, values, fall, rise in (
+        ("cost", "", rows.cost, rows.fall, rows.rise),
+        ("change", "change_", rows.cost - rows.paid, rows.change_fall, rows.change_rise),
+    ):
+        low = high = mean = values.mean()
+        if math.isfinite(doubt):
+            low, high = interval(values, mean + _typical(fall), mean + _typical(rise), level)
+        scores |= {name: mean, f"{prefix}low": low - doubt, f"{prefix}high": high + doubt}
+    return scores
+
+
+def _typical(moves: Tensor) -> Tensor:
+    """The mean over the rows that carry the variance. The largest would only add width."""
+    return (moves.pow(3).sum() / moves.square().sum()).nan_to_num()
+
+
+def _doubt(rows: Rows) -> float:
+    """What each end gains for the decisions that the log does not cover."""
+    # Outcomes that never varied, such as no click at all, do not say how large another would be.
+    if len(rows.cost) < 2 or not rows.spread.any():
+        return math.inf
+    support, unseen = rows.support, rows.unseen.mean().item()
+    most_covered = interval(support, support.min(), support.max(), _CLEARLY)[1].item()
+    if max(unseen, 1 - most_covered) > _MOST_UNCOVERED:
+        return math.inf
+    untried = 1 - support.mean().item() if most_covered < 1 else 0.0
+    return max(unseen, untried) * rows.spread.mean().item()
