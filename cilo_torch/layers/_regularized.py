@@ -130,4 +130,5 @@ def _compile(hull: Hull) -> Any:
             "use layers.Perturbed, which takes any oracle"
         )
     with torch.inference_mode(False):
-        return CvxpyLayer(problem, [linear, quadratic, radius, *own], [scaled])
+        # The default solver differs between releases, and our options are this one's.
+        return CvxpyLayer(problem, [linear, quadratic, radius, *own], [scaled], solver=cp.DIFFCP)
