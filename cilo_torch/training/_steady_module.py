@@ -26,12 +26,10 @@ class SteadyModule(DecisionModule):
         self.averaged = copy_of(predictor)
         self.weight_decay = weight_decay
 
-    def configure_optimizers(self) -> Any:
-        optimizer = super().configure_optimizers()
-        optimizer.param_groups[0].update(
-            weight_decay=self.weight_decay, decoupled_weight_decay=True
-        )
-        return optimizer
+    def _adam(self, parameters: list[nn.Parameter]) -> torch.optim.Optimizer:
+        adam = super()._adam(parameters)
+        shared = {name: adam.defaults[name] for name in ("lr", "eps", "fused")}
+        return torch.optim.AdamW(parameters, weight_decay=self.weight_decay, **shared)
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         super().on_before_optimizer_step(optimizer)
