@@ -15,6 +15,7 @@ from cilo_torch.losses._exactness import plain_kernels
 from cilo_torch.oracles import Problem
 
 _MOST_KEPT_NUMBERS = 1_000_000
+_HALF_PRECISIONS = {torch.float16, torch.bfloat16}
 
 
 class LinearizationError(RuntimeError):
@@ -77,6 +78,12 @@ class Linearization:
         if any(parameter.is_complex() for parameter in self.parameters):
             raise LinearizationError(
                 "s-CILO needs real parameters, and this predictor's are complex"
+            )
+        if half := {each.dtype for each in (self._output, *self.parameters)} & _HALF_PRECISIONS:
+            raise ValueError(
+                f"the predictor computes in {half.pop()}, which is too coarse for the proximal "
+                "points of s-CILO and log-CILO; use predictor.float(), or a loss on predicted "
+                "costs, such as CILOLoss"
             )
         self.point = flatten(self.parameters)
         lifted, true = problem.lift_pair(self._output.detach(), true)

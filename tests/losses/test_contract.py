@@ -152,3 +152,18 @@ def test_decisions_of_another_shape_are_refused():
     costs = torch.randn(4, 3)
     with pytest.raises(ValueError, match=r"true decisions have shape \(1, 3\)"):
         losses.SPOPlusLoss(oracles.Simplex(3))(costs, costs, costs[:1])
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_half_precision_gives_the_float32_loss_or_an_error(dtype):
+    oracle, true = oracles.GridShortestPath(3, 3), (100 * torch.rand(8, 12)).to(dtype)
+    predicted = (100 * torch.rand(8, 12)).to(dtype)  # Their objectives' squares overflow float16.
+    for make in [*(LOSSES | THROUGH_LAYERS).values(), *(getattr(losses, n) for n in FEW_SOLVES)]:
+        assert_close(make(oracle)(predicted, true), make(oracle)(predicted.float(), true.float()))
+        assert gradient(make(oracle), predicted, true).isfinite().all()
+    model = torch.nn.Linear(12, 12).to(dtype)
+    for kind in (losses.SmoothedCILOLoss, losses.LogCILOLoss):
+        loss = kind(oracle, slack=0.1)
+        for call in (loss, loss.start_from, loss.extract):
+            with pytest.raises(ValueError, match=f"computes in {dtype}"):
+                call(model, predicted, true)
