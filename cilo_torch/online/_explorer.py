@@ -10,13 +10,21 @@ from numpy.typing import ArrayLike
 from scipy.linalg import qr
 from torch import Tensor, nn
 
-from cilo_torch._checks import positive_number, require_finite, require_oracle, seed_or_drawn
+from cilo_torch._checks import (
+    at_most,
+    positive_number,
+    require_finite,
+    require_oracle,
+    seed_or_drawn,
+)
 from cilo_torch.logs import Logged, Regression, varied_decisions
 from cilo_torch.online._policy import require_state
 from cilo_torch.oracles import GivenValues, Oracle, Problem
 
 FORMAT_VERSION = 1
 _FIRST_FIT, _GROWTH, _MOST_KEPT_PROBLEMS = 10, 1.25, 1024
+# The limit of a log, which the history becomes at the first fit.
+_MOST_COSTS = 2000
 
 
 class Exploration(NamedTuple):
@@ -75,7 +83,7 @@ class Explorer(nn.Module):
     continues with the same random draws.
 
     Args:
-        oracle: The optimisation problem, which maps costs to the best decisions.
+        oracle: The optimisation problem, which maps at most 2,000 costs to the best decisions.
         regression: Your own network from features to costs, as for `module` in `logs.Regression`.
             None chooses a model automatically.
         exploration: The factor on the chance of exploring, in the formula above.
@@ -111,6 +119,7 @@ class Explorer(nn.Module):
         self.exploration = positive_number("exploration", exploration)
         # Kept out of the module tree, since the history alone is the state.
         vars(self).update(oracle=require_oracle(oracle, Oracle), _regression=regression, model=None)
+        at_most("costs in a row of a log", oracle.dim, _MOST_COSTS)
         self._seed = seed_or_drawn(seed)
         self._generator = torch.Generator().manual_seed(self._seed)
         self._rounds: list[dict[str, Tensor]] = []

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from cilo_torch import _kernel, oracles
+from cilo_torch import _kernel, online, oracles
 
 
 def huge(*shape):
@@ -28,6 +28,8 @@ TOO_LARGE = {
     "lp-dense": lambda: oracles.LinearProgram(huge(10**5, 10**5), huge(10**5)),
     "lp-sparse": lambda: oracles.LinearProgram(sparse.coo_array((1, 10**10)), [1]),
     "lp-rows": lambda: oracles.LinearProgram(sparse.coo_array((10**9, 1)), huge(10**9)),
+    "tour": lambda: oracles.TravellingSalesman(501),
+    "explorer": lambda: online.Explorer(oracles.Simplex(2001)),
     "cost-map": lambda: oracles.Simplex(10**5).with_objective(cost_map=huge(10**5, 10**5)),
 }
 
