@@ -1,12 +1,14 @@
 """Convex sets that are not polytopes, through cvxpy's solvers."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from cilo_torch.oracles._effort import in_own_thread
 from cilo_torch.oracles._function import ForeignOracle
 from cilo_torch.oracles._given import Given, InfeasibleError
 from cilo_torch.oracles._naming import Naming
@@ -14,7 +16,7 @@ from cilo_torch.oracles._naming import Naming
 _TIGHT = dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-10)
 _ATTEMPTS: list[dict[str, Any]] = [{"solver": "CLARABEL", **_TIGHT}, {"solver": "CLARABEL"}]
 _LINEAR_ATTEMPTS: list[dict[str, Any]] = [
-    {"solver": "HIGHS", "mip_rel_gap": 0.0, "dual_feasibility_tolerance": 1e-10}
+    {"solver": "HIGHS", "mip_rel_gap": 0.0, "dual_feasibility_tolerance": 1e-10, "threads": 1}
 ]
 
 
@@ -104,7 +106,7 @@ class ConvexProgram(ForeignOracle):
             attempts = [{}] if problem.is_mixed_integer() else _ATTEMPTS
             for options in _LINEAR_ATTEMPTS * problem.is_lp() + attempts:
                 try:
-                    problem.solve(warm_start=False, **options)
+                    in_own_thread(partial(problem.solve, warm_start=False, **options))
                 except cp.SolverError:
                     continue
                 return problem.status

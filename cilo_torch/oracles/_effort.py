@@ -10,11 +10,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
 from cilo_torch._checks import positive_number
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -115,3 +117,10 @@ def in_threads(work: Callable[[Iterator[int]], None], jobs: int, in_turn: bool =
         raise errors[0]
     if owner is not None:
         owner.stopped_early += sum(early)
+
+
+def in_own_thread(solve: Callable[[], Result]) -> Result:
+    """HiGHS's first run on a thread fixes its `threads` there, so it never runs on a user's."""
+    results: list[Result] = []
+    in_threads(lambda jobs: results.extend(solve() for _ in jobs), 1)
+    return results[0]

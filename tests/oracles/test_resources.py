@@ -1,11 +1,16 @@
-"""Size limits, and the cache of compiled kernels."""
+"""Size limits, the solver's threads, and the cache of compiled kernels."""
 
+import os
 import subprocess
 import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
+import cvxpy as cp
+import highspy
 import numpy as np
 import pytest
+import torch
 from scipy import sparse
 
 from cilo_torch import _kernel, online, oracles
@@ -43,6 +48,27 @@ def test_a_size_past_the_limit_is_refused_before_memory_is_taken(name):
         assert tracemalloc.get_traced_memory()[1] < 10**7
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("users_first", [False, True])
+def test_a_users_own_highs_keeps_its_number_of_threads(users_first):
+    def ours():
+        assert oracles.LinearProgram([[1, 2]], [4]).value(-torch.ones(2)) == -4
+        with pytest.raises(ValueError, match="A_ub row 0, A_ub row 1"):
+            oracles.LinearProgram([[1, 1], [-1, -1]], [1, -2])
+        price, weight, w = cp.Parameter(), cp.Parameter(name="weight", value=2.0), cp.Variable()
+        problem = cp.Problem(cp.Minimize(price * w), [w >= 0, weight * w <= 4])
+        assert oracles.from_cvxpy(problem, price, given=[weight]).value(-torch.ones(1)) == -2
+
+    def users():
+        own = highspy.Highs()
+        own.setOptionValue("threads", os.cpu_count() + 1)
+        own.maximize(own.addVariable(0, 4))
+        assert own.getObjectiveValue() == 4
+
+    with ThreadPoolExecutor(1) as thread:  # A new one, on which HiGHS has not yet run.
+        for call in (users, ours) if users_first else (ours, users):
+            thread.submit(call).result()
 
 
 def test_a_kernel_is_compiled_again_when_only_its_helper_changes(tmp_path):

@@ -6,11 +6,12 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from cilo_torch.oracles._effort import Abandoned, in_threads, present_attempt
+from cilo_torch.oracles._effort import Abandoned, in_own_thread, present_attempt
 from cilo_torch.oracles._lp.polytope import Polytope, Vector
 
 _OPTIONS = {
     "output_flag": False,
+    "threads": 1,
     "primal_feasibility_tolerance": 1e-9,
     "dual_feasibility_tolerance": 1e-9,
     "small_matrix_value": 1e-12,
@@ -44,9 +45,6 @@ class Highs:
         self._cold_pivots, self._saved_pivots = -1, 0
         self._solver = cast(Any, highspy.Highs())  # Its stubs are incomplete.
         self._set(**_OPTIONS, presolve="off" if self._is_linear else "choose")
-        # A thread's first run fixes this number, so it is set only for threads of our own.
-        if not self._is_linear or present_attempt() is not None:
-            self._set(threads=1)
         matrix = polytope.matrix
         self._check(
             self._solver.passModel(
@@ -73,12 +71,11 @@ class Highs:
         if not hot:
             self._solver.clearSolver()
         self._solver.changeColsCost(len(costs), self._columns, costs)
-        if self._is_linear:
-            self._solver.run()
-            return self._status()
-        statuses: list[str] = []
-        in_threads(lambda jobs: statuses.extend(self._branch_and_bound() for _ in jobs), 1)
-        return statuses[0]
+        return in_own_thread(self._simplex if self._is_linear else self._branch_and_bound)
+
+    def _simplex(self) -> str:
+        self._solver.run()
+        return self._status()
 
     def _status(self) -> str:
         return self._solver.getModelStatus().name.removeprefix("k")
@@ -168,7 +165,7 @@ class Highs:
     def conflict(self) -> list[int]:
         """Rows that cannot all hold, after an infeasible run."""
         self._set(iis_strategy=int(self._api.IisStrategy.kIisStrategyFromLp), iis_time_limit=2.0)
-        return sorted(self._solver.getIis()[1].row_index_)
+        return sorted(in_own_thread(self._solver.getIis)[1].row_index_)
 
     def _pivots(self) -> int:
         return self._solver.getInfo().simplex_iteration_count
