@@ -5,6 +5,7 @@ import inspect
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import numba
 import numpy as np
 import torch
 from llvmlite import ir
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 from torch import Tensor
@@ -33,9 +35,45 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     # numba files its cache under this name, and notices changes only to the kernel's own file.
     function.__qualname__ += "_" + _digest_of_sources(Path(inspect.getfile(function)).parent)
     try:
-        return numba.njit(nogil=True, cache=True, error_model="numpy")(function)
+        compiled: Any = numba.njit(nogil=True, cache=True, error_model="numpy")(function)
     except RuntimeError:  # No cache folder is writable.
-        return numba.njit(nogil=True, error_model="numpy")(function)
+        compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError, AttributeError):  # None is read-only, or numba is switched off.
+        compiled._cache = _AlsoReadOnly(function, compiled._cache)
+    return compiled
+
+
+def _require_read_only(locator: Any) -> None:
+    folder = locator.get_cache_path()
+    if os.access(folder, os.W_OK) or not any(Path(folder).glob("*.nbi")):
+        raise OSError(f"{folder} is not a read-only cache")
+
+
+class _ReadOnlyFiles(CompileResultCacheImpl):
+    # numba's first two places are NUMBA_CACHE_DIR and the package's own folder.
+    _locator_classes = tuple(  # type: ignore[assignment]
+        type(place.__name__, (place,), {"ensure_cache_path": _require_read_only})
+        for place in CompileResultCacheImpl._locator_classes[:2]
+    )
+
+
+class _AlsoReadOnly(FunctionCache):
+    """numba ignores a cache that it cannot write to, such as one built into a container image."""
+
+    _impl_class = _ReadOnlyFiles
+
+    def __init__(self, function: Callable[..., Any], writable: Any) -> None:
+        super().__init__(function)
+        self._writable = writable
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with suppress(OSError):
+            if (found := super().load_overload(sig, target_context)) is not None:
+                return found
+        return self._writable.load_overload(sig, target_context)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        self._writable.save_overload(sig, data)
 
 
 @cache

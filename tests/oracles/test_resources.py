@@ -1,6 +1,7 @@
 """Size limits, the solver's threads, and the cache of compiled kernels."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tracemalloc
@@ -71,12 +72,43 @@ def test_a_users_own_highs_keeps_its_number_of_threads(users_first):
             thread.submit(call).result()
 
 
-def test_a_kernel_is_compiled_again_when_only_its_helper_changes(tmp_path):
-    # The decorators alone, so that the processes need not import torch.
+@pytest.fixture
+def tools(tmp_path):
+    """The decorators alone, so that the processes need not import torch."""
     source = open(_kernel.__file__).read().replace("import torch\n", "")  # noqa: SIM115
     (tmp_path / "tools.py").write_text(
         source.replace("from torch import Tensor", "Tensor = object")
     )
+
+
+@pytest.mark.usefixtures("tools")
+@pytest.mark.parametrize("variable", [False, True], ids=["package", "NUMBA_CACHE_DIR"])
+def test_a_read_only_cache_is_used(variable, tmp_path):
+    # The permissions bind root only once it has given up this capability.
+    bound = ["setpriv", "--bounding-set=-dac_override"] * (os.geteuid() == 0)
+    if bound and not (shutil.which("setpriv") and subprocess.call([*bound, "true"]) == 0):
+        pytest.skip("nothing is read-only for root")
+    (tmp_path / "main.py").write_text(
+        "from tools import kernel\n@kernel\ndef twice(x):\n    return 2 * x\n"
+    )
+    (home := tmp_path / "home").mkdir()
+    env = os.environ | {"HOME": str(home), "XDG_CACHE_HOME": str(home)}
+    env["NUMBA_CACHE_DIR"] = str(tmp_path / "cache") * variable
+
+    def run(calls):
+        code = f"from main import twice; print({calls}, len(twice.stats.cache_hits))"
+        command = [*bound, sys.executable, "-c", code]
+        return subprocess.check_output(command, cwd=tmp_path, env=env, text=True).split()
+
+    assert run("twice(1)") == ["2", "0"]
+    for folder in tmp_path.glob("**/"):
+        folder.chmod(0o755 if variable and folder == home else 0o555)
+    # The call with a float is not in the cache, so it is compiled.
+    assert run("twice(1), twice(1.5)") == ["2", "3.0", "1"]
+
+
+@pytest.mark.usefixtures("tools")
+def test_a_kernel_is_compiled_again_when_only_its_helper_changes(tmp_path):
     (tmp_path / "main.py").write_text(
         "from tools import kernel\nfrom helper import part\n"
         "@kernel\ndef whole():\n    return part()\n"
