@@ -11,6 +11,8 @@ from scipy.optimize import linprog
 from torch.testing import assert_close
 
 from cilo_torch import metrics, oracles
+from cilo_torch.oracles import _effort
+from cilo_torch.oracles._lp import cores, highs
 from cilo_torch.oracles._lp.integer import BranchAndBound
 from tests import problems
 
@@ -192,3 +194,25 @@ def test_a_search_trains_on_the_relaxation_of_cuts_with_their_own_given():
         options = {"methods": ["spo+"], "trainer": {"max_steps": 1}, "train_on": train_on}
         result = search(torch.nn.Linear(3, 3), oracle, rows, rows, **options)
         assert result.winners["mse"].scores["val_regret"] == 0
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+def test_a_large_program_with_a_time_limit_starts_from_a_small_part(is_late, monkeypatch):
+    random, sizes, build = np.random.default_rng(0), [], highs.Highs.__init__
+    weights, values = random.integers(1, 30, 60), torch.tensor(random.uniform(1, 30, 60))
+    best = oracles.Knapsack(weights, 300, maximize=True).value(values)
+    program = oracles.LinearProgram([weights], [300], bounds=(0, 1), integrality=1, maximize=True)
+    program = program.with_effort(time_limit=1e6)
+
+    def counting(self, polytope):
+        sizes.append((polytope.integer & (polytope.lower < polytope.upper)).sum())
+        build(self, polytope)
+
+    monkeypatch.setattr(highs.Highs, "__init__", counting)
+    monkeypatch.setattr(cores, "_FIRST_CORE", 20)
+    monkeypatch.setattr(_effort.Attempt, "seconds_left", -1.0 if is_late else 1e6)
+    packed = program(values)
+    assert packed.numpy() @ weights <= 300
+    assert sizes[2:] == ([20] if is_late else [20, 40, 60])  # After the whole and its relaxation.
+    assert program.stopped_early == is_late
+    assert packed @ values > 0.7 * best if is_late else packed @ values == pytest.approx(best)

@@ -101,9 +101,15 @@ class Highs:
         has_gap = (
             attempt.effort.gap and status == "Optimal" and self._solver.getInfo().mip_gap > 1e-12
         )
-        if status == "Interrupt" or has_gap:
+        has_answer = math.isfinite(self._solver.getInfo().objective_function_value)
+        if status == "Interrupt" or has_gap or (status == "TimeLimit" and has_answer):
             attempt.early, status = 1, "Optimal"
         return status
+
+    def run_within(self, costs: Vector, seconds: float) -> Vector | None:
+        """The best values that a new solver finds in this time, if it finds any."""
+        self._set(time_limit=seconds)
+        return self.variables_and_duals()[0] if self.run(costs) == "Optimal" else None
 
     def run_afresh(self, costs: Vector) -> str:
         """From nothing, since an earlier answer would win every tie. A failure is retried once."""

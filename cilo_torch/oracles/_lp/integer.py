@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cilo_torch.oracles._lp.cores import best_in_time
 from cilo_torch.oracles._lp.highs import Highs
 from cilo_torch.oracles._lp.polytope import Polytope, Vector
 from cilo_torch.oracles._lp.refinement import Refiner, Unsolved
@@ -21,7 +22,8 @@ class BranchAndBound:
     """One thread's solver."""
 
     def __init__(self, polytope: Polytope) -> None:
-        self.polytope, self.highs = polytope, Highs(_balanced(polytope))
+        self.polytope, self.balanced = polytope, _balanced(polytope)
+        self.highs = Highs(self.balanced)
         whole = polytope.integer
         self.whole_part, self.other_part = polytope.matrix[:, whole], polytope.matrix[:, ~whole]
         self.is_mixed = np.diff(self.other_part.indptr) > 0
@@ -40,9 +42,10 @@ class BranchAndBound:
         if self.unsafe_rows and costs.any():
             raise Unsolved(False, self.unsafe_rows)
         costs = costs / (np.abs(costs).max() or 1.0) * _LARGEST_COST
-        if (status := self.highs.run_afresh(costs)) != "Optimal":
-            raise Unsolved(status == "Infeasible" and not self.unsafe_rows, self.unsafe_rows)
-        found = self.highs.solution()[0][: len(costs)]
+        if (found := best_in_time(self.balanced, costs)) is None:
+            if (status := self.highs.run_afresh(costs)) != "Optimal":
+                raise Unsolved(status == "Infeasible" and not self.unsafe_rows, self.unsafe_rows)
+            found = self.highs.solution()[0][: len(costs)]
         point = np.where(whole, found.round(), found).clip(polytope.lower, polytope.upper) + 0.0
         self._require_whole_rows(point[whole])
         if not whole.all():
