@@ -100,7 +100,7 @@ class RowLoss(Loss):
         Returns:
             A scalar, or with `reduction="none"` the loss of each row, of shape `(...)`.
         """
-        problem = self.oracle.bind(given, predicted)
+        problem = self.oracle.bind(given, predicted).for_training()
         with checked_together():
             predicted, true = problem.lift_pair(predicted, true)
             problem = problem.with_best(true, true_decisions)

@@ -102,7 +102,7 @@ class CILOLoss(Loss):
             given: Problem data that changes from row to row, such as a capacity, as a dict from a
                 name to a tensor. None uses the values that the oracle was built with.
         """
-        problem = self.oracle.bind(given, predicted)
+        problem = self.oracle.bind(given, predicted).for_training()
         with checked_together():
             predicted, true = problem.lift_pair(predicted, true)
             problem = problem.with_best(true, true_decisions)

@@ -298,7 +298,7 @@ class ProximalLoss(Loss):
         self, predictor: nn.Module, features: Tensor, true: Tensor, given: GivenValues
     ) -> Linearization:
         """Linearise a copy, since a forward pass moves a network's running statistics."""
-        problem = self.oracle.bind(given, true)
+        problem = self.oracle.bind(given, true).for_training()
         return Linearization(problem, copy_of(predictor), features, true, self.distributed)
 
     def _attach(self, solved: Solved) -> Tensor:
@@ -320,7 +320,7 @@ class ProximalLoss(Loss):
                 "loss(predictor, features, true)"
             )
         with exact_autograd(true.device):
-            problem = self.oracle.bind(given, true)
+            problem = self.oracle.bind(given, true).for_training()
             rows = None if decisions is None else decisions.reshape(-1, decisions.shape[-1])
             with checked_together():
                 linear = Linearization(problem, predictor, features, true, self.distributed)

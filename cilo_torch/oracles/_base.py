@@ -69,6 +69,8 @@ class Oracle(nn.Module):
     stopped_early = 0
     # If the cost map only gives each cost to one variable, the indices of those variables.
     _picked: NDArray[np.int64] | None = None
+    # If `with_limits` found a loose bound, each variable's largest magnitude in training.
+    _reach: NDArray[np.float64] | None = None
 
     def __init__(self, dim: int, *, maximize: bool = False) -> None:
         super().__init__()
@@ -327,13 +329,17 @@ class Oracle(nn.Module):
         return oracle
 
     def with_limits(self, costs: Tensor, given: GivenValues = None) -> Self:
-        """Return a copy that is safe to train with when some variables have no bound.
+        """Return a copy that is safe to train with when some bounds are missing or very loose.
 
-        Some costs have no best decision on such a problem, because a variable can grow for ever. In
+        If a variable has no bound, some costs have no best decision, since it can grow for ever. In
         the copy, each unbounded variable gets a *limit*, at least ten times its largest magnitude
         in the best decisions for `costs`. A row that has a best decision still gets it. A row that
         has none gets the best one within the limits, with a `LimitWarning` instead of an error.
         Limits from an earlier call are never narrowed.
+
+        Bounds and right-hand sides are *loose* if they let a variable go ten times beyond such a
+        limit, as 1e9 usually does. Losses and layers then solve within limits on all variables,
+        while the copy's own decisions, and metrics, stay exact for the problem as it was stated.
 
         Args:
             costs: Typical costs, `(..., dim)`, such as those of the training set. Each row must
@@ -341,7 +347,7 @@ class Oracle(nn.Module):
             given: Those rows' own problem data, as in `forward`.
 
         Returns:
-            The copy, or the oracle itself if its feasible set is bounded.
+            The copy, or the oracle itself if no bound is missing or loose.
 
         Examples:
             Buy at least 2 units. At a negative price, no amount would be enough:
@@ -413,6 +419,7 @@ class Oracle(nn.Module):
             return self
         relaxed = self._relaxation()
         relaxed._set_objective(self._cost_map, self._known_costs)
+        relaxed._reach = self._reach
         return relaxed
 
     @property
@@ -471,12 +478,17 @@ class Oracle(nn.Module):
         """
         return self._open_variables({})
 
+    @property
+    def has_loose_bounds(self) -> bool:
+        """Whether `with_limits` found bounds so loose that losses and layers keep within limits."""
+        return self.exact._reach is not None
+
     def extra_repr(self) -> str:
         """Describe the oracle's settings for `repr`."""
         return f"dim={self.dim}, maximize={self.maximize}"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_constants": {}, "_reference": ""}
+        return {**super().__getstate__(), "_constants": {}, "_reference": "", "_limited": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({**state, "_reference": reference_to(self)})
@@ -567,6 +579,17 @@ class Oracle(nn.Module):
 
     def _relaxation(self) -> "Oracle":
         raise NotImplementedError
+
+    def _within(self, reach: NDArray[np.float64]) -> "Oracle":
+        """The same problem, with no variable larger in magnitude than its `reach`."""
+        raise NotImplementedError
+
+    def _within_reach(self) -> "Oracle":
+        assert self._reach is not None
+        if vars(self).get("_limited") is None:  # Outside the module tree, and made anew in a copy.
+            vars(self)["_limited"] = limited = self._within(self._reach)
+            limited._reach = None
+        return vars(self)["_limited"]
 
     def _admits(self, variables: np.ndarray, keywords: Mapping[str, Any]) -> np.ndarray | None:
         """Whether each row allows each of these decisions, (rows, count). None if not known."""

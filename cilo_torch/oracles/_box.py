@@ -1,6 +1,7 @@
 """Independent decisions between bounds."""
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -13,6 +14,8 @@ from cilo_torch._kernel import Floats, kernel, run_kernel
 from cilo_torch.oracles._base import MOST_COSTS
 from cilo_torch.oracles._built_in import BuiltIn
 from cilo_torch.oracles._given import Given, InfeasibleError
+from cilo_torch.oracles._loose import limited_if_loose
+from cilo_torch.oracles._problem import GivenValues
 
 
 class Box(BuiltIn):
@@ -41,6 +44,8 @@ class Box(BuiltIn):
     """
 
     _unstated: tuple[str, ...] = ()
+    # In the copy that losses solve, the largest magnitude of any bound in `given`.
+    _most: Floats | float = np.inf
 
     def __init__(
         self,
@@ -81,8 +86,8 @@ class Box(BuiltIn):
         """Fill in a bound that `given` leaves out, and check that no lower exceeds its upper."""
         self._require_bounds(lower=lower, upper=upper)
         low, high = np.broadcast_arrays(
-            self._lower if lower is None else lower.numpy(),
-            self._upper if upper is None else upper.numpy(),
+            self._lower if lower is None else np.maximum(lower.numpy(), -self._most),
+            self._upper if upper is None else np.minimum(upper.numpy(), self._most),
         )
         for row, item in np.argwhere(low > high)[:1]:
             raise InfeasibleError(
@@ -91,6 +96,16 @@ class Box(BuiltIn):
                 f"{high[row, item]:g}",
             )
         return {"lower": torch.tensor(low), "upper": torch.tensor(high)}
+
+    def with_limits(self, costs: Tensor, given: GivenValues = None) -> Self:
+        """Return a copy with limits for training if a bound is loose. See `Oracle.with_limits`."""
+        return limited_if_loose(self, costs, given)
+
+    def _within(self, reach: Floats) -> Self:
+        box = copy.copy(self)
+        box._lower, box._upper = np.maximum(self._lower, -reach), np.minimum(self._upper, reach)
+        box._most = reach
+        return box
 
     def _require_bounds(self, **given: Tensor | None) -> None:
         if lacking := [repr(name) for name in self._unstated if given.get(name) is None]:

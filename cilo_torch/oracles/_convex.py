@@ -1,8 +1,9 @@
 """Convex sets that are not polytopes, through cvxpy's solvers."""
 
+import copy
 import warnings
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,9 @@ from torch import Tensor
 from cilo_torch.oracles._effort import in_own_thread
 from cilo_torch.oracles._function import ForeignOracle
 from cilo_torch.oracles._given import Given, InfeasibleError
+from cilo_torch.oracles._loose import limited_if_loose
 from cilo_torch.oracles._naming import Naming
+from cilo_torch.oracles._problem import GivenValues
 
 _TIGHT = dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-10)
 _ATTEMPTS: list[dict[str, Any]] = [{"solver": "CLARABEL", **_TIGHT}, {"solver": "CLARABEL"}]
@@ -75,6 +78,15 @@ class ConvexProgram(ForeignOracle):
         if infeasible:
             raise InfeasibleError(infeasible, "no point satisfies its constraints")
         return given
+
+    def with_limits(self, costs: Tensor, given: GivenValues = None) -> Self:
+        return limited_if_loose(self, costs, given)
+
+    def _within(self, reach: NDArray[np.float64]) -> Self:
+        oracle, (variables, constraints, known) = copy.copy(self), self._parts
+        entries, most = flattened(variables), reach[:-2]
+        oracle._parts = variables, [*constraints, -most <= entries, entries <= most], known
+        return oracle
 
     def _solve_row(self, costs: NDArray[np.float64], /, **given: Any) -> NDArray[np.float64]:
         # The constant's cost changes no decision, so it must not set the scale.

@@ -98,6 +98,7 @@ def lines_of(problem: Problem) -> Lines:
     match oracle:
         case Box():
             lower, upper = given.get("lower", oracle._lower), given.get("upper", oracle._upper)
+            lower, upper = np.maximum(lower, -oracle._most), np.minimum(upper, oracle._most)
             return sparse.csr_array((0, count)), lower, upper
         case Simplex() | TopK():
             total = np.asarray(given.get("k", getattr(oracle, "k", 1) or 0), float)[..., None]

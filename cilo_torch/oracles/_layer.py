@@ -52,7 +52,7 @@ class Layer(nn.Module):
         Returns:
             The decisions, `(..., dim)`, in the dtype of the costs.
         """
-        problem = self.oracle.bind(given, costs)
+        problem = self.oracle.bind(given, costs).for_training()
         return problem.unlift(self.decide(problem, problem.lift(costs)), costs)
 
     def decide(self, problem: Problem, costs: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from cilo_torch.oracles._built_in import BuiltIn
 from cilo_torch.oracles._effort import Effort, on_behalf_of
 from cilo_torch.oracles._given import Given
 from cilo_torch.oracles._keywords import keywords_of
+from cilo_torch.oracles._loose import limited_if_loose
 from cilo_torch.oracles._lp.bases import Again
 from cilo_torch.oracles._lp.inputs import Inputs
 from cilo_torch.oracles._lp.polytope import Polytope, Vector
@@ -122,7 +124,7 @@ class LinearProgram(BuiltIn):
         named = np.ones(count, bool) if naming is None else naming.covers(count)
         row_name: Callable[[int], str] | None = None
         if naming is None:  # It is in scipy's form.
-            inputs, row_name = Inputs.of_scipy(polytope), _scipy_row_names(polytope)
+            inputs, row_name = inputs or Inputs.of_scipy(polytope), _scipy_row_names(polytope)
         elif naming.constraints:
             row_name = naming.constraints.__getitem__
         self._program = Program(
@@ -163,9 +165,9 @@ class LinearProgram(BuiltIn):
         return {"sets": sets, "rows": torch.arange(len(sets.repaired.ends.lower), device="cpu")}
 
     def with_limits(self, costs: Tensor, given: GivenValues = None) -> Self:
-        """Return a copy with limits on its unbounded variables. See `Oracle.with_limits`."""
+        """Return a copy with limits where bounds are missing or loose. See `Oracle.with_limits`."""
         if self._program.rays is None:
-            return self
+            return limited_if_loose(self, costs, given)
         problem = self.bind(given, costs)
         lifted = problem.lift(costs).double().cpu()
         problem.require_bounded(lifted, lenient=False)
@@ -176,6 +178,35 @@ class LinearProgram(BuiltIn):
         if self._has_limits:
             oracle._program.limit_to(np.maximum(oracle._program.limits, self._program.limits))
         oracle._has_limits = True
+        limits = np.nan_to_num(oracle._program.limits, posinf=0)
+        return limited_if_loose(oracle, costs, given, limits)
+
+    def _within(self, reach: Vector) -> Self:
+        # As constraints, since `given` may replace the bounds.
+        stated, inputs = self._program.wording.stated, self._program.inputs
+        places = np.flatnonzero(np.isfinite(reach))
+
+        def program(reach: Vector) -> "LinearProgram":
+            most = np.where(stated.integer, np.ceil(reach), reach)[places]
+            rows = sparse.eye_array(len(reach), format="csr")[places]
+            polytope = replace(
+                stated,
+                matrix=sparse.vstack([stated.matrix, rows], format="csr"),
+                row_lower=np.append(stated.row_lower, -most),
+                row_upper=np.append(stated.row_upper, most),
+            )
+            more = inputs and inputs.with_more_rows(len(places))
+            return LinearProgram._of(
+                polytope, self.maximize, self._naming, self._epigraph_costs, more
+            )
+
+        try:
+            limited = program(reach)
+        except ValueError:  # The values that it was built with ask for more than those in `given`.
+            limited = program(np.maximum(reach, np.abs(self._program.point)))
+        oracle = copy.copy(self)
+        oracle._program, oracle._polytope = limited._program, limited._polytope
+        oracle._is_open = limited._is_open
         return oracle
 
     def with_cuts(self, find_cuts: Callable[..., Any]) -> "LinearProgram":

@@ -17,7 +17,7 @@ from cilo_torch.oracles._given import Given
 from cilo_torch.oracles._problem import GivenValues, Problem, select
 from cilo_torch.oracles._ties import TIE_TOLERANCE
 
-_GROUP = "(group)"
+_GROUP, _SOLVER = "(group)", "(solver)"
 _NUMBERS_AT_ONCE = 2**23
 
 
@@ -202,7 +202,9 @@ class Pool(Oracle):
         if not len(costs):
             return costs
         maps = self.exact.bind()
-        variables = self.exact._solve(maps.variable_costs(costs), _own(keywords))
+        variables = keywords.get(_SOLVER, self.exact)._solve(
+            maps.variable_costs(costs), _own(keywords)
+        )
         self.solved_rows += len(costs)
         return self._add(maps.from_variables(variables), keywords)
 
@@ -226,7 +228,7 @@ class Pool(Oracle):
         if groups is None and not self._groups.any():
             return None
         allowed = self._groups == (0 if groups is None else groups.unsqueeze(1))
-        exact, count = self.exact, self.exact._variable_count
+        exact, count = keywords.get(_SOLVER, self.exact), self.exact._variable_count
         places = np.arange(count) if exact._cost_map is None else exact._picked
         if places is not None and len(places) == count:
             variables = self._kept[:, np.argsort(places)].numpy()
@@ -262,14 +264,23 @@ class PooledProblem(Problem):
     def __init__(self, pool: Pool, exact: Problem) -> None:
         vars(self).update(vars(exact), oracle=pool, _known_best=None)
         if exact.shape is not None:
-            self._keywords = {**exact._keywords, _GROUP: _groups_of(exact.given)}
+            keywords = self._keywords = dict(exact._keywords)
+            untracked(lambda _: keywords.update({_GROUP: _groups_of(exact.given)}), torch.empty(0))
+        if exact.oracle is not pool.exact:  # It has limits for training.
+            self._keywords = {**self._keywords, _SOLVER: exact.oracle}
 
     @property
     def exact(self) -> Problem:
         """The same rows, bound to the oracle that the pool wraps."""
-        problem = Problem(self.oracle.exact)
-        vars(problem).update(vars(self), oracle=self.oracle.exact, _keywords=_own(self._keywords))
+        problem = Problem(oracle := self._keywords.get(_SOLVER, self.oracle.exact))
+        vars(problem).update(vars(self), oracle=oracle, _keywords=_own(self._keywords))
         return problem
+
+    def for_training(self) -> Self:
+        """Return the pool's problem around `Problem.for_training` of the wrapped oracle."""
+        exact = self.exact
+        limited = exact.for_training()
+        return self if limited is exact else type(self)(self.oracle, limited)
 
     def pooled(self, like: Tensor) -> tuple[Tensor, Tensor]:
         """Return the pool's stored decisions, and which of them are feasible for each row.
@@ -343,4 +354,4 @@ def _key(decision: np.ndarray, group: int) -> bytes:
 
 
 def _own(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: values for name, values in keywords.items() if name != _GROUP}
+    return {name: values for name, values in keywords.items() if name not in (_GROUP, _SOLVER)}

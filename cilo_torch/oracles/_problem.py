@@ -5,6 +5,7 @@ import hashlib
 import math
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -16,7 +17,7 @@ from torch import Tensor, nn
 from cilo_torch._autograd import untracked
 from cilo_torch._checks import require_finite
 from cilo_torch.oracles._equations import tying_families
-from cilo_torch.oracles._given import Shape
+from cilo_torch.oracles._given import InfeasibleError, Shape
 from cilo_torch.oracles._repeated import RepeatedSolves
 from cilo_torch.oracles._ties import TIE_TOLERANCE, unit_rows, worst_of_ties
 
@@ -250,6 +251,34 @@ class Problem:
             tensor([0., 1., 7.])
         """
         return self.from_variables(untracked(self._solve_variables, costs))
+
+    def for_training(self) -> Self:
+        """Return the problem as losses and layers solve it, which is usually this one.
+
+        If `Oracle.with_limits` found loose bounds, its decisions stay within the limits, unless
+        some row's `given` allows no such decision.
+
+        Examples:
+            >>> import torch
+            >>> from cilo_torch.oracles import Box
+            >>> problem = Box(2, 1e6).with_limits(torch.tensor([[1.0]])).bind()
+            >>> negative = torch.tensor([-1.0])
+            >>> problem.minimize(negative).item(), problem.for_training().minimize(negative).item()
+            (1000000.0, 20.0)
+        """
+        if self.oracle._reach is None:
+            return self
+        problem = copy.copy(self)
+
+        def limit(_: Tensor) -> None:
+            limited = self.oracle._within_reach()
+            rows = {name: values.cpu() for name, values in self.given.items()}
+            with suppress(InfeasibleError):
+                problem._keywords = self._keywords and limited._prepared(rows)
+                problem.oracle = limited
+
+        untracked(limit, torch.empty(0))
+        return problem
 
     def repeated(self, count: int) -> RepeatedSolves:
         """Make a `RepeatedSolves`, for a loss that solves the same rows several times in a step.

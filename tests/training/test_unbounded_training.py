@@ -77,3 +77,17 @@ def test_the_command_keeps_its_limits_and_warns_at_them(caplog, tmp_path):
     expected = linprog(costs[0], -NUTRIENTS, -NEEDS).x
     assert [written[name][0] for name in ("bread", "milk", "beans")] == pytest.approx(expected)
     assert written["milk"][1] == pytest.approx(10 * NEEDS[0])
+
+
+def test_a_loose_bound_trains_like_none(caplog):
+    train, val = history(40), history(20)
+    predictions = []
+    for upper in (None, 1e9):
+        torch.manual_seed(0)
+        oracle = LinearProgram(-NUTRIENTS, -NEEDS, bounds=(0, upper))
+        result = search(
+            torch.nn.Linear(3, 3), oracle, train, val, methods=["spo+"], trainer={"max_steps": 5}
+        )
+        predictions.append(result.predictors["spo+"](val[0]))
+    torch.testing.assert_close(*predictions)
+    assert "as they would with no bound" in caplog.text

@@ -6,7 +6,7 @@ upper bound, with all the lower ones first.
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, Self
@@ -84,6 +84,15 @@ class Inputs:
             "places": np.stack(entries.coords),
         }
         return {"shapes": self.shapes} | {name: torch.tensor(each) for name, each in arrays.items()}
+
+    def with_more_rows(self, count: int) -> Self:
+        """For the same problem with constraints appended, which no name sets."""
+        half, matrix = len(self.offsets) // 2, self.matrix
+        ends = matrix.indices + count * (matrix.indices >= half)
+        offsets = np.pad(self.offsets.reshape(2, half), ((0, 0), (0, count))).ravel()
+        shape = len(offsets), matrix.shape[1]
+        moved = sparse.csc_array((matrix.data, ends, matrix.indptr), shape)
+        return replace(self, matrix=moved, offsets=offsets)
 
     def columns(self, names: Iterable[str]) -> Indices:
         return np.concatenate([np.arange(*self._spans[name]) for name in names])

@@ -42,6 +42,7 @@ class Program:
 
     Attributes:
         polytope: The same set, with rows of unit size and none that is only a bound.
+        point: Some point of the set.
         rays: The directions in which the set is open, if there are any.
     """
 
@@ -74,6 +75,7 @@ class Program:
             point = feasible_point(scaled)
         if point is None:
             raise ValueError(f"the problem is infeasible: {self.wording.conflict(None)}")
+        self.point = point * self.units
         with self._explained():
             rays = Rays(scaled, watched)
             self.rays = rays if rays.runs.any() else None
