@@ -65,6 +65,8 @@ class Oracle(nn.Module):
 
     # `Problem` works closely with this class, and reads its private attributes too.
     _is_built_in = _is_open = _has_limits = _is_binary = _is_integer = False
+    # Whether it counts a negative cost as zero, so that its decision may not be the best.
+    _clips_costs = False
     _effort = Effort()
     stopped_early = 0
     # If the cost map only gives each cost to one variable, the indices of those variables.
@@ -605,6 +607,9 @@ class Oracle(nn.Module):
     def _runaways(self, costs: Tensor, keywords: Mapping[str, Any]) -> tuple[list[int], str]:
         """The rows whose costs make the problem unbounded, and the cause in the first of them."""
         return [], ""
+
+    def _require_exact(self, costs: Tensor, keywords: Mapping[str, Any], name: str) -> None:
+        """With `_clips_costs`, raise an error if the best decision of some row is unknown."""
 
     def _arguments(self) -> dict[str, Any]:
         """Plain data from which the constructor rebuilds this oracle, less `maximize`."""

@@ -79,6 +79,7 @@ class Problem:
     _keywords: Mapping[str, Any] = {}
     # Under `torch.func.vmap`, the keywords hold this many batches of rows.
     _batches = 1
+    _is_for_training = False
     _known_best: tuple[Tensor, Tensor] | None = None
 
     def __init__(self, oracle: "Oracle") -> None:
@@ -256,7 +257,8 @@ class Problem:
         """Return the problem as losses and layers solve it, which is usually this one.
 
         If `Oracle.with_limits` found loose bounds, its decisions stay within the limits, unless
-        some row's `given` allows no such decision.
+        some row's `given` allows no such decision. Its `best` also takes negative costs on a graph
+        with cycles, since a loss may be given a log's estimates, and reports no regret.
 
         Examples:
             >>> import torch
@@ -266,9 +268,10 @@ class Problem:
             >>> problem.minimize(negative).item(), problem.for_training().minimize(negative).item()
             (1000000.0, 20.0)
         """
-        if self.oracle._reach is None:
+        if self.oracle._reach is None and not self.oracle._clips_costs:
             return self
         problem = copy.copy(self)
+        problem._is_for_training = True
 
         def limit(_: Tensor) -> None:
             limited = self.oracle._within_reach()
@@ -277,7 +280,8 @@ class Problem:
                 problem._keywords = self._keywords and limited._prepared(rows)
                 problem.oracle = limited
 
-        untracked(limit, torch.empty(0))
+        if self.oracle._reach is not None:
+            untracked(limit, torch.empty(0))
         return problem
 
     def repeated(self, count: int) -> RepeatedSolves:
@@ -306,7 +310,8 @@ class Problem:
             The lifted decisions, of the same shape and with no gradient.
 
         Raises:
-            ValueError: If a row's costs make the problem unbounded, which `minimize` tolerates.
+            ValueError: If a row's costs make the problem unbounded, or are negative on a graph with
+                cycles. `minimize` tolerates both.
         """
         if self._known_best is not None and self._known_best[0] is true:
             return self._known_best[1]
@@ -422,9 +427,13 @@ class Problem:
             costs: Lifted costs, `(..., width)`.
             name: What to call the costs in the message.
             lenient: Whether an oracle from `Oracle.with_limits` gives a `LimitWarning` instead.
+                False is for true costs, whose best decision must be known. It also refuses negative
+                costs on a graph with cycles.
         """
         if self.oracle._is_open:
             untracked(partial(self._check_bounded, name, lenient), costs)
+        if self.oracle._clips_costs and not (lenient or self._is_for_training) and costs.numel():
+            untracked(partial(self._check_exact, name), costs)
 
     def unbounded_rows(self, costs: Tensor) -> tuple[list[int], str]:
         """Find the rows whose costs make the problem unbounded, so that no decision is best.
@@ -661,6 +670,10 @@ class Problem:
         if not is_checked:
             self._require_solvable(costs)
         return oracle._solve(costs, self._keywords_for(costs)).reshape(shape).to(lifted.dtype)
+
+    def _check_exact(self, name: str, lifted: Tensor) -> None:
+        costs = self.variable_costs(lifted).reshape(-1, self.oracle._variable_count)
+        self.oracle._require_exact(costs, self._keywords_for(costs), name)
 
     def _check_bounded(self, name: str, lenient: bool, lifted: Tensor) -> None:
         rows, cause = self.unbounded_rows(lifted)

@@ -31,7 +31,8 @@ class ShortestPath(BuiltIn):
 
     In a graph without cycles, the answer is exact for costs of either sign. In a graph with cycles,
     a negative cost counts as zero while the route is chosen, and of equally cheap routes one with
-    the fewest edges is taken.
+    the fewest edges is taken. A negative *true* cost there is an error in metrics and in `search`,
+    since the best route is then unknown.
 
     For trips that differ from row to row, `given` takes `source` and `target`, with a node's label
     for each row, and `available`, a bool for each edge, `(..., dim)`.
@@ -180,6 +181,10 @@ class ShortestPath(BuiltIn):
             routes[row] = route
         return routes.reshape(shape).tolist()
 
+    @property
+    def _clips_costs(self) -> bool:  # type: ignore[override]
+        return self.has_cycles
+
     @cached_property
     def _any_node(self) -> Given:
         return Given(labels=tuple(self.nodes))
@@ -240,6 +245,15 @@ class ShortestPath(BuiltIn):
         if (available := keywords.get("available")) is not None:
             costs = costs.where(available, 0)
         return costs.clamp(min=0) if self.has_cycles else costs
+
+    def _require_exact(self, costs: Tensor, keywords: Mapping[str, Any], name: str) -> None:
+        for row, edge in ((costs < 0) & keywords.get("available", True)).nonzero()[:1].tolist():
+            raise ValueError(
+                f"row {row} of the {name} has the negative cost {costs[row, edge]:g} for the edge "
+                f"{self.edges[edge]}, and the graph has cycles or two-way edges. The best route is "
+                "then NP-hard to find, so regret cannot be measured. Correct that cost, use a "
+                "graph without cycles, or state the problem as an integer LinearProgram"
+            )
 
     def _equations(self) -> list[Any]:
         graph, count = self._graph, len(self.edges)

@@ -11,7 +11,7 @@ from torch.testing import assert_close
 
 from cilo_torch import layers, losses, metrics, predictors
 from cilo_torch.inference import load, save
-from cilo_torch.oracles import GridShortestPath, InfeasibleError, ShortestPath
+from cilo_torch.oracles import GridShortestPath, InfeasibleError, Pool, ShortestPath
 from tests import given, problems
 
 # With cycles of two and three arcs, parallel arcs, a self-loop, and a part with no way back.
@@ -139,12 +139,31 @@ def test_ties_at_zero_are_never_lucky(rows):
             assert_close(regret, (worst - rows.objectives(true).amin(1)).mean())
 
 
-def test_regret_with_negative_true_costs_is_against_the_clipped_route():
+def test_negative_true_costs_with_cycles_have_no_regret():
     oracle = ShortestPath([(0, 1), (1, 2), (0, 2), (2, 0)], 0, 2)
     true = torch.tensor([[-5.0, 2.0, 1.0, 1.0]])
     assert oracle.value(true) == 1
-    assert metrics.Regret(oracle)(torch.tensor([[1.0, 1.0, 9.0, 1.0]]), true) == 0
     assert oracle.value(torch.tensor([-5.0, 2.0, 3.0, 1.0])) == -3
+    predicted = torch.tensor([[1.0, 1.0, 9.0, 1.0]])
+    for score in (
+        lambda: metrics.Regret(oracle)(predicted, true),
+        lambda: metrics.Regret(oracle.with_objective(known_costs=[-6, 0, 0, 0]))(
+            predicted, true.abs()
+        ),
+        lambda: Pool(oracle).bind().best(true),
+        lambda: oracle.bind().require_bounded(true, lenient=False),
+    ):
+        with pytest.raises(ValueError, match=r"row 0 .* negative cost -\d for the edge \(0, 1\)"):
+            score()
+    assert metrics.Regret(oracle)(predicted, true, given={"available": true > 0}) == 0
+    assert metrics.Regret(oracle, normalize=False)(true, predicted) == 0
+
+
+def test_losses_take_negative_estimates_on_a_graph_with_cycles():
+    oracle = ShortestPath([(0, 1), (1, 2), (0, 2), (2, 0)], 0, 2)
+    predicted, estimates = torch.tensor([[1.0, 1, 9, 1]]), torch.tensor([[2.0, 2, -1, 1]])
+    for solver in (oracle, Pool(oracle, share=1)):
+        assert losses.SPOPlusLoss(solver)(predicted, estimates) == 19
 
 
 @pytest.mark.parametrize("kind", [nx.DiGraph, nx.Graph, nx.MultiDiGraph, nx.MultiGraph])
