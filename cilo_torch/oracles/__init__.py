@@ -37,7 +37,7 @@ from cilo_torch.oracles._base import Oracle
 from cilo_torch.oracles._box import Box
 from cilo_torch.oracles._columns import match_costs, variable_names
 from cilo_torch.oracles._cvxpy import from_cvxpy
-from cilo_torch.oracles._description import describe, from_description
+from cilo_torch.oracles._description import describe, from_description, require_match
 from cilo_torch.oracles._file import from_file
 from cilo_torch.oracles._function import from_function
 from cilo_torch.oracles._given import Given, InfeasibleError
@@ -84,6 +84,7 @@ __all__ = [
     "from_pyepo",
     "match_costs",
     "match_names",
+    "require_match",
     "to_pyepo",
     "variable_names",
 ]

@@ -9,6 +9,11 @@ from cilo_torch.oracles._base import Oracle
 from cilo_torch.oracles._built_in import BuiltIn
 from cilo_torch.oracles._effort import Effort
 
+_NEVER_STORED = {
+    "_WithCuts": "a program with lazy cuts",
+    "ConvexProgram": "a cvxpy problem that is not a linear program",
+}
+
 
 def describe(oracle: Oracle) -> dict[str, Any]:
     """Describe an oracle as plain data and tensors, which a checkpoint can hold.
@@ -69,6 +74,37 @@ def from_description(description: dict[str, Any]) -> Oracle:
             f"build an oracle that takes {oracle.dim}"
         )
     return oracle
+
+
+def require_match(description: dict[str, Any], oracle: Oracle) -> None:
+    """Raise a `ValueError` if an oracle plainly cannot stand for the one that was described.
+
+    It must have the same `dim` and `maximize`. If the described oracle is one of this library's
+    but could not be stored, such as a program with lazy cuts, another kind of the library's oracles
+    is refused too, since it lacks the part that could not be stored. Your own code is not judged.
+
+    Args:
+        description: What `describe` returned.
+        oracle: The oracle to use in its place.
+
+    Examples:
+        >>> from cilo_torch.oracles import Simplex, TopK, describe, require_match
+        >>> require_match(describe(Simplex(5)), TopK(5, 2, maximize=False))
+    """
+    dim, maximize = description["dim"], description["maximize"]
+    if (oracle.dim, oracle.maximize) != (dim, maximize):
+        raise ValueError(
+            f"the model was trained with dim={dim}, maximize={maximize}, "
+            f"but the given oracle has dim={oracle.dim}, maximize={oracle.maximize}"
+        )
+    ours = {name: f"a {name}" for name in _kinds()} | _NEVER_STORED
+    stored, passed = description["name"], type(oracle.exact).__name__
+    if description["arguments"] is None and stored != passed and {stored, passed} <= {*ours}:
+        raise ValueError(
+            f"the model was trained on {ours[stored]}, but the given oracle is {ours[passed]}, "
+            "whose decisions could break that problem's constraints; build the oracle as you did "
+            "for training"
+        )
 
 
 def _kinds() -> dict[str, type[Oracle]]:
