@@ -178,7 +178,7 @@ class Pool(Oracle):
         lacking = []
         step = max(_NUMBERS_AT_ONCE // max(len(self._kept), 1), 1)
         for part in (~is_solved).nonzero()[:, 0].split(step):
-            if not len(self._kept):
+            if not len(self._kept) or not len(part):
                 lacking.append(part)
                 continue
             objectives = rows[part] @ self._kept.T

@@ -82,7 +82,7 @@ def test_rows_that_need_more_than_the_limits_still_get_their_best_decision():
     oracle = LinearProgram(**built).with_limits(PRICES, {"b_ub": [[-4], [-4]]})
     for need in (4, 50_000):
         problem = oracle.bind({"b_ub": [[-need], [-need]]}).for_training()
-        expected = [linprog(row, **built | {"b_ub": [-need]}).x.tolist() for row in PRICES]
+        expected = [linprog(row, **built | {"b_ub": [-need]}).x.tolist() for row in PRICES.numpy()]
         assert problem.minimize(PRICES).tolist() == expected
 
 
