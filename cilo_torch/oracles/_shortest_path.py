@@ -247,7 +247,9 @@ class ShortestPath(BuiltIn):
         return costs.clamp(min=0) if self.has_cycles else costs
 
     def _require_exact(self, costs: Tensor, keywords: Mapping[str, Any], name: str) -> None:
-        for row, edge in ((costs < 0) & keywords.get("available", True)).nonzero()[:1].tolist():
+        if (available := keywords.get("available")) is not None:
+            costs = costs.where(available, 0)
+        for row, edge in (costs < 0).nonzero()[:1].tolist():
             raise ValueError(
                 f"row {row} of the {name} has the negative cost {costs[row, edge]:g} for the edge "
                 f"{self.edges[edge]}, and the graph has cycles or two-way edges. The best route is "

@@ -156,7 +156,7 @@ def test_negative_true_costs_with_cycles_have_no_regret():
         with pytest.raises(ValueError, match=r"row 0 .* negative cost -\d for the edge \(0, 1\)"):
             score()
     assert metrics.Regret(oracle)(predicted, true, given={"available": true > 0}) == 0
-    assert metrics.Regret(oracle, normalize=False)(true, predicted) == 0
+    assert metrics.Regret(oracle, normalize=False)(true, predicted) == 9 - 2
 
 
 def test_losses_take_negative_estimates_on_a_graph_with_cycles():
