@@ -1,0 +1,23 @@
+"""Take a gradient through every loss and layer that the installed library exports."""
+
+import torch
+
+from cilo_torch import layers, losses, oracles
+
+BASES = {"Layer", "Loss", "ProximalLoss", "RowLoss", "DecisionLoss"}
+NEED_A_TARGET = losses.CILOLoss, losses.ProximalLoss
+
+torch.manual_seed(0)
+oracle, features, costs = oracles.GridShortestPath(3, 3), torch.randn(16, 3), torch.rand(16, 12)
+for package, base in ((losses, losses.Loss), (layers, layers.Layer)):
+    for name in sorted({*package.__all__} - BASES):
+        if not (isinstance(kind := getattr(package, name), type) and issubclass(kind, base)):
+            continue
+        built = kind(oracle, slack=0.01) if issubclass(kind, NEED_A_TARGET) else kind(oracle)
+        loss = losses.DecisionLoss(built) if package is layers else built
+        model = torch.nn.Linear(3, 12)
+        inputs = (model, features) if isinstance(loss, losses.ProximalLoss) else (model(features),)
+        (value := loss(*inputs, costs)).backward()
+        assert value.isfinite(), name
+        assert 0 < model.weight.grad.norm() < torch.inf, name
+        print(f"{name}: {value.item():.3g}")
