@@ -5,6 +5,7 @@ the number of whole variables. So it first gets a *core*: the variables that the
 sure of, with the others fixed at their values there. The core doubles for as long as time is left.
 """
 
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,8 @@ from cilo_torch.oracles._lp.highs import Highs
 from cilo_torch.oracles._lp.polytope import Polytope, Vector
 
 _FIRST_CORE = 500
+# The search for a first answer in a core may take this many times as long as all before it.
+_PATIENCE = 10
 
 
 def best_in_time(polytope: Polytope, costs: Vector) -> Vector | None:
@@ -32,7 +35,9 @@ def best_in_time(polytope: Polytope, costs: Vector) -> Vector | None:
     order = whole[np.lexsort([reduced[whole], is_settled[whole]])]
 
     best, size, was_early = None, _FIRST_CORE, attempt.early
-    while (seconds := attempt.effort.time_limit if best is None else attempt.seconds_left) > 0:
+    while (seconds := attempt.seconds_left) > 0 or best is None:
+        if best is None:  # It stops at its first answer if late, but a core may have none.
+            seconds = max(seconds, _PATIENCE * (time.monotonic() - attempt.started))
         lower, upper, fixed = polytope.lower.copy(), polytope.upper.copy(), order[size:]
         lower[fixed] = upper[fixed] = rounded[fixed]
         attempt.early = was_early
