@@ -1,5 +1,9 @@
-"""Take a gradient through every loss and layer that the installed library exports."""
+"""Take a gradient through every loss and layer that the installed library exports.
 
+It also compiles a linear and a conic cvxpy problem, since that leans on cvxpy's own internals.
+"""
+
+import cvxpy as cp
 import torch
 
 from cilo_torch import layers, losses, oracles
@@ -21,3 +25,8 @@ for package, base in ((losses, losses.Loss), (layers, layers.Layer)):
         assert value.isfinite(), name
         assert 0 < model.weight.grad.norm() < torch.inf, name
         print(f"{name}: {value.item():.3g}")
+
+price, amounts = cp.Parameter(2), cp.Variable(2)
+for norm, least in ((1, -4), (2, -5)):
+    ball = cp.Problem(cp.Minimize(price @ amounts), [cp.norm(amounts, norm) <= 1])
+    assert abs(oracles.from_cvxpy(ball, price).value(torch.tensor([3.0, 4.0])) - least) < 1e-4
