@@ -179,6 +179,8 @@ class Checkpoint:
                 f"{self.path} was trained with dim={dim}, maximize={maximize}, "
                 f"but the given oracle has dim={oracle.dim}, maximize={oracle.maximize}"
             )
+        else:
+            oracles.require_match(self.oracle, oracle)
 
         weights = self.contents[KEY]["weights"]
         predictor = self._empty_predictor(len(weights)) if predictor is None else copy_of(predictor)
