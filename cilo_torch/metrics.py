@@ -56,6 +56,8 @@ class _OracleMetric(Metric):
 class _DecisionMetric(_OracleMetric):
     totals: Tensor
     latest_regrets: Tensor
+    # Training has checked its costs already, and those of a log are estimates of either sign.
+    trusts_costs = False
 
     def __init__(self, oracle: Oracle, tol: float, **kwargs: Any) -> None:
         super().__init__(oracle, **kwargs)
@@ -92,10 +94,13 @@ class _DecisionMetric(_OracleMetric):
             predicted, true = problem.lift_pair(predicted, true)
             problem = problem.with_best(true, true_decisions)
         if estimates is None:
+            if problem.knows_best and not self.trusts_costs:
+                problem.require_bounded(true, "true costs", lenient=False)
             paid, lowest = problem.objectives(predicted, true, self.tol)
             regret = (paid - lowest).clamp(min=0)
         else:
-            judge, best = problem.lift(estimates, "estimates").double(), problem.best(true)
+            judge = problem.lift(estimates, "estimates").double()
+            best = problem.best(true) if problem.knows_best else problem.minimize(true)
             paid = (judge * problem.worst_tied(predicted, true, self.tol)).sum(-1)
             regret, lowest = paid - (judge * best).sum(-1), (true.double() * best).sum(-1)
         self.latest_regrets = regret

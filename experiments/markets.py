@@ -131,9 +131,10 @@ def run(options: argparse.Namespace, job: tuple[str, str]) -> dict[str, list[flo
         )  # fmt: skip
         predictions = with_unmixed(result)
     problem, objectives = oracle.bind(), {}
-    for forecast, predicted in predictions.items():
-        pair = problem.lift_pair(predicted, table.costs[-tested:])
-        objectives[forecast], objectives["perfect"] = problem.objectives(*pair)
+    true = table.costs[-tested:].double()
+    for forecast, predicted in (predictions | {"perfect": true}).items():
+        decisions = problem.minimize(problem.lift(predicted.double()))
+        objectives[forecast] = (problem.lift(true) * decisions).sum(-1)
     record = {forecast: each.tolist() for forecast, each in objectives.items()}
     temporary = path.with_suffix(".tmp")  # A run that is cut short leaves no half result.
     temporary.write_text(json.dumps(record))

@@ -55,3 +55,10 @@ def test_a_cast_leaves_the_sums_exact(dtype):
 def test_shapes_must_agree():
     with pytest.raises(ValueError, match=r"\(4, 1\).*\(4, 3\)"):
         metrics.Regret(oracles.Simplex(3)).update(torch.ones(4, 1), torch.ones(4, 3))
+
+
+def test_passing_the_true_decisions_hides_no_negative_cost_on_a_graph_with_cycles():
+    oracle = oracles.ShortestPath([("s", "t"), ("s", "m"), ("m", "t"), ("t", "s")], "s", "t")
+    true = torch.tensor([[1.0, 2, -6, 9]])
+    with pytest.raises(ValueError, match="negative"):
+        metrics.Regret(oracle)(true.abs(), true, oracle(true))

@@ -157,10 +157,10 @@ def say_if_approximate(stopped_early: int) -> None:
 def in_words(scores: dict[str, float], maximize: bool) -> str:
     """The result of `evaluate_on_log`, as lines to print."""
     word, verb = ("reward", "earned") if maximize else ("cost", "paid")
-    lines = [
-        f"Estimated mean {word} of the model's decisions: {scores['cost']:.5g} "
-        f"(95% interval {scores['low']:.5g} to {scores['high']:.5g})"
-    ]
+    estimate = f"Estimated mean {word} of the model's decisions: {scores['cost']:.5g}"
+    if not math.isfinite(scores["high"]):
+        return f"{estimate}. The log sets no bound on it, so this is only a guess."
+    lines = [f"{estimate} (95% interval {scores['low']:.5g} to {scores['high']:.5g})"]
     if math.isfinite(scores["paid"]):
         low, high = scores["change_low"], scores["change_high"]
         verdict = "The log cannot show whether the model beats the logged decisions."

@@ -170,15 +170,9 @@ class Checkpoint:
             predictor: An instance of your own network, as in `load`. None rebuilds the stored one.
             oracle: Your own oracle, as in `load`. None rebuilds the stored one.
         """
-        dim, maximize = self.oracle["dim"], self.oracle["maximize"]
         if oracle is None:
             with self._building("oracle", self.oracle):
                 oracle = oracles.from_description(self.oracle)
-        elif (oracle.dim, oracle.maximize) != (dim, maximize):
-            raise ValueError(
-                f"{self.path} was trained with dim={dim}, maximize={maximize}, "
-                f"but the given oracle has dim={oracle.dim}, maximize={oracle.maximize}"
-            )
         else:
             oracles.require_match(self.oracle, oracle)
 

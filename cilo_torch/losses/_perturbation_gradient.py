@@ -14,7 +14,7 @@ _OFFSETS = {"backward": (0, -1), "central": (1, -1), "forward": (1, 0)}
 
 
 class PerturbationGradientLoss(RowLoss):
-    """A finite-difference estimate of the decision's true cost (Gupta and Huang, 2024).
+    """A finite-difference estimate of the decision's true cost (Huang and Gupta, 2024).
 
     Write ĉ for a row's predicted costs, c for its true costs, w(ĉ) for the best decision for ĉ, and
     V(ĉ) = ĉ·w(ĉ) for the best objective. The true cost c·w(ĉ) has no useful gradient, but it is the

@@ -17,11 +17,11 @@ from cilo_torch._modules import evaluating
 from cilo_torch._names import how_many
 from cilo_torch.inference import DecisionModel
 from cilo_torch.logs import Estimates, Logged
-from cilo_torch.metrics import Scores
 from cilo_torch.oracles import GivenValues, InfeasibleError, Oracle, Problem
 from cilo_torch.training._batches import Batches, Rows, unpacked
 from cilo_torch.training._limits import limited_for_training
 from cilo_torch.training._log_costs import Estimate, estimated, rows_of
+from cilo_torch.training._scores import TrustingScores
 
 Split = tuple[Tensor, Tensor] | tuple[Tensor, Tensor, GivenValues]
 Instances = Split | Logged | Estimates
@@ -181,7 +181,9 @@ class DecisionData(LightningDataModule):
             The `regret`, `mean_regret` and `cost` of `metrics.Scores`, under keys that begin with
             the split, such as "val_regret".
         """
-        scores = Scores(self.oracle, sync_on_compute=False)  # Each process has all the rows.
+        scores = TrustingScores(
+            self.oracle, sync_on_compute=False
+        )  # Each process has all the rows.
         with evaluating(predictor):
             for batch in islice(self._evaluation_batches(split), batches):
                 features, targets, given = unpacked(batch)

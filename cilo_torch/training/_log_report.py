@@ -13,6 +13,7 @@ from cilo_torch._modules import evaluating
 from cilo_torch.logs import Estimates, plain_regression
 from cilo_torch.metrics import OffPolicyCost
 from cilo_torch.training._data import DecisionData
+from cilo_torch.training._realised import as_decided
 
 REGRESSION = "plain regression"
 _ROWS_AT_ONCE = 8192
@@ -123,7 +124,7 @@ def report_on_logs(
         )
         predictors = {REGRESSION: regression, **predictors}
         for split in data._splits.keys() - data.estimates.keys():
-            scores |= data.score(_OnCpu(regression), split)
+            scores |= as_decided(_OnCpu(regression), data, split)[1]
     last = [*judged][-1]
     evaluations = {
         split: {

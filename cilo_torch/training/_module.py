@@ -18,12 +18,12 @@ from cilo_torch._checks import positive_number
 from cilo_torch._modules import copy_of
 from cilo_torch.inference import DecisionModel
 from cilo_torch.losses import Loss, ProximalLoss
-from cilo_torch.metrics import Scores
 from cilo_torch.oracles import Oracle
 from cilo_torch.predictors import Scaled
 from cilo_torch.training._batches import Rows, unpacked
 from cilo_torch.training._data import DecisionData
 from cilo_torch.training._precision import HalfPredictor, predict
+from cilo_torch.training._scores import TrustingScores
 
 Batch = Rows
 _DEFAULT_OPTIMIZATION = "the default optimiser"
@@ -86,7 +86,7 @@ class DecisionModule(LightningModule):
             )
         self.predictor, self.loss = predictor, loss
         self.learning_rate, self.decay = positive_number("learning_rate", learning_rate), decay
-        self._train_scores, self._scores = Scores(loss.oracle), Scores(loss.oracle)
+        self._train_scores, self._scores = TrustingScores(loss.oracle), TrustingScores(loss.oracle)
         self._scores_training = loss.oracle.exact is loss.oracle  # A pool is there to save solves.
         self._recent: dict[str, list[Any]] = defaultdict(list)
         self.data_description: dict[str, Any] = {}
@@ -127,7 +127,7 @@ class DecisionModule(LightningModule):
             oracle: The oracle to use, such as the integer problem when the loss trains on its
                 relaxation.
         """
-        self._scores = Scores(oracle)
+        self._scores = TrustingScores(oracle)
 
     def optimize_with(
         self,
@@ -321,7 +321,7 @@ class DecisionModule(LightningModule):
                 self._train_scores.update(predicted.detach(), *targets, **given)
                 self._log_scores("train", self._train_scores)
 
-    def _log_scores(self, stage: str, scores: Scores) -> None:
+    def _log_scores(self, stage: str, scores: TrustingScores) -> None:
         for name, value in scores.compute().items():
             # The processes agree already. Lightning warns unless it may average them.
             self.log(f"{stage}/{name}", value, prog_bar=name == "regret", sync_dist=True)

@@ -53,7 +53,7 @@ EXPECTED = {
         "routes-in-your-loop.png": PNG,
         "printed": r"Least squares: 2\d\.\d%.*\nSPO\+: 1[0-3]\.\d%.*\nCILO: ([89]|10)\.\d%",
     },
-    "learning-from-a-log": {"learning-from-a-log.png": PNG, "printed": r"mse .* -4\d\.\d ±"},
+    "learning-from-a-log": {"learning-from-a-log.png": PNG, "printed": r"mse .* -4\d(\.\d)? \["},
 }
 
 
