@@ -10,11 +10,7 @@ import torch
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 
-collect_ignore = (
-    []
-    if find_spec("pyepo")
-    else ["cilo_torch/oracles/_pyepo.py", "cilo_torch/oracles/_pyepo_model.py"]
-)
+collect_ignore_glob = [] if find_spec("pyepo") else ["cilo_torch/oracles/_adapters/pyepo*.py"]
 
 
 def pytest_unconfigure():

@@ -6,17 +6,17 @@ from dataclasses import asdict
 from itertools import islice
 from typing import Any
 
-from cilo_torch.oracles._base import Oracle
-from cilo_torch.oracles._cost_map import (
+from cilo_torch.oracles._contract.cost_map import (
     choose_costs,
     drop_helper_costs,
     predicted_names,
     stored_names,
 )
+from cilo_torch.oracles._contract.oracle import Oracle
 from cilo_torch.oracles._matching import match
-from cilo_torch.oracles._shortest_path import ShortestPath
-from cilo_torch.oracles._tours.cities import pairs_in_names
-from cilo_torch.oracles._travelling_salesman import TravellingSalesman
+from cilo_torch.oracles._problems.shortest_path import ShortestPath
+from cilo_torch.oracles._problems.travelling_salesman import TravellingSalesman
+from cilo_torch.oracles._solvers.tours.cities import pairs_in_names
 
 _PAIRS_SHOWN = 24
 

@@ -8,7 +8,7 @@ import pytest
 
 from cilo_torch.cli import main
 from cilo_torch.oracles import describe, from_file, match_costs
-from cilo_torch.oracles._cost_map import predicted_names
+from cilo_torch.oracles._contract.cost_map import predicted_names
 from cilo_torch.oracles._matching import match
 
 MODELS = Path(__file__).parents[1] / "oracles/models"

@@ -8,7 +8,9 @@ def main():
     from triton.backends.compiler import GPUTarget
     from triton.compiler import ASTSource
 
-    from cilo_torch.oracles._fused import knapsack, paths, simplex
+    from cilo_torch.oracles._solvers.knapsack import triton_kernel as knapsack
+    from cilo_torch.oracles._solvers.lp import triton_kernel as simplex
+    from cilo_torch.oracles._solvers.paths import triton_kernel as paths
 
     graph = "*fp64 *i64 *i64 *i64 *i64 *i64 *i64 *i64"
     largest = simplex.warps_for(128 * 128)

@@ -119,7 +119,7 @@ def test_a_huge_cost_hides_no_other_cost_and_no_tie(problem, huge, where):
 def test_the_tensor_cases_run_no_kernel(name, monkeypatch):
     problem, calls = problems.make(name), []
     problems.use_tensor_code(monkeypatch)
-    for module in (_kernel, oracles._lp.cpu):
+    for module in (_kernel, oracles._solvers.lp.cpu):
         run = module.over_rows
         monkeypatch.setattr(module, "over_rows", lambda *a, run=run: calls.append(run(*a)))
     problem.oracle.worst_tied(problem.costs(3), problem.costs(3))

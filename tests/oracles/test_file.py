@@ -6,8 +6,9 @@ import torch
 from scipy.optimize import Bounds, LinearConstraint, milp
 from torch.testing import assert_close
 
-from cilo_torch.oracles import _cost_map, from_file
-from cilo_torch.oracles._formats import reading
+from cilo_torch.oracles import from_file
+from cilo_torch.oracles._adapters.formats import reading
+from cilo_torch.oracles._contract import cost_map
 
 LP = """\\ A comment.
 Maximize
@@ -199,7 +200,7 @@ def test_rows_keep_their_names(tmp_path):
 
 
 def test_size_limits(shop, monkeypatch):
-    monkeypatch.setattr(_cost_map, "MOST_MAP_ENTRIES", 11)
+    monkeypatch.setattr(cost_map, "MOST_MAP_ENTRIES", 11)
     with pytest.raises(ValueError, match="would have 12 entries; the limit is 11"):
         from_file(shop)
     monkeypatch.setattr(reading, "MOST_BYTES", 100)

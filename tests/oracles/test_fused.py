@@ -15,7 +15,9 @@ from experiments.operations import AsIfOnAGpu
 from tests import given, problems, programs
 
 pytest.importorskip("triton")
-from cilo_torch.oracles._fused import knapsack, paths, simplex
+from cilo_torch.oracles._solvers.knapsack import triton_kernel as knapsack
+from cilo_torch.oracles._solvers.lp import triton_kernel as simplex
+from cilo_torch.oracles._solvers.paths import triton_kernel as paths
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 pytestmark = [pytest.mark.fused, pytest.mark.filterwarnings("error:.*the fused kernel")]
@@ -96,7 +98,7 @@ def test_programs_with_their_own_right_hand_sides_and_open_sets(certified):
 
 @pytest.mark.parametrize("fault", ["few pivots", "wrong slopes", "wrong vertex"])
 def test_the_certificate_catches_a_wrong_walk(fault):
-    from cilo_torch.oracles._lp.fused import FusedSimplex
+    from cilo_torch.oracles._solvers.lp.fused import FusedSimplex
     from tests.oracles.test_linear_program import flow_program
 
     grid = oracles.GridShortestPath(3, 4)

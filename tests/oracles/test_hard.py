@@ -11,9 +11,9 @@ from scipy.optimize import linprog
 from torch.testing import assert_close
 
 from cilo_torch import metrics, oracles
-from cilo_torch.oracles import _effort
-from cilo_torch.oracles._lp import cores, highs
-from cilo_torch.oracles._lp.integer import BranchAndBound
+from cilo_torch.oracles._contract import effort
+from cilo_torch.oracles._solvers.lp import cores, highs
+from cilo_torch.oracles._solvers.lp.integer import BranchAndBound
 from tests import problems
 
 
@@ -210,7 +210,7 @@ def test_a_large_program_with_a_time_limit_starts_from_a_small_part(is_late, mon
 
     monkeypatch.setattr(highs.Highs, "__init__", counting)
     monkeypatch.setattr(cores, "_FIRST_CORE", 20)
-    monkeypatch.setattr(_effort.Attempt, "seconds_left", -1.0 if is_late else 1e6)
+    monkeypatch.setattr(effort.Attempt, "seconds_left", -1.0 if is_late else 1e6)
     packed = program(values)
     assert packed.numpy() @ weights <= 300
     assert sizes[2:] == ([20] if is_late else [20, 40, 60])  # After the whole and its relaxation.

@@ -12,10 +12,10 @@ from torch.testing import assert_close
 
 from cilo_torch import metrics
 from cilo_torch.oracles import GridShortestPath, LinearProgram
-from cilo_torch.oracles._lp.certificate import certify_answer
-from cilo_torch.oracles._lp.highs import Highs
-from cilo_torch.oracles._lp.refinement import Refiner
-from cilo_torch.oracles._lp.tableau import tableau_at
+from cilo_torch.oracles._solvers.lp.certificate import certify_answer
+from cilo_torch.oracles._solvers.lp.highs import Highs
+from cilo_torch.oracles._solvers.lp.refinement import Refiner
+from cilo_torch.oracles._solvers.lp.tableau import tableau_at
 from experiments.programs import battery
 from tests.programs import random_program
 

@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 from cilo_torch import oracles
 from cilo_torch.oracles import InfeasibleError, LimitWarning, LinearProgram
-from cilo_torch.oracles._lp import cpu, sets
+from cilo_torch.oracles._solvers.lp import cpu, sets
 from tests import programs
 
 ROWS = 5

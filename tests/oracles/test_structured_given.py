@@ -7,7 +7,8 @@ from scipy.optimize import LinearConstraint, linear_sum_assignment, milp
 
 from cilo_torch import oracles
 from cilo_torch.inference import load, save
-from cilo_torch.oracles import _knapsack, _packing
+from cilo_torch.oracles._problems import knapsack as _knapsack
+from cilo_torch.oracles._solvers.knapsack import packing
 from tests import given, problems
 
 ON_DEVICE = ["simplex", "top-k", "assignment-wide", "assignment-tall", "knapsack"]
@@ -73,7 +74,7 @@ def test_knapsacks_agree_with_milp(resources, path, random):
 def test_only_rows_with_no_decimal_unit_go_to_highs(path, monkeypatch):
     def counted(costs, *rest):
         seen.extend(costs[:, 0].tolist())
-        return _packing.pack_by_highs(costs, *rest)
+        return packing.pack_by_highs(costs, *rest)
 
     seen = []
     monkeypatch.setattr(_knapsack, "pack_by_highs", counted)

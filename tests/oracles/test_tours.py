@@ -10,7 +10,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 from torch.testing import assert_close
 
 from cilo_torch import data, oracles
-from cilo_torch.oracles import _travelling_salesman
+from cilo_torch.oracles._problems import travelling_salesman
 from tests.problems import all_tours
 
 
@@ -38,7 +38,7 @@ def by_flows(n, costs):
 @pytest.fixture(params=["compiled", "highs"])
 def solver(request, monkeypatch):
     if request.param == "highs":
-        monkeypatch.setattr(_travelling_salesman, "_SECONDS_OF_SEARCH", 0.0)
+        monkeypatch.setattr(travelling_salesman, "_SECONDS_OF_SEARCH", 0.0)
 
 
 @pytest.mark.parametrize("n", range(3, 10))
@@ -64,11 +64,9 @@ def test_larger_tours_match_another_solver(n, rows):
 def test_highs_takes_over_with_the_same_answer(monkeypatch):
     oracle = oracles.TravellingSalesman(30)
     costs = torch.stack([torch.pdist(torch.rand(30, 2)) for _ in range(12)]).double()
-    expected, calls, by_highs = oracle(costs), [], _travelling_salesman.by_highs
-    monkeypatch.setattr(_travelling_salesman, "_SECONDS_OF_SEARCH", 0.0)
-    monkeypatch.setattr(
-        _travelling_salesman, "by_highs", lambda *a: calls.append(1) or by_highs(*a)
-    )
+    expected, calls, by_highs = oracle(costs), [], travelling_salesman.by_highs
+    monkeypatch.setattr(travelling_salesman, "_SECONDS_OF_SEARCH", 0.0)
+    monkeypatch.setattr(travelling_salesman, "by_highs", lambda *a: calls.append(1) or by_highs(*a))
     assert torch.equal(oracle(costs), expected)
     assert calls
     assert oracle.stopped_early == 0

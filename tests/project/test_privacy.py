@@ -92,6 +92,20 @@ def test_no_package_uses_the_private_names_of_another():
     assert [*trespasses(sources)] == []
 
 
+def test_no_module_imports_from_a_package_that_holds_it():
+    """That is a circle too, but the import linter sees only those among siblings."""
+    for path in ROOT.glob("cilo_torch/**/*.py"):
+        if path.name == "__init__.py":
+            continue
+        nodes = ast.walk(ast.parse(path.read_text("utf-8")))
+        for name in (name for node in nodes for name in dotted_names(node)):
+            target = ROOT.joinpath(*name.split("."))
+            if name.startswith("cilo_torch.") and not name.endswith("__version__"):
+                source = target if target.is_dir() else target.parent
+                is_module = target.with_suffix(".py").exists()
+                assert is_module or source not in path.parents, (path, name)
+
+
 LIBRARY = {
     "cilo_torch/oracles/_base.py": """
 class Oracle:

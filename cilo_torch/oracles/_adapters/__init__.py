@@ -1,0 +1,1 @@
+"""Oracles made from something else: a file, cvxpy, PyEPO, a function or another oracle."""

@@ -1,0 +1,246 @@
+"""From a cvxpy problem to an oracle."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from cilo_torch.oracles._adapters.convex import ConvexProgram, flattened
+from cilo_torch.oracles._adapters.cvxpy_checks import check_problem
+from cilo_torch.oracles._adapters.cvxpy_rewriting import rewritten
+from cilo_torch.oracles._contract.cost_map import require_small_map
+from cilo_torch.oracles._contract.naming import ABSENT, Naming
+from cilo_torch.oracles._contract.oracle import Oracle
+from cilo_torch.oracles._problems.linear_program import LinearProgram
+from cilo_torch.oracles._solvers.lp.inputs import Inputs
+from cilo_torch.oracles._solvers.lp.polytope import Polytope
+
+if TYPE_CHECKING:
+    import cvxpy
+
+_NOT_AFFINE = (
+    "the objective must be affine in the cost, as in `cost @ (an affine expression of the "
+    "variables) + (terms without the cost)`"
+)
+
+
+def from_cvxpy(
+    problem: "cvxpy.Problem", cost: "cvxpy.Parameter", *, given: Sequence["cvxpy.Parameter"] = ()
+) -> Oracle:
+    """Make an oracle from a cvxpy problem in which one Parameter holds the costs to predict.
+
+    The objective must be affine in that Parameter, as in `cost @ expression + known`, where
+    `expression` is affine in the variables and `known` does not contain the cost. Calling the
+    oracle returns the value of `expression` at the optimum. Its `variables` method returns the
+    variables under their cvxpy names.
+
+    Args:
+        problem: The problem, which is left unchanged. Parameters other than `cost` and those in
+            `given` are fixed at their present values.
+        cost: The Parameter to predict. A matrix is flattened row by row, so `dim` is `cost.size`.
+        given: The Parameters that may differ from row to row. Their names become the names in the
+            oracle's `given` dict, and their present values are the defaults.
+
+    Returns:
+        A `LinearProgram` if the problem is linear or mixed-integer linear, and the Parameters in
+            `given` only shift its constraints and bounds. Otherwise, as when such a Parameter is a
+            coefficient or a known cost, an oracle that calls cvxpy's solvers for each row, which is
+            far slower.
+
+    Examples:
+        >>> import cvxpy as cp, torch
+        >>> from cilo_torch.oracles import from_cvxpy
+        >>> price, buy = cp.Parameter(2), cp.Variable(2, name="buy", nonneg=True)
+        >>> oracle = from_cvxpy(cp.Problem(cp.Minimize(price @ buy), [cp.sum(buy) == 3]), price)
+        >>> oracle.variables(torch.tensor([2.0, 1.0]))
+        {'buy': tensor([0., 3.])}
+    """
+    import cvxpy as cp
+
+    given = [given] if isinstance(given, cp.Parameter) else list(given)
+    check_problem(problem, cost, given)
+    require_small_map(sum(variable.size for variable in problem.variables()), cost.size)
+    if given:
+        flat = [cp.Parameter(old.size, value=_dense(old).ravel()) for old in given]
+        shaped = [
+            (old, cp.reshape(new, old.shape, order="C"))
+            for old, new in zip(given, flat, strict=True)
+        ]
+        if (oracle := _shifted_program(problem, cost, shaped)) is not None:
+            return oracle
+    compiled = _Compiled(problem, cost, rewritten(problem, cost))
+    if compiled.is_linear and not given:
+        return _linear_program(compiled, None)
+    return _convex_program(compiled, problem, given)
+
+
+class _Compiled:
+    """cvxpy's matrices for a rewritten problem, and where the user's variables and costs went."""
+
+    def __init__(self, problem: Any, cost: Any, parts: tuple[list[Any], Any, list[Any]]) -> None:
+        import cvxpy as cp
+
+        variables, expression, constraints = parts
+        self.maximize, self.cost = isinstance(problem.objective, cp.Maximize), cost
+        self.sign = sign = -1 if self.maximize else 1
+        # The compiled objective is linear in its parameters. The probe's part of that map shows
+        # which column holds each entry of the user's variables.
+        costs, probe = (
+            cp.Parameter(size, value=np.zeros(size))
+            for size in (cost.size, sum(variable.size for variable in variables))
+        )
+        objective = self.minimized(expression, cp.reshape(costs, cost.shape, order="C"))
+        probed = cp.Problem(cp.Minimize(objective + probe @ flattened(variables)), constraints)
+        if not probed.is_dpp():
+            raise ValueError(f"{_NOT_AFFINE}, and convex by cvxpy's rules (DCP)")
+        self.is_linear = probed.is_lp()
+        self.data = _compile(probed, self.is_linear)
+        self.maps = maps = self.data["param_prob"]
+        require_small_map(maps.q.shape[0], cost.size)
+
+        # The last row is the objective's constant term, and the last column its known part.
+        self.cost_map = sign * self.part(maps.q, costs).toarray()
+        self.known = sign * sparse.csc_array(maps.q)[:, [-1]].toarray().ravel()
+        entries = self.part(maps.q, probe).tocoo()
+        places = np.full(probe.size, ABSENT)
+        places[entries.col] = entries.row
+        self.naming = Naming({variable.name(): variable.shape for variable in variables}, places)
+        hidden = ~self.naming.covers(len(self.known) - 1)
+        if self.part(maps.A, costs).count_nonzero() or self.cost_map[:-1][hidden].any():
+            raise ValueError(_NOT_AFFINE)
+
+    def minimized(self, expression: Any, costs: Any) -> Any:
+        return self.sign * expression.tree_copy({id(self.cost): costs})
+
+    def part(self, matrix: Any, parameter: Any) -> sparse.csc_array:
+        start = self.maps.param_id_to_col[parameter.id]
+        return sparse.csc_array(matrix)[:, start : start + parameter.size]
+
+
+def _shifted_program(problem: Any, cost: Any, given: list[tuple[Any, Any]]) -> LinearProgram | None:
+    """The linear program, if the given Parameters only move its right-hand sides."""
+    try:
+        compiled = _Compiled(problem, cost, rewritten(problem, cost, given))
+    except ValueError:  # Any fault that is not due to these Parameters is found again without them.
+        return None
+    flat = [shaped.args[0] for _, shaped in given]
+    if not compiled.is_linear or any(
+        compiled.part(compiled.maps.q, p).count_nonzero() for p in flat
+    ):
+        return None
+    # cvxpy stacks the columns of [A | b], where Aw + b is zero in the first rows and at least zero
+    # in the others.
+    count, equalities = len(compiled.known) - 1, compiled.data["dims"].zero
+    whole = sparse.csc_array(compiled.maps.A)
+    rows = whole.shape[0] // (count + 1)
+    moved = sparse.hstack([compiled.part(whole, parameter) for parameter in flat], format="coo")
+    moved.eliminate_zeros()
+    if (moved.row < rows * count).any():
+        return None
+    sides = sparse.csr_array(
+        (moved.data, (moved.row - rows * count, moved.col)), (rows, moved.shape[1])
+    )
+    constant = whole[:, [-1]].tocoo()
+    is_side = constant.row >= rows * count
+    offsets = np.bincount(constant.row[is_side] - rows * count, constant.data[is_side], rows)
+
+    def inputs(polytope: Polytope) -> Inputs:
+        count, inequalities = len(polytope.lower), rows - equalities
+        lower = count + inequalities + np.arange(equalities)
+        upper = 2 * count + rows + np.roll(np.arange(rows), equalities)
+        entries = np.ones(equalities + rows), (np.r_[lower, upper], np.r_[:equalities, :rows])
+        to_ends = sparse.csr_array(entries, (2 * (count + rows), rows))
+        return Inputs(
+            {old.name(): old.shape for old, _ in given},
+            np.concatenate([parameter.value for parameter in flat]),
+            sparse.csc_array(to_ends @ sides),
+            to_ends @ offsets,
+        )
+
+    return _linear_program(compiled, inputs)
+
+
+def _convex_program(compiled: _Compiled, problem: Any, given: list[Any]) -> ConvexProgram:
+    import cvxpy as cp
+
+    cost, naming, cost_map = compiled.cost, compiled.naming, compiled.cost_map
+    own = [cp.Parameter(old.shape, old.name(), old.value, **old.attributes) for old in given]
+    variables, expression, constraints = rewritten(
+        problem, cost, list(zip(given, own, strict=True))
+    )
+    if given and not compiled.minimized(expression, cp.Parameter(cost.shape)).is_dpp():
+        raise ValueError(
+            "in the objective, a given Parameter may multiply variables, but not the cost or "
+            "another given Parameter. Give the product a variable or Parameter of its own"
+        )
+    known = compiled.minimized(expression, cp.Constant(np.zeros(cost.shape)))
+    places = naming.places
+    # A symmetric variable's entries share columns, so they share those columns' costs.
+    shares = (places != ABSENT) / np.bincount(places - ABSENT)[places - ABSENT]
+    naming = replace(naming, places=np.arange(len(places)))
+    oracle = ConvexProgram(variables, constraints, known, own, naming, compiled.maximize)
+    has_known = compiled.known.any() or not known.is_affine() or bool(known.parameters())
+    oracle._set_objective(
+        np.vstack([shares[:, None] * cost_map[places], cost_map[-1], np.zeros(cost.size)]),
+        np.append(np.zeros(len(places) + 1), compiled.sign * has_known),
+    )
+    return oracle
+
+
+def _dense(parameter: Any) -> np.ndarray:
+    value = parameter.value
+    return np.asarray(value.toarray() if sparse.issparse(value) else value, dtype=np.float64)
+
+
+def _compile(problem: Any, is_linear: bool) -> dict[str, Any]:
+    import cvxpy as cp
+
+    solver = cp.SCIPY if is_linear else None if problem.is_mixed_integer() else cp.CLARABEL
+    try:
+        return problem.get_problem_data(solver, solver_opts={"use_quad_obj": False})[0]
+    except cp.SolverError as error:
+        kind = "problem"
+        if problem.is_mixed_integer():
+            kind = "nonlinear problem with integer variables or a FiniteSet"
+        raise ValueError(f"cvxpy has no solver for this {kind}: {error}") from None
+
+
+def _linear_program(
+    compiled: _Compiled, inputs: Callable[[Polytope], Inputs] | None
+) -> LinearProgram:
+    data, cost_map, known, naming = (
+        compiled.data,
+        compiled.cost_map,
+        compiled.known,
+        compiled.naming,
+    )
+    count = len(known) - 1
+    lower, upper = (
+        np.full(count, default) if data.get(name) is None else data[name].astype(float)
+        for name, default in (("lower_bounds", -np.inf), ("upper_bounds", np.inf))
+    )
+    booleans = data.get("bool_vars_idx", [])
+    # cvxpy leaves a boolean's bounds to the solver.
+    lower[booleans], upper[booleans] = lower[booleans].clip(min=0), upper[booleans].clip(max=1)
+    whole = np.isin(np.arange(count), [*booleans, *data.get("int_vars_idx", [])])
+    polytope = Polytope.from_scipy(
+        data["G"], data["h"], data["A"], data["b"], np.stack([lower, upper], 1), whole
+    )
+    penalties = np.append(compiled.sign * known[:-1] * ~naming.covers(count), 0)
+    if known[-1] or cost_map[-1].any():
+        polytope = polytope.with_constant()
+    else:
+        cost_map, known, penalties = cost_map[:-1], known[:-1], penalties[:-1]
+    oracle = LinearProgram._of(
+        polytope,
+        compiled.maximize,
+        naming,
+        penalties if penalties.any() else None,
+        inputs and inputs(polytope),
+    )
+    is_square = len(cost_map) == cost_map.shape[1] == np.count_nonzero(cost_map)
+    is_identity = is_square and (cost_map.diagonal() == 1).all()
+    oracle._set_objective(None if is_identity else cost_map, known)
+    return oracle

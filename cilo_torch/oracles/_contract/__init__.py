@@ -1,0 +1,1 @@
+"""What every oracle is and does: `Oracle`, `Problem`, `given` and descriptions."""

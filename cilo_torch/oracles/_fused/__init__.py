@@ -1,1 +1,0 @@
-"""Triton kernels, which solve a batch in one launch. Only `gate` may be imported without Triton."""

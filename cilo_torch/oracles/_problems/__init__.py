@@ -1,0 +1,1 @@
+"""The built-in problems, one in each file, and the parts that they share."""

@@ -1,0 +1,1 @@
+"""The algorithms behind the built-in problems. Only a `triton_kernel` module needs Triton."""
