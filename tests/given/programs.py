@@ -29,8 +29,13 @@ def linear_program(maximize, names=("b_ub", "b_eq", "lower", "upper"), solver="s
             "lower": point - random.integers(0, 3, 3),
             "upper": point + random.integers(0, 3, 3),
         }
+        if "available" in names:
+            drawn["available"] = random.random(3) < 0.75
         given = {name: drawn[name] for name in names}
         own = {"b_ub": LIMITS, "b_eq": [2], "lower": LOWER, "upper": UPPER} | given
+        if "available" in names:  # The cut on one variable is a bound, so it gives way too.
+            own |= {side: own[side] * given["available"] for side in ("lower", "upper")}
+            own["b_ub"] = own["b_ub"] * np.array([1, 1, given["available"][1]])
         matrix = np.vstack([CUTS, BALANCE, -BALANCE, -np.eye(3), np.eye(3)])
         ends = own["b_ub"], own["b_eq"], np.negative(own["b_eq"]), np.negative(own["lower"])
         limits = np.concatenate([*ends, own["upper"]])
@@ -68,6 +73,10 @@ BUILDERS = {
     "lp": linear_program,
     "lp-sides": partial(linear_program, names=["b_eq", "b_ub"]),
     "lp-upper": partial(linear_program, names=["upper"]),
+    "lp-available": partial(linear_program, names=["available"]),
+    "lp-integer-available": partial(
+        linear_program, names=["b_ub", "b_eq", "available"], solver="integer"
+    ),
     "lp-highs": partial(linear_program, solver="highs"),
     "lp-integer": partial(linear_program, solver="integer"),
 }

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from cilo_torch import oracles
-from tests.problems import indicators, matchings
+from tests.problems import all_tours, indicators, matchings
 
 
 def box(maximize):
@@ -25,6 +25,25 @@ def box_upper(maximize):
         return {"upper": upper}, list(product([-1, upper[0]], [0, upper[1]]))
 
     return oracles.Box([-1, 0], 1, maximize=maximize), draw
+
+
+def box_available(maximize):
+    def draw(random):
+        upper, available = random.integers(2, 5, 3) / 2, random.random(3) < 0.7
+        corners = np.array(list(product(*zip([-1, 0, 1], upper, strict=True))))
+        return {"upper": upper, "available": available}, corners * available
+
+    return oracles.Box([-1, 0, 1], 2, maximize=maximize), draw
+
+
+def tour(maximize):
+    every = np.array(all_tours(5))
+
+    def draw(random):
+        available = (random.random(10) < 0.6) | (random.choice(every) > 0)
+        return {"available": available}, every[(every <= available).all(1)]
+
+    return oracles.TravellingSalesman(5, maximize=maximize), draw
 
 
 def some_of_five(random):
@@ -120,6 +139,8 @@ BUILDERS = {
     "knapsack-2d": partial(knapsack, KNAPSACK_NAMES, resources=2),
     "box": box,
     "box-upper": box_upper,
+    "box-available": box_available,
+    "tour": tour,
     "function": function,
     "function-batched": partial(function, batched=True),
     "subclass": lambda maximize: (Cheapest(5, maximize=maximize), some_of_five),

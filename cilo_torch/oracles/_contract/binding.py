@@ -57,8 +57,7 @@ def prepared(
     problem.given, problem.shape = rows, shape
     if drop_infeasible:
         problem.shape, problem.kept = (len(kept),), kept
-    available = rows.get("available")
-    # Under a cost map, what is available are variables and not costs.
-    if available is not None and available.dtype == torch.bool and oracle._cost_map is None:
+    available, is_by_cost = rows.get("available"), oracle._flags_costs or oracle._cost_map is None
+    if available is not None and available.dtype == torch.bool and is_by_cost:
         problem.available = available if available.shape[1:] == (oracle.dim,) else None
     return problem

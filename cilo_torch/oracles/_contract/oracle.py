@@ -69,6 +69,8 @@ class Oracle(nn.Module):
     _is_built_in = _is_open = _has_limits = _is_binary = _is_integer = False
     # Whether it counts a negative cost as zero, so that its decision may not be the best.
     _clips_costs = False
+    # Whether `available` has a flag for each cost. Otherwise it has one for each variable.
+    _flags_costs = False
     _effort = Effort()
     stopped_early = 0
     # If the cost map only gives each cost to one variable, the indices of those variables.

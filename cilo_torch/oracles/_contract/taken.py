@@ -35,7 +35,7 @@ def lift_taken(
             check(problem[torch.tensor(faulty[:1])], decisions[faulty[:1], : oracle.dim], False)
         except InfeasibleError as error:
             cause = error.cause
-        if not problem.varies and oracle._naming is not None and oracle.accepts:
+        if not problem.varies and oracle._naming and oracle.accepts.keys() - {"available"}:
             cause += " (no `given` was passed, so the problem's default values were used)"
         raise InfeasibleError(faulty, cause)
     if needs_known and parts:

@@ -14,7 +14,7 @@ from cilo_torch._checks import finite_array, whole_number
 from cilo_torch._kernel import Floats, kernel, run_kernel
 from cilo_torch.oracles._contract.description import storable
 from cilo_torch.oracles._contract.given import Given, InfeasibleError
-from cilo_torch.oracles._contract.hull import Lines
+from cilo_torch.oracles._contract.hull import Lines, Vector
 from cilo_torch.oracles._contract.oracle import MOST_COSTS
 from cilo_torch.oracles._contract.problem import GivenValues, Problem
 from cilo_torch.oracles._problems.built_in import BuiltIn
@@ -27,8 +27,10 @@ class Box(BuiltIn):
     """An oracle that chooses each amount independently, between a lower and an upper bound.
 
     When minimising, an amount takes its upper bound if its cost is negative, and otherwise its
-    lower bound. All bounds must be finite. For bounds that differ from row to row, pass `lower` or
-    `upper` in `given`, each of shape `(..., dim)`.
+    lower bound. All bounds must be finite.
+
+    For data that differs from row to row, `given` takes `lower`, `upper` and `available`, each of
+    shape `(..., dim)`. An amount that is not available is 0, whatever its bounds.
 
     Args:
         lower: The lower bounds, `(dim,)`, or one number for all. With None, every call must pass
@@ -84,16 +86,14 @@ class Box(BuiltIn):
 
     @property
     def accepts(self) -> dict[str, Given]:
-        """The names that `given` may have, `lower` and `upper`."""
-        return dict.fromkeys(["lower", "upper"], Given((self._variable_count,)))
+        """The names that `given` may have, which are `lower`, `upper` and `available`."""
+        shape = (self._variable_count,)
+        return {"lower": Given(shape), "upper": Given(shape), "available": Given(shape, "flag")}
 
-    def prepare(self, lower: Tensor | None = None, upper: Tensor | None = None) -> dict[str, Any]:
+    def prepare(self, **given: Tensor) -> dict[str, Any]:
         """Fill in a bound that `given` leaves out, and check that no lower exceeds its upper."""
-        self._require_bounds(lower=lower, upper=upper)
-        low, high = np.broadcast_arrays(
-            self._lower if lower is None else np.maximum(lower.numpy(), -self._most),
-            self._upper if upper is None else np.minimum(upper.numpy(), self._most),
-        )
+        self._require_bounds(**given)
+        low, high = np.broadcast_arrays(*self._bounds(given))
         for row, item in np.argwhere(low > high)[:1]:
             raise InfeasibleError(
                 np.flatnonzero((low > high).any(1)),
@@ -111,6 +111,12 @@ class Box(BuiltIn):
         box._lower, box._upper = np.maximum(self._lower, -reach), np.minimum(self._upper, reach)
         box._most = reach
         return box
+
+    def _bounds(self, given: Mapping[str, Any]) -> tuple[Vector, Vector]:
+        lower = np.maximum(np.asarray(given.get("lower", self._lower)), -self._most)
+        upper = np.minimum(np.asarray(given.get("upper", self._upper)), self._most)
+        available = np.asarray(given.get("available", True))
+        return np.where(available, lower, 0.0), np.where(available, upper, 0.0)
 
     def _require_bounds(self, **given: Tensor | None) -> None:
         if lacking := [repr(name) for name in self._unstated if given.get(name) is None]:
@@ -134,9 +140,7 @@ class Box(BuiltIn):
         return torch.where(costs < 0, upper, lower).to(costs.dtype)
 
     def _linear_constraints(self, given: Mapping[str, Any], keywords: Mapping[str, Any]) -> Lines:
-        lower, upper = given.get("lower", self._lower), given.get("upper", self._upper)
-        lower, upper = np.maximum(lower, -self._most), np.minimum(upper, self._most)
-        return sparse.csr_array((0, self._variable_count)), lower, upper
+        return sparse.csr_array((0, self._variable_count)), *self._bounds(given)
 
     def _check_taken(self, problem: Problem, taken: Tensor, needs_known: bool) -> Tensor:
         return check_by_constraints(problem, taken, "amount {}".format)

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
@@ -26,7 +27,7 @@ from cilo_torch.oracles._solvers.lp.bases import Again
 from cilo_torch.oracles._solvers.lp.inputs import Inputs
 from cilo_torch.oracles._solvers.lp.lazy import FindCuts, solve_lazily
 from cilo_torch.oracles._solvers.lp.polytope import Polytope, Vector
-from cilo_torch.oracles._solvers.lp.program import OwnSets, Program
+from cilo_torch.oracles._solvers.lp.program import Held, OwnSets, Program
 from cilo_torch.oracles._solvers.lp.sets import Sets
 from cilo_torch.oracles._solvers.lp.solver import PLAIN, Way
 
@@ -50,7 +51,9 @@ class LinearProgram(BuiltIn):
     decision. To train on such a set, see `Oracle.with_limits`.
 
     For data that differs from row to row, `given` takes `b_ub`, `b_eq`, `lower` and `upper`, each
-    with a whole vector for each row.
+    with a whole vector for each row. It also takes `available`, a bool for each cost, `(..., dim)`.
+    The variables that an unavailable cost multiplies are held at zero, whatever their bounds. A
+    constraint on a single variable counts as a bound, and all other constraints still hold.
 
     Args:
         A_ub: The inequalities' coefficients, `(inequalities, dim)`, dense or sparse. None means
@@ -87,6 +90,7 @@ class LinearProgram(BuiltIn):
 
     # Whether its matrix holds all of its constraints.
     _is_linear = True
+    _flags_costs = True
     # Names in `given` that only a function of `with_cuts` reads. Its relaxation ignores them.
     _names_for_cuts: Sequence[str] = ()
 
@@ -153,16 +157,23 @@ class LinearProgram(BuiltIn):
         self._is_integer = bool(polytope.integer.any())
         self.solved_rows = self.highs_rows = 0
 
-    @cached_property
+    @property
     def accepts(self) -> dict[str, Given]:
         """The names that `given` may have, each with the shape of one row's value.
 
         They are `b_ub`, `b_eq`, `lower` and `upper`, as far as the program has them. For an oracle
-        from `from_file` or `from_cvxpy`, they are the names that you listed there.
+        from `from_file` or `from_cvxpy`, they are the names that you listed there. Every program
+        also takes `available`, unless you listed something of your own under that name.
         """
+        names = self._input_names | dict.fromkeys(self._names_for_cuts, Given(None, "any"))
+        items = self.dim if self._flags_costs else self._variable_count
+        names.setdefault("available", Given((items,), "flag"))
+        return names
+
+    @cached_property
+    def _input_names(self) -> dict[str, Given]:
         shapes = self._program.inputs.shapes if self._program.inputs else {}
-        own = {name: Given(shape, "bound") for name, shape in shapes.items()}
-        return own | dict.fromkeys(self._names_for_cuts, Given(None, "any"))
+        return {name: Given(shape, "bound") for name, shape in shapes.items()}
 
     def prepare(self, /, **given: Tensor) -> dict[str, Any]:
         """Check that each row is feasible, and find a point from which its solves can start."""
@@ -170,8 +181,18 @@ class LinearProgram(BuiltIn):
         if not given:
             return {}
         values = {name: rows.reshape(len(rows), -1).numpy() for name, rows in given.items()}
-        sets = self._program.bind(values)
+        has_flags = "available" in values and "available" not in self._input_names
+        sets = self._program.bind(
+            values, self._held(values.pop("available")) if has_flags else None
+        )
         return {"sets": sets, "rows": torch.arange(len(sets.repaired.ends.lower), device="cpu")}
+
+    def _held(self, available: NDArray[np.bool_]) -> Held:
+        if self._cost_map is None or not self._flags_costs:
+            return Held(np.arange(self._variable_count), ~available)
+        # A cost may also multiply the variable that carries a constant term, which must stay 1.
+        places = np.flatnonzero(self._cost_map.any(1) & self._is_named)
+        return Held(places, ~available @ sparse.csr_array(self._cost_map[places] != 0).T)
 
     def with_limits(self, costs: Tensor, given: GivenValues = None) -> Self:
         """Return a copy with limits where bounds are missing or loose. See `Oracle.with_limits`."""
@@ -374,7 +395,7 @@ class LinearProgram(BuiltIn):
             "epigraph_costs": None if epigraph is None else torch.tensor(epigraph),
             "inputs": inputs.stored() if inputs and self._naming else None,
             "limits": torch.tensor(self._program.limits) if self._has_limits else None,
-        }
+        } | ({} if self._flags_costs else {"flags_costs": False})
 
     @classmethod
     def _from_arguments(cls, arguments: dict[str, Any], maximize: bool) -> Self:
@@ -386,6 +407,7 @@ class LinearProgram(BuiltIn):
             None if epigraph is None else epigraph.numpy(),
             Inputs.from_stored(arguments["inputs"]) if arguments.get("inputs") else None,
         )
+        oracle._flags_costs = arguments.get("flags_costs", True)
         if arguments.get("limits") is not None:
             oracle._program.limit_to(arguments["limits"].numpy())
             oracle._has_limits = True

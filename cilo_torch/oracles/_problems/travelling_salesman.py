@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from cilo_torch._checks import as_array, at_most, whole_number
+from cilo_torch._kernel import Floats
 from cilo_torch.oracles._contract.description import storable
 from cilo_torch.oracles._contract.effort import Effort, in_threads, on_behalf_of, present_attempt
+from cilo_torch.oracles._contract.given import Given, InfeasibleError
 from cilo_torch.oracles._contract.hull import Lines, shares_of
 from cilo_torch.oracles._contract.oracle import Oracle
 from cilo_torch.oracles._problems.built_in import BuiltIn
@@ -32,7 +35,10 @@ class TravellingSalesman(BuiltIn):
     There is one cost for each pair of cities i < j, and it holds for both directions, so `dim` is
     `n * (n - 1) // 2`. Unless you pass `edges`, the pairs are in the order of
     `itertools.combinations`, which is also that of `torch.pdist`. The decision is 1 for the pairs
-    that are neighbours on the tour, and 0 elsewhere. It takes no `given`.
+    that are neighbours on the tour, and 0 elsewhere.
+
+    To close edges in some rows, pass `given={"available": ...}` with a bool for each pair,
+    `(..., dim)`. A row is infeasible if its available edges hold no tour through all the cities.
 
     The answer is exact for costs of either sign, unless you set `time_limit` or `gap`. A compiled
     branch and bound solves most tours of up to 60 cities, and the integer solver HiGHS takes over
@@ -87,6 +93,20 @@ class TravellingSalesman(BuiltIn):
             raise ValueError(f"n is {self.n}, but edges has {len(self.cities)} cities")
         self._effort = Effort(time_limit, gap)
 
+    @property
+    def accepts(self) -> dict[str, Given]:
+        """The one name that `given` may have, `available`."""
+        return {"available": Given((self._variable_count,), "flag")}
+
+    def prepare(self, available: Tensor) -> dict[str, Any]:
+        """Check that each row has a tour on its available edges, and keep one such tour."""
+        closed, places = (~available).unique(dim=0, return_inverse=True)
+        # With no time limit or gap, since only the best tour proves that there is none.
+        tours = self.with_effort()._solve_cpu(closed.double()).bool()[places]
+        if len(rows := np.flatnonzero((tours & ~available).any(1))):
+            raise InfeasibleError(rows, "no tour visits every city on the available edges")
+        return {"available": available, "fallback": tours}
+
     def tours(self, decisions: Tensor) -> list[Any]:
         """Convert decisions to lists of cities, in the order in which they are visited.
 
@@ -131,18 +151,28 @@ class TravellingSalesman(BuiltIn):
 
     def _relaxation(self) -> Oracle:
         twos = np.full(self.n, 2)
-        return LinearProgram(
+        relaxed = LinearProgram(
             A_eq=self._equations()[0], b_eq=twos, bounds=(0, 1), maximize=self.maximize
         )
+        # Under a cost map it must still take this oracle's flags, which are for edges.
+        relaxed._flags_costs = self._cost_map is None
+        return relaxed
 
     def _works_on(self, costs: Tensor, keywords: Mapping[str, Any]) -> bool:
         return False
 
-    def _solve_cpu(self, costs: Tensor) -> Tensor:
+    def _solve_cpu(self, costs: Tensor, **given: Tensor) -> Tensor:
+        if not given:
+            return self._best_tours(as_array(costs)).to(costs.dtype)
+        available = given["available"]
+        tours = self._best_tours(_priced_out(as_array(costs), available.numpy(), self.n))
+        # Only a search that stopped early can end on an edge that is not available.
+        is_allowed = (tours <= available).all(1, keepdim=True)
+        return tours.where(is_allowed, given["fallback"]).to(costs.dtype)
+
+    def _best_tours(self, costs: Floats) -> Tensor:
         rows, n, effort = np.empty(costs.shape), self.n, self._effort
-        rows[:, self._places] = as_array(costs)
-        # Sums of costs near the largest float would overflow, and whole costs must stay whole.
-        rows *= np.where(np.abs(rows).max(1, keepdims=True, initial=0) > 1e300, 2.0**-40, 1)
+        rows[:, self._places] = _summable(costs)
         decisions, outcomes = np.zeros_like(rows), np.empty(len(rows), np.int64)
         size = 1 if effort.time_limit else max(200_000 // n**3, 1)
         trees = min(effort.time_limit or 1, _SECONDS_OF_SEARCH) * _PAIRS_A_SECOND / n**2
@@ -177,7 +207,7 @@ class TravellingSalesman(BuiltIn):
 
         with on_behalf_of(self):
             in_threads(work, -(-len(rows) // size))
-        return torch.from_numpy(decisions.take(self._places, 1)).to(costs.dtype)
+        return torch.from_numpy(decisions.take(self._places, 1))
 
     def _linear_constraints(self, given: Mapping[str, Any], keywords: Mapping[str, Any]) -> Lines:
         twos = np.full(self.n, 2.0)
@@ -188,3 +218,15 @@ class TravellingSalesman(BuiltIn):
 
     def _arguments(self) -> dict[str, Any]:
         return {"n": self.n} | ({"edges": self.edges} if self._has_own_edges else {})
+
+
+def _summable(costs: Floats) -> Floats:
+    """Sums of costs near the largest float would overflow, and whole costs must stay whole."""
+    return costs * np.where(np.abs(costs).max(1, keepdims=True, initial=0) > 1e300, 2.0**-40, 1)
+
+
+def _priced_out(costs: Floats, available: NDArray[np.bool_], n: int) -> Floats:
+    """Make each unavailable edge so dear that a tour with one loses to every tour without."""
+    costs = _summable(np.where(available, costs, 0.0))
+    largest = np.abs(costs).max(1, keepdims=True)
+    return np.where(available, costs, 2 * n * np.where(largest > 0, largest, 1))

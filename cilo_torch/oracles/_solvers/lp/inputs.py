@@ -53,6 +53,11 @@ class Inputs:
         )
 
     @classmethod
+    def none(cls, stated: Polytope) -> Self:
+        count = len(ends_of(stated))
+        return cls({}, np.zeros(0), sparse.csc_array((count, 0)), np.zeros(count))
+
+    @classmethod
     def of_scipy(cls, stated: Polytope) -> Self:
         """The names of `linprog`'s right-hand sides, and `lower` and `upper`."""
         count, lines = len(stated.lower), len(stated.lower) + len(stated.row_lower)
@@ -95,7 +100,7 @@ class Inputs:
         return replace(self, matrix=moved, offsets=offsets)
 
     def columns(self, names: Iterable[str]) -> Indices:
-        return np.concatenate([np.arange(*self._spans[name]) for name in names])
+        return np.concatenate([np.arange(0), *(np.arange(*self._spans[name]) for name in names)])
 
     def name_at(self, column: int) -> str:
         return next(name for name, (_, stop) in self._spans.items() if column < stop)

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -31,6 +32,13 @@ from cilo_torch.oracles._solvers.lp.wording import Wording
 
 # Bound sets, and which of them each row of costs has.
 OwnSets = tuple[Sets, Indices]
+
+
+class Held(NamedTuple):
+    """The variables that a row may hold at zero, and whether each row does, (rows, variables)."""
+
+    variables: Indices
+    is_zero: NDArray[np.bool_]
 
 
 class Program:
@@ -67,7 +75,7 @@ class Program:
             moved = inputs.moved_rows(len(signs))
             rows = np.union1d(rows, moved[np.diff(tidy.matrix.indptr)[moved] != 1])
         self.inputs, self._signs = inputs, signs
-        self._families: dict[tuple[str, ...], tuple[Translation, Solver]] = {}
+        self._families: dict[tuple[tuple[str, ...], bytes], tuple[Translation, Solver]] = {}
         row_names = row_name and [*map(row_name, rows.tolist())]
         self.wording = Wording(stated, rows, variable_name, row_names)
         self.polytope = tidy.with_rows(rows)
@@ -112,31 +120,39 @@ class Program:
         program.solver = self.solver.tuned_to(self._times_units(costs).numpy())
         return self if program.solver is self.solver else program
 
-    def bind(self, values: dict[str, Vector]) -> Sets:
+    def bind(self, values: dict[str, Vector], held: Held | None = None) -> Sets:
         """The sets of rows with these values, each (rows, entries)."""
         names = tuple(sorted(values))
-        if names not in self._families:
-            self._families[names] = self._family(names)
-        translation, solver = self._families[names]
-        ends = translation.ends(np.concatenate([values[name] for name in names], 1))
+        if held is None:
+            held = Held(np.arange(0), np.zeros((len(values[names[0]]), 0), bool))
+        if (key := (names, held.variables.tobytes())) not in self._families:
+            self._families[key] = self._family(names, held.variables)
+        translation, solver = self._families[key]
+        nothing = np.empty((len(held.is_zero), 0))
+        ends = translation.ends(np.hstack([nothing, *(values[name] for name in names)]))
+        rows, places = held.is_zero.nonzero()
+        zeroed = rows, np.searchsorted(ends.lines, held.variables[places])
+        ends.lower[zeroed] = ends.upper[zeroed] = 0
         movable = self._scaled.lower < self._scaled.upper
         movable[ends.lines[ends.lines < len(movable)]] = True
         sets = Sets(Repaired(solver, ends), movable)
         with self._explained():
             points, conflicts = sets.feasible_points()
-            for row, rows in conflicts.items():
-                cause = self._crossing(ends[row]) or self.wording.conflict(rows)
+            for row, conflict in conflicts.items():
+                cause = self._crossing(ends[row]) or self.wording.conflict(conflict)
+                cause += ", with the unavailable items at zero" * bool(held.is_zero[row].any())
                 raise InfeasibleError(list(conflicts), cause)
             if self.rays is not None:
                 sets.limit(self.rays, self.limits / self.units, points)
         return sets
 
-    def _family(self, names: tuple[str, ...]) -> tuple[Translation, Solver]:
+    def _family(self, names: tuple[str, ...], held: Indices) -> tuple[Translation, Solver]:
         """What all rows that give these names share. It must not depend on their values."""
-        assert self.inputs is not None
+        inputs = self.inputs or Inputs.none(self.wording.stated)
         scaled, solver = self._scaled, self.solver
         opened = np.flatnonzero([] if self.rays is None else self.rays.runs)
-        translation = Translation(self.inputs, names, self.wording, scaled, self.units, opened)
+        also = np.union1d(opened, held)
+        translation = Translation(inputs, names, self.wording, scaled, self.units, also)
         solver = solver.limited if isinstance(solver, LimitedSolver) else solver
         simplex, shared = solver.simplex, solver.polytope
         is_freed = np.isin(np.arange(len(shared.lower)), translation.lines)
