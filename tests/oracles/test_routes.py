@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from cilo_torch import layers, losses, metrics, predictors
+from cilo_torch import layers, losses, metrics, oracles, predictors
 from cilo_torch.inference import load, save
 from cilo_torch.oracles import GridShortestPath, InfeasibleError, Pool, ShortestPath
 from tests import given, problems
@@ -302,3 +302,23 @@ def test_cuda(rows):
         found = solve(predicted.cuda(), true.cuda(), given=rows.given)
         assert found.is_cuda
         assert torch.equal(found.cpu(), solve(predicted, true, given=rows.given))
+
+
+@pytest.mark.parametrize("directed", [True, False])
+def test_edges_keep_their_names_and_known_costs_when_stored_or_reordered(directed):
+    named = {"lane": ("a", "b"), "bridge": ("b", "c"), "ferry": ("b", "c"), "toll": ("a", "c")}
+    oracle = oracles.ShortestPath(named, "a", "c", directed=directed)
+    oracle = oracle.with_objective(known_costs=[0, 0.2, 0, 0.7])
+    stored = oracles.from_description(oracles.describe(oracle))
+    assert (stored.edge_names, stored.edges) == ([*named], [*named.values()])
+    costs, order = torch.rand(20, 4), [3, 1, 0, 2]
+    reordered = stored._reordered(order)
+    assert reordered.edge_names == ["toll", "bridge", "lane", "ferry"]
+    assert (reordered.directed, reordered.nodes) == (directed, oracle.nodes)
+    assert reordered(costs[:, order]).equal(oracle(costs)[:, order])
+
+
+def test_a_mapping_whose_keys_are_the_pairs_has_no_names():
+    oracle = oracles.ShortestPath({("a", "b"): {"km": 3}, ("b", "c"): {"km": 4}})
+    assert (oracle.edge_names, oracle.edges) == (None, [("a", "b"), ("b", "c")])
+    assert oracles.GridShortestPath(2, 2)._reordered([3, 2, 1, 0]).edge_names is None

@@ -1,7 +1,7 @@
 """The cheapest route between two nodes of a graph."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +17,13 @@ from cilo_torch.oracles._contract.problem import GivenValues
 from cilo_torch.oracles._problems.built_in import BuiltIn, moved
 from cilo_torch.oracles._solvers.paths import dijkstra
 from cilo_torch.oracles._solvers.paths.acyclic import Acyclic
-from cilo_torch.oracles._solvers.paths.edges import is_storable, nodes_of, plain, read_graph
+from cilo_torch.oracles._solvers.paths.edges import (
+    is_storable,
+    nodes_of,
+    plain,
+    read_graph,
+    split_names,
+)
 from cilo_torch.oracles._solvers.paths.graph import Graph
 from cilo_torch.oracles._solvers.paths.trips import Trips
 from cilo_torch.oracles._solvers.paths.walk import walk
@@ -41,10 +47,10 @@ class ShortestPath(BuiltIn):
     for each row, and `available`, a bool for each edge, `(..., dim)`.
 
     Args:
-        edges: The graph, as (tail, head) pairs, a table of those two columns, or a networkx graph.
-            An edge leads from its tail to its head, and a node's label is anything hashable except
-            None and NaN. The costs follow the order of the edges, which for networkx is that of
-            `graph.edges`.
+        edges: The graph, as (tail, head) pairs, a mapping from each edge's name to its pair, a
+            table of those two columns, or a networkx graph. An edge leads from its tail to its
+            head, and a node's label is anything hashable except None and NaN. The costs follow the
+            order of the edges, which for networkx is that of `graph.edges`.
         source: The node where routes start. With None, every call must pass it in `given`.
         target: The node where routes end. With None, every call must pass it in `given`.
         directed: False makes each edge two-way, with one cost and one decision for both ways. With
@@ -55,6 +61,7 @@ class ShortestPath(BuiltIn):
 
     Attributes:
         edges: The (tail, head) pairs, in the order of their costs.
+        edge_names: The edges' names in that order, or None if `edges` was not a mapping of names.
         nodes: The labels of all nodes.
         source: The label of the node where routes start, or None if it is left to `given`.
         target: The label of the node where routes end, or None if it is left to `given`.
@@ -76,7 +83,7 @@ class ShortestPath(BuiltIn):
 
     def __init__(
         self,
-        edges: Iterable[Any],
+        edges: Mapping[Any, Any] | Iterable[Any],
         source: Any = None,
         target: Any = None,
         *,
@@ -84,9 +91,11 @@ class ShortestPath(BuiltIn):
         nodes: Iterable[Any] | None = None,
         maximize: bool = False,
     ) -> None:
+        names, edges = split_names(edges)
         pairs, labels, directed = read_graph(edges, nodes, directed)
         super().__init__(len(pairs), maximize=maximize)
         self.edges, self.nodes, self.directed = pairs, labels, directed
+        self.edge_names = names
         number = {node: index for index, node in enumerate(labels)}
         ends = np.array([number[node] for pair in pairs for node in pair]).reshape(-1, 2)
         self._graph = Graph.of(len(labels), ends, directed)
@@ -196,6 +205,28 @@ class ShortestPath(BuiltIn):
     def _whole(self) -> Acyclic:
         return Acyclic(self._graph, len(self.edges))
 
+    def _edges_at(self, places: Iterable[int]) -> Any:
+        """These edges as the constructor takes them, with their names if they have any."""
+        if self.edge_names is None:
+            return [self.edges[place] for place in places]
+        return {self.edge_names[place]: self.edges[place] for place in places}
+
+    def _reordered(self, order: Sequence[int]) -> "ShortestPath":
+        """The same problem, whose edge i is this one's edge `order[i]`."""
+        assert self._cost_map is None
+        assert sorted(order) == list(range(len(self.edges)))
+        oracle = ShortestPath(
+            self._edges_at(order),
+            self.source,
+            self.target,
+            directed=self.directed,
+            nodes=self.nodes,
+            maximize=self.maximize,
+        )
+        if self._known_costs is not None:
+            oracle._set_objective(None, self._known_costs[list(order)])
+        return oracle
+
     def _trips(self, rows: Tensor, given: Mapping[str, Any]) -> Trips:
         """The trips of `rows`, with the oracle's own ends where `given` has none."""
         if missing := [end for end in ("source", "target") if end not in {*given, *self._ends}]:
@@ -287,10 +318,10 @@ class ShortestPath(BuiltIn):
         return [balances, sparse.eye_array(count, format="csr")[is_unused]]
 
     def _arguments(self) -> Any:
-        if not all(map(is_storable, self.nodes)):
+        if not all(map(is_storable, [*self.nodes, *(self.edge_names or ())])):
             return None  # `load` then asks for the oracle, as it does for any user's own code.
         arguments: dict[str, Any] = {
-            "edges": self.edges,
+            "edges": self._edges_at(range(len(self.edges))),
             "source": self.source,
             "target": self.target,
         }

@@ -1,6 +1,6 @@
 """Reading a graph's edges and node labels from what the user has."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from itertools import chain, islice
 from operator import length_hint
 from typing import Any
@@ -12,6 +12,14 @@ from cilo_torch._checks import at_most
 MOST_ARCS = 10_000_000
 
 Edge = tuple[Any, Any]
+
+
+def split_names(edges: Any) -> tuple[list[Any] | None, Any]:
+    """The edges' names, if they have any, and the edges without them."""
+    # A mapping whose keys are the pairs themselves, as in networkx's `graph.edges`, has no names.
+    if not isinstance(edges, Mapping) or isinstance(next(iter(edges), ()), tuple):
+        return None, edges
+    return [*map(plain, edges)], edges.values()
 
 
 def read_graph(
