@@ -89,3 +89,11 @@ assert not {"lightning", "torchmetrics", "cvxpy", "highspy"} & set(sys.modules)
     # With only this locator, numba finds nowhere to cache.
     environment = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
     subprocess.run([sys.executable, "-c", script], check=True, env=environment)
+
+
+def test_an_assignment_does_not_guess_its_sides_from_a_count():
+    with pytest.raises(ValueError, match="needs its number of agents as n"):
+        oracles.Assignment(dim=4)
+    for side in ({"n": 1}, {"m": 4}):
+        oracle = oracles.Assignment(dim=4, **side)
+        assert (oracle.n, oracle.m) == (1, 4)

@@ -4,7 +4,6 @@ The members of the smaller side arrive one at a time. The solvers call them agen
 that is for the user.
 """
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -43,10 +42,9 @@ class Assignment(BuiltIn):
     be matched.
 
     Args:
-        n: The number of agents. With None, it is worked out from `dim`.
+        n: The number of agents. With None, it is `dim // m`.
         m: The number of tasks. With None, it is `dim // n` if both are set, and otherwise `n`.
-        dim: The number of pairs, which is needed only to work out `n` or `m`. If both are None,
-            they are taken to be equal.
+        dim: The number of pairs, which is needed only to work out `n` from `m`, or `m` from `n`.
         maximize: Whether the costs are rewards.
 
     Attributes:
@@ -144,16 +142,21 @@ def _transposed(tables: Tensor, height: int) -> Tensor:
 
 def _sides(n: int | None, m: int | None, dim: int | None) -> tuple[int, int]:
     m = None if m is None else whole_number("m", m)
+    if n is None and m is None:
+        raise ValueError(
+            "an Assignment needs its number of agents as n, or its number of tasks as m. The "
+            "number of costs alone does not tell them: 4 costs may be 2 × 2 or 1 × 4"
+        )
     if dim is None:
         return (n := whole_number("n", n)), m or n
     dim = whole_number("dim", dim)
-    agents = whole_number("n", n) if n is not None else dim // m if m else math.isqrt(dim)
-    tasks = m or (agents if n is None else dim // agents)
+    agents = dim // m if m and n is None else whole_number("n", n)
+    tasks = m or dim // agents
     if agents * tasks != dim:
         stated = " and ".join(f"{name}={size}" for name, size in (("n", n), ("m", m)) if size)
         raise ValueError(
             f"an Assignment of n agents to m tasks takes n × m costs, which cannot be {dim} with "
-            + (stated or "n = m; pass the number of agents as n")
+            + stated
         )
     return agents, tasks
 
