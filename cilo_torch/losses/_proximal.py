@@ -374,8 +374,6 @@ class ProximalLoss(Loss):
         return linear.problem.minimize(costs).mean(0)
 
     def _tying_part(self, linear: Linearization) -> Tensor:
-        if not isinstance(self._ties, Ties):  # An older pickle.
-            self._ties = Ties()
         self._ties.look_at(linear)
         with exact_autograd(linear.point.device):
             return tying_part(linear, self._ties)

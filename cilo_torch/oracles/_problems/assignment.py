@@ -77,9 +77,6 @@ class Assignment(BuiltIn):
         super().__init__(n * m, maximize=maximize)
         self.n, self.m = n, m
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"m": state["n"], **state})  # Older pickles are square and lack `m`.
-
     @property
     def accepts(self) -> dict[str, Given]:
         """The one name that `given` may have, `available`."""

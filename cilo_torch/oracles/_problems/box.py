@@ -50,7 +50,6 @@ class Box(BuiltIn):
         tensor([ 7., -1.])
     """
 
-    _unstated: tuple[str, ...] = ()
     # In the copy that losses solve, the largest magnitude of any bound in `given`.
     _most: Floats | float = np.inf
 

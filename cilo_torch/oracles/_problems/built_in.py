@@ -23,6 +23,10 @@ class BuiltIn(Oracle):
 
     _is_built_in = True
 
+    def __init__(self, dim: int, *, maximize: bool = False) -> None:
+        super().__init__(dim, maximize=maximize)
+        self._gate = Gate()
+
     @property
     def accepts(self) -> dict[str, Given]:
         """The names that `given` may have. There are none, unless a subclass lists some."""
@@ -73,8 +77,7 @@ class BuiltIn(Oracle):
             return torch.equal(found.cpu(), self._solve_cpu(trial, **moved(few, "cpu")))
 
         kind = frozenset(name for name, values in keywords.items() if isinstance(values, Tensor))
-        gate = vars(self).setdefault("_gate", Gate())  # An older pickle has none.
-        return gate.admits(type(self).__name__, costs, agrees, kind)
+        return self._gate.admits(type(self).__name__, costs, agrees, kind)
 
     def _prepared(self, rows: dict[str, Tensor]) -> Mapping[str, Any]:
         return {**self.prepare(**rows), _PREPARED: True}

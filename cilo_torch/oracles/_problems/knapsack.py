@@ -98,11 +98,6 @@ class Knapsack(BuiltIn):
         else:
             self._program = LinearProgram(*as_decimals(rows, limits), bounds=(0, 1), integrality=1)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_resources" not in state:  # An older pickle.
-            state = {**state, "_resources": len(state["_capacity"])}
-        super().__setstate__(state)
-
     @property
     def accepts(self) -> dict[str, Given]:
         """The names that `given` may have, which are `capacity`, `weights` and `available`."""
