@@ -171,7 +171,9 @@ def test_a_file_names_constraints_and_bounds(tmp_path):
     stored = LinearProgram._from_arguments(built._arguments(), False)
     random = np.random.default_rng(0)
     values = random.uniform([4, 10, 4, 0, 0], [12, 20, 14, 6, 2], (9, 5))
-    given, costs = dict(zip(built.accepts, values.T, strict=True)), random.uniform(1, 12, (9, 2))
+    *names, flags = built.accepts
+    assert flags == "available"
+    given, costs = dict(zip(names, values.T, strict=True)), random.uniform(1, 12, (9, 2))
     assert list(given) == ["demand_day", *names[1:]]
     expected = [
         linprog(

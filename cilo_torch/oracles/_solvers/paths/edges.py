@@ -16,8 +16,9 @@ Edge = tuple[Any, Any]
 
 def split_names(edges: Any) -> tuple[list[Any] | None, Any]:
     """The edges' names, if they have any, and the edges without them."""
-    # A mapping whose keys are the pairs themselves, as in networkx's `graph.edges`, has no names.
-    if not isinstance(edges, Mapping) or isinstance(next(iter(edges), ()), tuple):
+    if not isinstance(edges, Mapping) or hasattr(edges, "columns"):
+        return None, edges
+    if isinstance(next(iter(edges), ()), tuple):  # The pairs are the keys, as in `graph.edges`.
         return None, edges
     return [*map(plain, edges)], edges.values()
 
