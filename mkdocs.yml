@@ -51,6 +51,7 @@ nav:
       - routes.md
       - hard-problems.md
       - tables.md
+      - names.md
       - time-series.md
       - backtest.md
       - logs.md

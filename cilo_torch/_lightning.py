@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from lightning import Trainer
 from lightning.fabric.utilities.warnings import PossibleUserWarning
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.trainer import trainer as trainer_module
@@ -62,3 +63,13 @@ def quiet_lightning() -> Iterator[None]:
         trainer_module.isolate_rng = earlier
         for logger, level in levels.items():
             logger.setLevel(level)
+
+
+def build_trainer(**options: Any) -> Trainer:
+    try:
+        return Trainer(**options)
+    except ImportError as error:  # Some precisions and strategies need a package of their own.
+        asked = (name for name in ("precision", "strategy", "model_registry") if name in options)
+        settings = ", ".join(f"trainer.{name}={options[name]}" for name in asked)
+        reason = " ".join(str(error).split())
+        raise ValueError(f"a trainer with {settings} cannot be built: {reason}") from error

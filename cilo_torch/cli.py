@@ -31,7 +31,7 @@ options:
   -h, --help            Show this help message and exit.
   --version             Print the version and exit.
   -c CONFIG, --config CONFIG
-                        Path to a configuration file in json or yaml format.
+                        A file of settings, in YAML or JSON.
   --print_config        Print the configuration after applying all other
                         arguments and exit.
 
@@ -77,7 +77,7 @@ def main(args: list[str] | None = None) -> None:
         raise SystemExit(0)
     from cilo_torch._commands.main import run
 
-    run(args)
+    run(words)
 
 
 def __getattr__(name: str) -> Any:

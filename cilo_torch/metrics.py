@@ -15,7 +15,7 @@ from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
 from cilo_torch._checks import checked_together, require_oracle
-from cilo_torch.logs._intervals import Rows, rows_of, summary
+from cilo_torch.logs import interval_terms, intervals
 from cilo_torch.oracles import GivenValues, Oracle
 
 __all__ = ["DecisionCost", "OffPolicyCost", "Regret", "Scores"]
@@ -56,8 +56,7 @@ class _OracleMetric(Metric):
 class _DecisionMetric(_OracleMetric):
     totals: Tensor
     latest_regrets: Tensor
-    # Training has checked its costs already, and those of a log are estimates of either sign.
-    trusts_costs = False
+    _is_checked = False
 
     def __init__(self, oracle: Oracle, tol: float, **kwargs: Any) -> None:
         super().__init__(oracle, **kwargs)
@@ -94,7 +93,7 @@ class _DecisionMetric(_OracleMetric):
             predicted, true = problem.lift_pair(predicted, true)
             problem = problem.with_best(true, true_decisions)
         if estimates is None:
-            if problem.knows_best and not self.trusts_costs:
+            if problem.knows_best and not self._is_checked:
                 problem.require_bounded(true, "true costs", lenient=False)
             paid, lowest = problem.objectives(predicted, true, self.tol)
             regret = (paid - lowest).clamp(min=0)
@@ -196,6 +195,8 @@ class Scores(_DecisionMetric):
         oracle: The optimisation problem, which maps costs to the best decisions.
         tol: How close, in relative terms, two decisions' predicted objectives must be to count as a
             tie. See `Oracle.worst_tied`.
+        is_checked: Whether true costs that come with their decisions were checked already, as
+            those of `training.DecisionData` were.
         **kwargs: Passed on to `torchmetrics.Metric`.
 
     Attributes:
@@ -213,8 +214,16 @@ class Scores(_DecisionMetric):
         {'regret': 0.25, 'mean_regret': 1.0, 'cost': 5.0}
     """
 
-    def __init__(self, oracle: Oracle, *, tol: float = _TIE_TOLERANCE, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        oracle: Oracle,
+        *,
+        tol: float = _TIE_TOLERANCE,
+        is_checked: bool = False,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(oracle, tol, **kwargs)
+        self._is_checked = is_checked
 
     def compute(self) -> dict[str, Tensor]:
         """Return the scores over all rows added so far.
@@ -293,8 +302,7 @@ class OffPolicyCost(_OracleMetric):
             raise ValueError(f"paid must have shape {tuple(cost.shape)}, got {tuple(paid.shape)}")
         paid = torch.full_like(cost, torch.nan) if paid is None else paid.to(cost)
         if cost.numel():
-            rows = rows_of(cost, paid, decisions, estimates)
-            self.rows.append(torch.stack(rows, 1).to(self.device))
+            self.rows.append(interval_terms(cost, paid, decisions, estimates).to(self.device))
 
     def compute(self) -> dict[str, Tensor]:
         """Return the estimates over all rows added so far.
@@ -305,6 +313,5 @@ class OffPolicyCost(_OracleMetric):
                 `change` is `cost` minus `paid`, with an interval from `change_low` to
                 `change_high`. The ends are infinite if the log sets no bound.
         """
-        rows = dim_zero_cat(self.rows) if len(self.rows) else torch.empty(0, len(Rows._fields))
-        scores = summary(Rows(*rows.cpu().double().T), self.level)
-        return {name: value.to(self.device) for name, value in scores.items()}
+        rows = dim_zero_cat(self.rows) if len(self.rows) else torch.empty(0)
+        return {name: value.to(self.device) for name, value in intervals(rows, self.level).items()}

@@ -3,24 +3,23 @@
 import inspect
 import math
 import pkgutil
+from contextlib import suppress
 from pydoc import locate
 from typing import Any, Literal
 
 from jsonargparse import Namespace
 from lightning.pytorch.cli import LightningArgumentParser
-from lightning.pytorch.utilities import rank_zero_only
 from torch import Tensor, nn
 
-from cilo_torch import data
-from cilo_torch._commands.instances import BoundSplit
+from cilo_torch.data import Table
+from cilo_torch.inference import Checkpoint
 from cilo_torch.losses import CILOLoss, DecisionLoss, Loss, PerturbationGradientLoss, ProximalLoss
-from cilo_torch.oracles import Oracle, Pool, TravellingSalesman, match_costs, match_names
+from cilo_torch.oracles import Oracle, Pool, TravellingSalesman, match_costs
 from cilo_torch.predictors import Forecaster, ItemNet, Linear, Predictor, Scaled, SharedLinear
-from cilo_torch.training import METHODS, Method
+from cilo_torch.training import METHODS, DecisionData, Method
 
 _DEFAULT_FRACTION = 0.9
 _DEFAULT_SLACK = 0.7
-_EDGES_SHOWN = 6
 
 ITEM_NET = Namespace(class_path="cilo_torch.predictors.ItemNet")
 
@@ -49,7 +48,7 @@ def add_arguments(parser: LightningArgumentParser) -> None:
         (
             "oracle",
             Oracle,
-            {"dim", "columns"},
+            {"dim"},
             "The optimisation problem to solve for each instance: a class such as TopK, from_file "
             "for an .lp or .mps file, from_edges for a table of a graph's edges, or the import "
             "path of a function that returns an Oracle. Set its arguments as in --model.oracle.k "
@@ -59,7 +58,7 @@ def add_arguments(parser: LightningArgumentParser) -> None:
             "loss",
             Loss,
             {"oracle", "layer.init_args.oracle"},
-            "For `cilo fit`: the loss to train with, as a class name or an import path. The "
+            "The loss to train with, as a class name or an import path. The "
             f"default is CILOLoss with --model.loss.fraction {_DEFAULT_FRACTION}. DecisionLoss "
             "also needs a layer, as in --model.loss.layer Perturbed.",
         ),
@@ -75,7 +74,7 @@ def add_arguments(parser: LightningArgumentParser) -> None:
     parser.add_argument(
         "--model.learning_rate",
         type=float | None,
-        help="For `cilo fit`: the initial learning rate. By default it is 0.05 times the root mean "
+        help="The initial learning rate. By default it is 0.05 times the root mean "
         "square of the starting weights, or 0.05 for SmoothedCILOLoss and LogCILOLoss.",
     )
     parser.add_argument(
@@ -97,7 +96,7 @@ def add_arguments(parser: LightningArgumentParser) -> None:
     parser.add_argument(
         "--model.start_from",
         type=str | None,
-        help="For `cilo fit`: a checkpoint whose predictor to train further. By default, a linear "
+        help="A checkpoint whose predictor to train further. By default, a linear "
         "predictor starts from least squares, and any other from random weights, followed by "
         "up to 200 steps of SPO+ if the loss needs a trained start, as CILO does.",
     )
@@ -134,83 +133,67 @@ def build_regression(config: Namespace | None, features: Tensor, dim: int) -> nn
     return nn.Sequential(nn.Flatten(), network) if flatten else network
 
 
-def build_scaled_predictor(
-    config: Namespace | None, split: BoundSplit, *, any_size: bool, is_series: bool
-) -> Scaled:
-    features, costs, problem = split
+def build_scaled_predictor(config: Namespace | None, splits: DecisionData) -> Scaled:
+    (features, costs, problem), schema = splits.split("train"), splits.schema
+    any_size = schema is not None and schema.takes_any_size
     predictor, flatten = build_predictor(config, features, costs.shape[-1], any_size=any_size)
-    model = (Forecaster if is_series else Scaled).from_data(
+    model = (Forecaster if schema and schema.time else Scaled).from_data(
         predictor, features, costs, flatten=flatten, dtype=costs.dtype, available=problem.available
     )
     model.check_output(features, costs)
     return model
 
 
-def build_oracle(
-    config: Namespace | None,
-    dim: int,
-    columns: list[str] | None,
-    given: dict[str, Any],
-    default: Oracle | None = None,
-    earlier: dict[str, Any] | None = None,
-) -> Oracle:
-    """Build the oracle, and match each of the table's cost `columns` to one of its variables."""
-    if config is None and default is None:
+def own_predictor(
+    stored: Checkpoint, config: Namespace | None, features: Tensor
+) -> nn.Module | None:
+    """The user's own network, if a checkpoint needs one for its weights."""
+    if stored.predictor["arguments"] is not None or config is None:
+        return None
+    return build_predictor(config, features, stored.oracle["dim"])[0]
+
+
+def build_oracle(config: Namespace | None, table: Table, dim: int | None = None) -> Oracle:
+    """Build the oracle, with the arguments that the config leaves out and the table supplies."""
+    if config is None:
         raise ValueError(
             "say which problem to decide, as in --model.oracle TopK --model.oracle.k 3 "
             "--model.oracle.maximize false"
         )
-    oracle = default
-    if config is not None:
-        oracle = _build(config, dim=dim, **_from_data(config, dim, columns, given))
-    assert oracle is not None
+    found: dict[str, Any] = {}
+    if config.class_path.startswith("cilo_torch."):
+        found["given"] = [
+            *{*(table.schema.given_columns if table.schema else table.given)} - {"available"}
+        ]
+        found["given"].sort()
+        if isinstance(capacity := table.given.get("capacity"), Tensor):
+            found["resources"] = capacity[0].numel()
+        found = {
+            name: value for name, value in found.items() if arguments(config).get(name) is None
+        }
+    dim = dim or len(table.item_names) or table.costs.shape[1]
+    if _class_of(config) is TravellingSalesman and not any(
+        map(arguments(config).get, ("n", "edges"))
+    ):
+        found["n"] = _cities_in(table.item_names)
+    oracle = _build(config, dim=dim, **found)
     if isinstance(oracle, Pool):
         raise ValueError(
             "--model.oracle cannot be a Pool; give the oracle itself, and ask for a pool with "
             "--model.train_on pool"
         )
-    try:
-        oracle, match = match_costs(oracle, columns or dim, earlier)
-    except ValueError as error:
-        if not columns or oracle.dim == dim:
-            raise
-        raise ValueError(f"{error}. The table's items are {', '.join(columns)[:300]}") from error
-    if match:
-        rank_zero_only(print)(match)
     return oracle
 
 
-def _from_data(
-    config: Namespace, dim: int, columns: list[str] | None, given: dict[str, Any]
-) -> dict[str, Any]:
-    """The arguments of a built-in oracle that the config leaves out and the data can supply."""
-    if not config.class_path.startswith("cilo_torch."):
-        return {}
-    found: dict[str, Any] = {"columns": columns, "given": list(given)}
-    if isinstance(capacity := given.get("capacity"), Tensor):
-        found["resources"] = capacity[0].numel()
-    if _class_of(config) is TravellingSalesman and arguments(config).get("edges") is None:
-        found["n"] = round(0.5 + math.sqrt(0.25 + 2 * dim))  # n cities have n(n − 1)/2 pairs.
-    return {name: value for name, value in found.items() if arguments(config).get(name) is None}
-
-
-def edges_in_order(
-    path: Any, name: str | None, columns: list[str] | None, **reading: Any
-) -> list[tuple[str, str]]:
-    """Read a table of edges, and put them in the order of the cost columns."""
-    if name is None:
-        edges = data.read_edges(path, **reading)
-        names = [f"{tail} {head}" for tail, head in edges]
-    else:
-        named = data.read_named_edges(path, name, **reading)
-        edges, names = list(named.values()), list(named)
-    if not columns or len(columns) != len(edges):
-        return edges
-    edges = [edges[place] for place in match_names(columns, names)]
-    pairs = [f"{column} -> {a} to {b}" for column, (a, b) in zip(columns, edges, strict=True)]
-    more = ", ..." * (len(pairs) > _EDGES_SHOWN)
-    rank_zero_only(print)(f"Costs go to edges: {', '.join(pairs[:_EDGES_SHOWN])}{more}")
-    return edges
+def _cities_in(items: list[str]) -> int:
+    n = max(round(0.5 + math.sqrt(0.25 + 2 * len(items))), 3)  # n cities have n(n − 1)/2 pairs.
+    with suppress(ValueError):  # Only the names can bear that count out.
+        if match_costs(TravellingSalesman(n), items)[1]:
+            return n
+    raise ValueError(
+        "a tour needs one cost for each pair of cities, which holds in both directions. Name each "
+        "column after its two cities, as in km_Oslo_Bergen, or set --model.oracle.n"
+    )
 
 
 def find_method(name: str) -> str | Method:

@@ -8,7 +8,6 @@ from itertools import cycle
 from pathlib import Path
 
 import torch
-from jsonargparse import Namespace
 from lightning import Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.loggers import TensorBoardLogger
@@ -17,15 +16,17 @@ from torch import nn
 
 from cilo_torch._checks import positive_number
 from cilo_torch._commands import components, optimizers
-from cilo_torch._commands.evaluate import build_trainer, in_words, rebuild, say_if_approximate
+from cilo_torch._commands.evaluate import in_words, say_if_approximate
+from cilo_torch._commands.job import Job
 from cilo_torch._commands.progress import progress_display
 from cilo_torch._commands.run import Run, say
 from cilo_torch._commands.run_files import Resumed, RunFiles, require_resumable, was_validated
 from cilo_torch._commands.stopping import StoppableData, StopTogether
-from cilo_torch._lightning import log_settings, run_logger
+from cilo_torch._commands.tensorboard_failures import naming_log_failures
+from cilo_torch._lightning import build_trainer, log_settings, run_logger
 from cilo_torch._modules import frozen_parts, in_training
 from cilo_torch._names import how_many
-from cilo_torch.inference import Checkpoint
+from cilo_torch.inference import Checkpoint, DecisionModel
 from cilo_torch.losses import SPOPlusLoss
 from cilo_torch.oracles import Oracle, Pool
 from cilo_torch.predictors import Scaled
@@ -39,14 +40,39 @@ from cilo_torch.training import (
 _EPOCHS, _WARM_UP_STEPS = 50, 200
 
 
-class Fit(Run):
-    def fit(
-        self, ckpt_path: str | None, optimizer: Namespace | None, lr_scheduler: Namespace | None
-    ) -> None:
+def fit(job: Job, ckpt_path: str | None = None) -> None:
+    """Train one model with one loss.
+
+    The command trains for 50 epochs unless you set --trainer.max_epochs or --trainer.max_steps.
+    It writes best.ckpt (the model with the lowest validation regret), last.ckpt (to resume
+    from) and tensorboard/ to --trainer.default_root_dir.
+
+    For example, on a built-in task:
+
+        cilo fit --data.task polynomial --model.predictor MLP --model.loss SPOPlusLoss
+
+    Args:
+        ckpt_path: The last.ckpt of an interrupted fit, to resume it. Repeat the other settings
+            of that fit too. By default, a new fit starts.
+    """
+    run = _Fit(job, None if job.model.start_from is None else Checkpoint(job.model.start_from))
+    with naming_log_failures(run.folder / "tensorboard"):
+        run.fit(ckpt_path)
+
+
+class _Fit(Run):
+    def fit(self, ckpt_path: str | None) -> None:
+        optimizer, lr_scheduler, self.signals = (
+            self.job.optimizer,
+            self.job.lr_scheduler,
+            self.job.signals,
+        )
         if optimizer is not None and self.model.learning_rate is not None:
             raise ValueError("with --optimizer, set --optimizer.lr and not --model.learning_rate")
-        self._introduce()
-        if self.instances.table.baseline is not None:
+        self.data = self.load_data()
+        self.oracle = self.data.oracle
+        self.features, self.costs, self.problem = self.data.split("train")
+        if self.source.baseline:
             logging.getLogger("cilo_torch").warning(
                 "fit ignores data.baseline, which is for search and backtest"
             )
@@ -57,14 +83,14 @@ class Fit(Run):
         self.options["accelerator"] = chosen or self.options["accelerator"]
         module = self._module(predictor)
         optimizers.configure(module, optimizer, lr_scheduler)
-        module.data_description = self.dataset.description
+        module.data_description = self.description
         files = RunFiles(
             self.folder, None if ckpt_path is None else self._resumed(ckpt_path, module)
         )
 
         inner = predictor.predictor if isinstance(predictor, Scaled) else predictor
         names = {"predictor": type(inner).__name__, "loss": type(module.loss).__name__}
-        logger = run_logger(self._log_folder("-".join(["fit", *names.values()])))
+        logger = run_logger(self.log_folder("-".join(["fit", *names.values()])))
         trainer = self._trainer(logger, files)
         data = StoppableData(self.data, self.signals, files.save_last)
         try:
@@ -80,7 +106,7 @@ class Fit(Run):
             return
         if not files.best.exists():
             print("There is no best.ckpt, since nothing was validated")
-            self._say_where("last.ckpt")
+            self.say_where("last.ckpt")
             return
         scores = self._validation_scores(files.best)
         regret = scores["val_regret"]
@@ -94,7 +120,7 @@ class Fit(Run):
             f"{regret:.3%}" if math.isfinite(regret) else f"{scores['val_mean_regret']:.4g} per row"
         )
         if "val" in self.data.estimates:
-            model = rebuild(Checkpoint(files.best), self.model, self.instances, self.oracle)
+            model = self._stored(Checkpoint(files.best))
             print(
                 "Estimates for the best model, on the validation rows that were used to choose it:"
             )
@@ -103,15 +129,15 @@ class Fit(Run):
         else:
             print(f"Lowest validation regret: {shown}")
         say_if_approximate(self.data.stopped_early)
-        self._say_where("best.ckpt and last.ckpt")
+        self.say_where("best.ckpt and last.ckpt")
 
     def _resumed(self, ckpt_path: str, module: DecisionModule) -> Resumed:
         """Scores the run's best.ckpt afresh, since it may have been moved, replaced or deleted."""
-        require_resumable(ckpt_path, module)
+        require_resumable(ckpt_path, module, self.table)
         last = Path(ckpt_path)
         for best in (last.with_name("best.ckpt"), self.folder / "best.ckpt"):
             try:
-                require_resumable(best, module)
+                require_resumable(best, module, self.table)
                 return Resumed(last, best, self._validation_scores(best)["val_mean_regret"])
             except (OSError, ValueError):
                 continue
@@ -122,13 +148,17 @@ class Fit(Run):
         )
         return Resumed(last, last, self._validation_scores(last)["val_mean_regret"])
 
+    def _stored(self, stored: Checkpoint) -> DecisionModel:
+        predictor = components.own_predictor(stored, self.model.predictor, self.features)
+        return stored.build(predictor=predictor, oracle=self.oracle)
+
     def _validation_scores(self, path: Path) -> dict[str, float]:
-        model = rebuild(Checkpoint(path), self.model, self.instances, self.oracle)
+        model = self._stored(Checkpoint(path))
         return self.data.score(model.predictor, "val")
 
     def _module(self, predictor: nn.Module) -> DecisionModule:
         in_training(predictor, frozen_parts(predictor))
-        oracle: Oracle = self._own_pool() or self.oracle
+        oracle: Oracle = self.own_pool(self.data) or self.oracle
         if self.model.train_on == "pool" and oracle is self.oracle:
             oracle = Pool(oracle, seed=self.data.seed % 2**32)
         elif self.model.train_on == "relaxation":
@@ -172,11 +202,11 @@ class Fit(Run):
 
     def _starting_predictor(self) -> nn.Module:
         if self.start is not None:
-            predictor = rebuild(self.start, self.model, self.instances, self.oracle).predictor
+            predictor = self._stored(self.start).predictor
             if isinstance(predictor, Scaled):
                 predictor.check_output(self.features, self.costs)
             return predictor
-        predictor = self._new_predictor(self.instances.table.period is not None)
+        predictor = self.new_predictor(self.data, bool(self.source.time))
         if predictor.has_closed_form:
             predictor.fit_least_squares(self.features, self.costs, self.problem.available)
         return predictor

@@ -1,7 +1,7 @@
 """`cilo online`."""
 
 import math
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -11,8 +11,10 @@ from torch import Tensor
 
 from cilo_torch import online
 from cilo_torch._checks import whole_number
-from cilo_torch._commands.evaluate import rebuild
-from cilo_torch._commands.source import Source
+from cilo_torch._commands.evaluate import opened
+from cilo_torch._commands.job import Job
+from cilo_torch._commands.source import Source, stored_settings
+from cilo_torch._commands.tensorboard_failures import naming_log_failures
 from cilo_torch._files import unused_path
 from cilo_torch._lightning import run_logger
 from cilo_torch._names import how_many
@@ -39,7 +41,18 @@ class _Contest:
 
 @dataclass
 class Online:
-    """The settings of `cilo online`.
+    """Compare policies that learn, round by round, which action pays best.
+
+    In each round a policy picks one action, and learns from the rewards that it sees. Its
+    regret is what the best single action would have earned over all rounds, minus what the
+    policy earned. The rewards are simulated (--adversary), read from a table (--rewards), or
+    earned by the decisions of trained models (--checkpoints). The command prints each policy's
+    regret and the theoretical bound on it, and writes their curves to tensorboard/ in
+    --trainer.default_root_dir.
+
+    For example:
+
+        cilo online --rewards clicks.csv --columns "ad_*" --policies "[EXP3,EXP3IX]"
 
     Args:
         policies: The policies to compare, as a list. EXP3 and EXP3IX see only the reward of the
@@ -84,7 +97,12 @@ class Online:
     share: float = 0.0
     estimator: Literal["loss", "reward"] = "loss"
 
-    def run(self, model: Namespace, source: Source, folder: Path, config_text: str) -> None:
+    def run(self, job: Job) -> None:
+        folder = Path(job.options.get("default_root_dir", "runs/online"))
+        with naming_log_failures(folder / "tensorboard"):
+            self._play(job.model, job.source, folder, job.config_text)
+
+    def _play(self, model: Namespace, source: Source, folder: Path, config_text: str) -> None:
         if sum(given is not None for given in (self.adversary, self.rewards, self.checkpoints)) > 1:
             raise ValueError("give only one of --adversary, --rewards and --checkpoints")
         if (source.path or source.task) and not self.checkpoints:
@@ -157,34 +175,36 @@ class Online:
         return _Contest(self.rewards, rewards, names, self.horizon or len(rewards), (low, high))
 
     def _among_models(self, paths: list[str], model: Namespace, source: Source) -> _Contest:
-        defaults = asdict(Source())
-        given = {key: value for key, value in asdict(source).items() if value != defaults[key]}
+        given = {
+            key: value for key, value in vars(source).items() if value != getattr(Source(), key)
+        }
         columns: list[Tensor] = []
         problems: list[tuple[Tensor, bool]] = []
-        loaded = []
+        loaded, is_new = [], []
         for path in paths:
             stored = Checkpoint(path)
-            settings = stored.description.get("settings", {})
-            if source.path or source.task:
-                settings = settings | {"path": None, "task": None}
-            elif not settings:
-                raise ValueError(f"{path} does not say what it was trained on; give --data.path")
-            own = Source(**settings | given | {"seed": settings.get("seed", source.seed)})
-            instances = own.for_evaluation("test", stored)
-            if instances.table.is_log:
+            settings = stored_settings(stored, source.path, source.task)
+            own = Source(**{**settings, **given, "seed": settings.get("seed", source.seed)})
+            trained, table = opened(stored, model, own, with_costs=True)
+            if table.is_log:
                 raise ValueError(
-                    f"{instances.origin} is a log, and a replay needs every cost; compare "
+                    f"{table.source} is a log, and a replay needs every cost; compare "
                     "checkpoints on a log with `cilo test`"
                 )
-            loaded.append((rebuild(stored, model, instances), instances))
-        # A model would shine on the instances that it was trained on.
-        rows = sorted(set.intersection(*({*each.parts["test"].tolist()} for _, each in loaded)))
-        if not rows:
+            loaded.append((trained, table.known, own.drop_infeasible))
+            # A model would shine on the instances that it was trained on.
+            seen = trained.seen if own.path else None
+            new = (
+                torch.ones(len(table.known))
+                if seen is None
+                else seen.instances_in(table, "test", "new")
+            )
+            is_new.append({*new.nonzero().flatten().tolist()})
+        if not (rows := sorted(set.intersection(*is_new))):
             raise ValueError("no instance is new to all the checkpoints; replay a newer table")
-        for path, (trained, instances) in zip(paths, loaded, strict=True):
-            instances = replace(instances, parts={"test": torch.tensor(rows)})
-            features, costs, problem = instances.bind(trained.oracle).splits["test"]
-            trained.problem_for(costs, problem)
+        for path, (trained, table, drop_infeasible) in zip(paths, loaded, strict=True):
+            table, problem, _ = trained.bind(table[rows], drop_infeasible=drop_infeasible)
+            features, costs = table.features, table.costs
             problems.append((costs, trained.oracle.maximize))
             if not torch.equal(costs, problems[0][0]) or problems[-1][1] != problems[0][1]:
                 raise ValueError(

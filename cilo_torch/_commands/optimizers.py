@@ -1,6 +1,5 @@
 """The flags `--optimizer` and `--lr_scheduler` of `cilo fit`."""
 
-import logging
 from functools import partial
 from typing import Any
 
@@ -18,7 +17,7 @@ def add_arguments(parser: LightningArgumentParser) -> None:
         Optimizer,
         "optimizer",
         skip={"params"},
-        help="For `cilo fit`: a torch optimiser, as in --optimizer AdamW --optimizer.lr 0.01. By "
+        help="A torch optimiser, as in --optimizer AdamW --optimizer.lr 0.01. By "
         "default it is Adam, at --model.learning_rate.",
         **options,
     )
@@ -26,19 +25,11 @@ def add_arguments(parser: LightningArgumentParser) -> None:
         (ReduceLROnPlateau, LRScheduler),
         "lr_scheduler",
         skip={"optimizer"},
-        help="For `cilo fit`: a torch learning rate scheduler, as in --lr_scheduler StepLR "
+        help="A torch learning rate scheduler, as in --lr_scheduler StepLR "
         "--lr_scheduler.step_size 10. Without one, the learning rate falls to zero over the run, "
         "or stays constant if you set --optimizer.",
         **options,
     )
-
-
-def warn_if_given(command: str, settings: Namespace) -> None:
-    for name in ("optimizer", "lr_scheduler"):
-        if settings[name] is not None:
-            logging.getLogger("cilo_torch").warning(
-                "%s ignores %s, which is for fit", command, name
-            )
 
 
 def configure(

@@ -4,8 +4,7 @@ from typing import Any
 
 from jsonargparse.typing import Path_fr
 
-from cilo_torch import oracles
-from cilo_torch._commands.components import edges_in_order
+from cilo_torch import data, oracles
 
 _Names = list[str] | str | None
 
@@ -57,7 +56,7 @@ class from_edges(oracles.Oracle):
         tail: The column of the node where each edge starts.
         head: The column of the node where each edge ends.
         name: The column of edge names, by which cost columns are matched to edges. Without it, a
-            cost column is matched by both nodes, as in time_A_B, or else by its position.
+            cost column is matched by both nodes, as in time_A_B.
         source: The node where every route starts. Leave it out if --data.given has a source for
             each instance.
         target: The node where every route ends. Leave it out if --data.given has a target for each
@@ -78,9 +77,12 @@ class from_edges(oracles.Oracle):
         directed: bool = True,
         maximize: bool = False,
         encoding: str = "utf-8",
-        columns: list[str] | None = None,
     ) -> Any:
-        edges = edges_in_order(path, name, columns, tail=tail, head=head, encoding=encoding)
+        edges: Any = (
+            data.read_edges(path, tail, head, encoding=encoding)
+            if name is None
+            else data.read_named_edges(path, name, tail, head, encoding=encoding)
+        )
         return oracles.ShortestPath(edges, source, target, directed=directed, maximize=maximize)
 
 

@@ -12,6 +12,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins import CheckpointIO, TorchCheckpointIO
 
 from cilo_torch._files import replacing, serialized, set_aside_earlier_run, writing
+from cilo_torch.data import Table
 from cilo_torch.inference import Checkpoint
 from cilo_torch.training import DecisionModule
 
@@ -71,7 +72,7 @@ class RunFiles(Callback):
             set_aside_earlier_run(self.folder, [name for name in holds if not holds[name]])
 
 
-def require_resumable(path: str | Path, module: DecisionModule) -> None:
+def require_resumable(path: str | Path, module: DecisionModule, table: Table | None) -> None:
     checkpoint = Checkpoint(path)
     contents = checkpoint.contents
     if "optimizer_states" not in contents:
@@ -87,7 +88,9 @@ def require_resumable(path: str | Path, module: DecisionModule) -> None:
         raise ValueError(f"{path} is from another model; resume it with the config that made it")
     loss = type(module.loss).__name__
     was = _origin(checkpoint.description) | {"loss": contents.get("loss", loss)}
-    for name, value in (_origin(module.data_description) | {"loss": loss}).items():
+    was["table"] = table is None or checkpoint.seen is None or checkpoint.seen.is_all_of(table)
+    now = {"table": True} | _origin(module.data_description) | {"loss": loss}
+    for name, value in now.items():
         if checkpoint.description and was[name] != value:
             raise ValueError(
                 f"{path} was trained with another {name}; resume it with the config that made it, "
@@ -99,7 +102,7 @@ def _origin(data: dict[str, Any]) -> dict[str, Any]:
     """The settings that determine the training and validation rows."""
     names = ("task", "task_args", "split", "val_fraction", "test_fraction", "seed")
     settings = data.get("settings", {})
-    return {"table": data.get("fingerprint")} | {name: settings.get(name) for name in names}
+    return {name: settings.get(name) for name in names}
 
 
 def was_validated(path: Path) -> bool:

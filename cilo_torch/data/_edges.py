@@ -1,18 +1,18 @@
 """Tables with a row for each arc of a graph."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from cilo_torch.data._header import choose
-from cilo_torch.data._notation import MISSING_MARKS, Notation
-from cilo_torch.data._opening import open_sheet
+from cilo_torch.data._sheets.header import choose
+from cilo_torch.data._sheets.notation import MISSING_MARKS, Notation
+from cilo_torch.data._sheets.opening import open_sheet
 from cilo_torch.data._values import as_labels
 
 
 def read_edges(
-    path: str | Path,
+    path: Any,
     tail: str = "tail",
     head: str = "head",
     *,
@@ -43,12 +43,12 @@ def read_edges(
         ...     data.read_edges(path, tail="from", head="to")
         [('Mill', 'Inn'), ('Inn', 'Market')]
     """
-    tails, heads = _read(Path(path), [tail, head], missing, encoding)
+    tails, heads = _read(path, [tail, head], missing, encoding)
     return list(zip(tails, heads, strict=True))
 
 
 def read_named_edges(
-    path: str | Path,
+    path: Any,
     name: str,
     tail: str = "tail",
     head: str = "head",
@@ -81,13 +81,14 @@ def read_named_edges(
         ...     data.read_named_edges(path, "road")
         {'A1': ('Mill', 'Inn'), 'B2': ('Inn', 'Market')}
     """
-    tails, heads, names = _read(Path(path), [tail, head, name], missing, encoding)
+    tails, heads, names = _read(path, [tail, head, name], missing, encoding)
     return dict(zip(names, zip(tails, heads, strict=True), strict=True))
 
 
-def _read(path: Path, names: list[str], missing: Sequence[str], encoding: str) -> list[list[str]]:
+def _read(path: Any, names: list[str], missing: Sequence[str], encoding: str) -> list[list[str]]:
     marks = {"", *(mark.lower() for mark in ([missing] if isinstance(missing, str) else missing))}
     with open_sheet(path, names, Notation(), encoding) as sheet:
+        path = sheet.path
         columns = choose(path, names, sheet.header)
         if len(columns) != len(names):
             found = ", ".join(sheet.header[column] for column in columns)[:200]

@@ -1,104 +1,135 @@
 """Turning a table's chosen columns into numbers, whatever its layout."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections import defaultdict
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from cilo_torch.data import _values
-from cilo_torch.data._given_columns import (
-    GivenColumns,
-)
-from cilo_torch.data._header import choose
+from cilo_torch.data._given_values import read_given
+from cilo_torch.data._log_columns import PAID
 from cilo_torch.data._precision import needs_float64
-from cilo_torch.data._sheets import Column, Sheet
+from cilo_torch.data._roles import Roles
+from cilo_torch.data._schema import Schema
+from cilo_torch.data._sheets.sheet import Column, Sheet
+from cilo_torch.data._sheets.totals import refuse_totals
 
-_log = logging.getLogger("cilo_torch")
-
-Names = str | Sequence[str] | None
-Categories = Names | Mapping[str, Sequence[str]]
-
-
-def listed(names: Categories) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
+Flags = NDArray[np.bool_]
 
 
-def given_columns(
-    sheet: Sheet, givens: list[GivenColumns], costs: list[int], is_grouped: bool
-) -> list[int]:
-    columns = dict.fromkeys(column for given in givens for column in given.columns)
-    for column in columns.keys() & costs:
-        raise ValueError(f"column {sheet.header[column]!r} cannot be both given and a cost")
-    for given in givens:
-        if given.name == "available" and is_grouped and len(given.columns) > 1:
-            raise ValueError(
-                "with `group_by` a row is one item, so `available` must name one column"
+class Encoded:
+    """The cells of every chosen column, row by row.
+
+    Attributes:
+        numbers: For each feature, cost or baseline column, its numbers or its categories' flags.
+        categories: The categories behind those flags, by the column's name.
+        given: For each name of `given` or of a log, its cells as (rows, columns).
+        texts: The cells of the columns that identify a row.
+        counted: For each column, the rows in which it does not describe an unavailable item.
+    """
+
+    def __init__(
+        self, sheet: Sheet, schema: Schema, roles: Roles, dtype: torch.dtype | None
+    ) -> None:
+        self._sheet, self._schema, self._roles, self._dtype = sheet, schema, roles, dtype
+        numeric = list(dict.fromkeys(roles.features + roles.costs + roles.baseline))
+        givens = roles.givens + roles.logged
+        read = list(dict.fromkeys(chain(numeric, *(each.columns for each in givens))))
+        named = roles.group_by + roles.keys + roles.item
+        numbers, texts = sheet.read(read, named)
+        raw, self.texts = (
+            dict(zip(read, numbers, strict=True)),
+            dict(zip(named, texts, strict=True)),
+        )
+        self.rows = len(numbers[0])
+        if not self.rows:
+            raise ValueError(f"{sheet.path} has a header but no rows")
+        if not schema.time:
+            paid = [column for each in roles.logged if each.name == PAID for column in each.columns]
+            refuse_totals(
+                sheet,
+                [raw[column] for column in roles.costs or paid or numeric],
+                labels_are_features=0 in roles.features,
+                labels_are_declared=0 in roles.categories,
             )
-    return list(columns)
+        self.given: dict[str, Any] = read_given(sheet, givens, raw) if givens else {}
+        self.counted = self._counted()
+        self.numbers: dict[int, list[Column]] = {}
+        self.categories: dict[str, list[str]] = {}
+        for column in numeric:
+            self.numbers[column] = self._encoded(column, raw[column], len(numeric))
 
+    @property
+    def width(self) -> int:
+        return sum(map(len, self.numbers.values()))
 
-def feature_dtype(
-    path: Path, columns: dict[str, Column], given: torch.dtype | None, is_for_deciding: bool
-) -> torch.dtype:
-    if given == torch.float64:
-        return given
-    for name, column in columns.items():
-        if needs_float64(column, is_for_deciding):
-            remedy = "; pass dtype=torch.float64, or subtract an offset from the column"
-            outcome = ", so the features are kept in float64" if given is None else remedy
-            _log.warning(
-                "float32 would round away differences in column %r of %s%s", name, path, outcome
-            )
-            return given or torch.float64
-    return given or torch.float32
+    def feature_dtype(self) -> torch.dtype:
+        """float32, unless that would blur a feature."""
+        settled, dtype, roles = self._schema.settled, self._dtype, self._roles
+        if dtype == torch.float64 or (dtype is None and settled and settled.is_wide):
+            return torch.float64
+        for column in () if settled else roles.features:
+            values = self.numbers[column][0][self.counted[column]]
+            if needs_float64(values, is_for_deciding=not roles.items.names):
+                remedy = "; pass dtype=torch.float64, or subtract an offset from the column"
+                logging.getLogger("cilo_torch").warning(
+                    "float32 would round away differences in column %r of %s%s",
+                    *(self._sheet.header[column], self._sheet.path),
+                    remedy if dtype else ", so the features are kept in float64",
+                )
+                return dtype or torch.float64
+        return dtype or torch.float32
 
-
-def declared_categories(
-    sheet: Sheet, categories: Categories, features: list[int]
-) -> dict[int, Sequence[str] | None]:
-    """The columns that the user lists as categories, each with its categories if they are fixed."""
-    declared = {
-        column: categories[name] if isinstance(categories, Mapping) else None
-        for name in listed(categories)
-        for column in choose(sheet.path, [name], sheet.header)
-    }
-    for column in declared.keys() - features:
-        raise ValueError(f"`categories` names {sheet.header[column]!r}, which is not a feature")
-    return declared
-
-
-def encode(
-    sheet: Sheet,
-    raw: dict[int, Column],
-    words_allowed: list[int],
-    declared: dict[int, Sequence[str] | None],
-    allow_unknown: bool,
-    dtype: torch.dtype,
-    counted: dict[int, NDArray[np.bool_]],
-) -> tuple[dict[int, list[Column]], dict[str, list[str]]]:
-    """Each column's numbers or indicators, and the categories behind the latter."""
-    columns, found, width = {}, {}, len(raw)
-    for column, numbers in raw.items():
-        may_be_text = column in words_allowed
-        rows = counted[column]
-        if column in declared or (may_be_text and _values.is_text(sheet, column, numbers, rows)):
-            found[sheet.header[column]], columns[column] = _values.indicators(
+    def _encoded(self, column: int, numbers: Column, columns: int) -> list[Column]:
+        sheet, roles, rows = self._sheet, self._roles, self.counted[column]
+        may_be_text = roles.finds_categories and column in roles.features
+        is_declared = column in roles.categories
+        if is_declared or (may_be_text and _values.is_text(sheet, column, numbers, rows)):
+            others = columns + sum(map(len, self.categories.values())) - len(self.categories) - 1
+            self.categories[sheet.header[column]], flags = _values.indicators(
                 sheet,
                 column,
-                declared.get(column),
-                column in declared,
-                allow_unknown,
-                width - 1,
+                roles.categories.get(column),
+                is_declared,
+                self._unknown,
+                others,
                 rows,
             )
-            width += len(columns[column]) - 1
-        else:
-            largest = torch.finfo(dtype).max
-            if not rows.all():
-                numbers = np.where(rows | (np.abs(numbers) <= largest), numbers, np.nan)
-            if_labels = "; if the column holds labels, list it in `categories`" * may_be_text
-            columns[column] = [_values.checked(sheet, column, numbers, largest, if_labels)]
-    return columns, found
+            return flags
+        largest = torch.finfo(self._dtype or torch.float32).max
+        if not rows.all():
+            numbers = np.where(rows | (np.abs(numbers) <= largest), numbers, np.nan)
+        if_labels = "; if the column holds labels, list it in `categories`" * may_be_text
+        return [_values.checked(sheet, column, numbers, largest, if_labels)]
+
+    @property
+    def _unknown(self) -> float | str:
+        """What becomes of a category that the model never saw."""
+        if self._schema.time:
+            return 0.0 if self._schema.fill_gaps else "set `fill_gaps` to go on without it"
+        return np.nan if self._schema.impute else "set `impute` to treat it as missing"
+
+    def _counted(self) -> dict[int, Flags]:
+        roles, always = self._roles, np.ones(self.rows, bool)
+        counted: dict[int, Flags] = defaultdict(lambda: always)
+        if "available" not in self.given:
+            return counted
+        flags, givens = list((self.given["available"] != 0).T), roles.givens + roles.logged
+        own = [each.columns for each in givens if each.is_per_item and each.name != "available"]
+        is_one_item = bool(roles.group_by) or (bool(roles.time) and len(roles.costs) == 1)
+        if is_one_item:
+            counted |= dict.fromkeys(
+                chain(roles.features, roles.costs, roles.baseline, *own), flags[0]
+            )
+        for columns in () if is_one_item else (roles.costs, roles.baseline, *own):
+            if len(set(columns)) == len(columns) == len(flags):
+                counted |= zip(columns, flags, strict=True)
+        # A column that is also needed whatever is available is needed in every row.
+        needed = [each.columns for each in givens if each.columns not in own]
+        return counted | dict.fromkeys(
+            chain(*needed, [] if is_one_item else roles.features), always
+        )

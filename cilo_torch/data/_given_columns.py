@@ -1,15 +1,14 @@
 """Which columns hold each name of `given`."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from cilo_torch._names import fold, spaced
-from cilo_torch.data._header import choose
-from cilo_torch.data._sheets import Sheet
-from cilo_torch.oracles import match_names
+from cilo_torch.data._schema import Schema, listed
+from cilo_torch.data._sheets.header import choose
+from cilo_torch.data._sheets.sheet import Sheet
 
-GivenNames = Mapping[str, str | Sequence[str]] | str | Sequence[str] | None
 Request = dict[str, str | list[str]]
 
 _PER_ITEM = ("available", "weights", "lower", "upper")
@@ -36,14 +35,12 @@ class GivenColumns:
         return names if self.is_vector else names[0]
 
 
-def requested(given: GivenNames) -> Request:
-    """Each name with its column, pattern or list. A name on its own is also its column."""
-    if not isinstance(given, Mapping):
-        given = {name: name for name in ([given] if isinstance(given, str) else given or ())}
+def requested(schema: Schema) -> Request:
+    """Each name with its column, pattern or list."""
     request: Request = {}
-    for name, columns in given.items():
-        listed = columns if isinstance(columns, list | tuple) else [columns]
-        if not listed or not all(isinstance(each, str) and each for each in (name, *listed)):
+    for name, columns in schema.given_columns.items():
+        each_one = columns if isinstance(columns, list | tuple) else [columns]
+        if not each_one or not all(isinstance(each, str) and each for each in (name, *each_one)):
             raise ValueError(
                 f"`given` must map each name to a column or a list of columns, got {name!r}: "
                 f"{columns!r}"
@@ -52,7 +49,7 @@ def requested(given: GivenNames) -> Request:
         if "*" in name and not (is_like_name or names_each_item(name, columns)):
             raise ValueError(
                 f"the given name {name!r} is a pattern, so its columns must be one pattern with "
-                f"the same number of *, or a single column if you use `group_by`; got {columns!r}"
+                f"the same number of *, or a single column if a row is an item; got {columns!r}"
             )
         request[name] = columns if isinstance(columns, str) else list(columns)
     return request
@@ -63,25 +60,6 @@ def names_each_item(name: str, columns: str | Sequence[str]) -> bool:
     return name.count("*") == 1 and isinstance(columns, str) and "*" not in columns
 
 
-def in_order_of_costs(
-    sheet: Sheet, given: GivenColumns, request: Request, costs: list[int]
-) -> GivenColumns:
-    """Match each item's column to its cost column by name, unless the user listed an order."""
-    if not (isinstance(request.get(given.name), str) and len(given.columns) == len(costs)):
-        return given
-    ours, theirs = ([sheet.header[column] for column in role] for role in (costs, given.columns))
-    # A vector that is not per item may have this length by chance, so match it only by words.
-    if not given.is_per_item and len({re.sub(r"\d+", "", name) for name in ours}) == 1:
-        return given
-    try:
-        order = match_names(ours, theirs)
-    except ValueError:
-        if given.is_per_item:
-            raise
-        return given
-    return replace(given, columns=[given.columns[place] for place in order])
-
-
 def patterns(name: str, columns: str | list[str]) -> list[str]:
     if not isinstance(columns, str):
         return columns
@@ -89,11 +67,18 @@ def patterns(name: str, columns: str | list[str]) -> list[str]:
     return [columns.replace("[", "[[]") if "*" in name else columns]
 
 
-def find_given(
-    sheet: Sheet, request: Request, per_item: list[str] | None, labels: list[str] | None
-) -> list[GivenColumns]:
+def find_given(sheet: Sheet, request: Request, schema: Schema) -> list[GivenColumns]:
+    per_item, labels = (
+        None if names is None else listed(names)
+        for names in (schema.given_per_item, schema.given_labels)
+    )
     found: dict[str, GivenColumns] = {}
     for asked, wanted in request.items():
+        if names_each_item(asked, wanted) and not (schema.group_by or schema.time):
+            raise ValueError(
+                f"the given name {asked!r} is a pattern, so without `group_by` its columns must be "
+                f"one pattern with the same number of *, got {wanted!r}"
+            )
         for name, columns, is_vector in _expanded(sheet, asked, wanted):
             if name in found:
                 raise ValueError(f"`given` has the name {name!r} twice")

@@ -13,7 +13,7 @@ from cilo_torch.data import _values
 from cilo_torch.data._given_columns import GivenColumns
 from cilo_torch.data._groups import PADDING
 from cilo_torch.data._log_columns import DECISIONS, LOG_NAMES
-from cilo_torch.data._sheets import Column, Sheet
+from cilo_torch.data._sheets.sheet import Column, Sheet
 
 Texts = NDArray[np.object_]
 

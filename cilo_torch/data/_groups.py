@@ -3,14 +3,15 @@
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cilo_torch._names import how_many
-from cilo_torch.data._sheets import Sheet
+from cilo_torch._names import fold, how_many
+from cilo_torch.data._sheets.sheet import Sheet
 
 Key = tuple[str, ...]
 
@@ -65,6 +66,8 @@ def gather(
             raise sheet.fault(row, None, problem)
 
     if pad:
+        if labels is not None:
+            require_one_spelling(sheet, labels, items, lambda row: keys[row])
         items = _all_items(list(groups.values()), items)
         if pad is not True:
             fitting = set(items[:pad])
@@ -89,7 +92,7 @@ def gather(
         counts = Counter(frozenset(group) for group in groups.values())
         usual = max(counts, key=lambda labels: (counts[labels], len(labels)))
         orders = dict.fromkeys(tuple(group) for group in groups.values() if group.keys() == usual)
-        items = _in_natural_order(sheet, list(orders))
+        items = _in_natural_order(list(orders))
     wanted = set(items)
     whole = {key: group for key, group in groups.items() if group.keys() == wanted}
     if len(whole) < len(groups) and not drop_incomplete:
@@ -107,6 +110,19 @@ def gather(
     return members.reshape(-1, len(items)), list(whole), list(items), len(groups)
 
 
+def require_one_spelling(
+    sheet: Sheet, labels: Sequence[str], known: Sequence[str] | None, instance: Callable[[int], Any]
+) -> None:
+    """Items that differ only in case are one that was mistyped, unless an instance has both."""
+    usual: dict[str, str] = {}
+    for label in [*(known or ()), *(label for label, _ in Counter(labels).most_common())]:
+        if (other := usual.setdefault(fold(label), label)) != label and label not in (known or ()):
+            rows = [[row for row, each in enumerate(labels) if each == n] for n in (label, other)]
+            if not {*map(instance, rows[0])} & {*map(instance, rows[1])}:
+                problem = f"the item {label!r} is written {other!r} elsewhere; use one spelling"
+                raise sheet.fault(rows[0][0], None, problem)
+
+
 def ordered(labels: Iterable[str]) -> list[str]:
     items = list(labels)
     return sorted(items, key=float) if _are_numbers(items) else items
@@ -116,7 +132,7 @@ def _are_numbers(labels: Iterable[str]) -> bool:
     return all(label.lstrip("-").replace(".", "", 1).isdecimal() for label in labels)
 
 
-def _in_natural_order(sheet: Sheet, orders: list[tuple[str, ...]]) -> list[str]:
+def _in_natural_order(orders: list[tuple[str, ...]]) -> list[str]:
     """Labels such as h2 and h10 go by number, unless all groups agree on another order."""
     items = ordered(orders[0])
     if _are_numbers(items) or len({re.sub(r"\d+", "0", label) for label in items}) > 1:
@@ -125,12 +141,6 @@ def _in_natural_order(sheet: Sheet, orders: list[tuple[str, ...]]) -> list[str]:
     is_newest_first = items == by_number[::-1] and re.fullmatch(r"\d\d?(:\d\d)+", items[0])
     if len(orders) > 1 or is_newest_first:
         return by_number
-    if items != by_number:
-        _log.warning(
-            "Keeping the items %s to %s in the order that %s has them, which is not their "
-            "numerical order",
-            *(items[0], items[-1], sheet.path),
-        )
     return items
 
 

@@ -2,8 +2,6 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,12 +9,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cilo_torch._names import fold, how_many
-from cilo_torch.data._given_columns import GivenColumns, in_order_of_costs
+from cilo_torch._matching import Names, counts_up, short_names, whole_name
+from cilo_torch._names import fold, how_many, some
+from cilo_torch.data._given_columns import GivenColumns
 from cilo_torch.data._groups import ordered
-from cilo_torch.data._header import choose
-from cilo_torch.data._sheets import Sheet
-from cilo_torch.data._values import MOST_CATEGORIES
+from cilo_torch.data._schema import Schema, listed
+from cilo_torch.data._sheets.sheet import Sheet
+from cilo_torch.data._values import MOST_CATEGORIES, are_words, as_labels
 
 # A log's columns are read like those of `given`, under names that no oracle can have.
 DECISIONS, PAID, PROBABILITIES = "logged decision", "amount paid", "logged probability"
@@ -25,76 +24,27 @@ LOG_NAMES = {DECISIONS: "decisions", PAID: "paid", PROBABILITIES: "probabilities
 _log = logging.getLogger("cilo_torch")
 
 
-@dataclass(frozen=True)
-class LogColumns:
-    """The names or patterns that the user gave."""
-
-    decisions: list[str]
-    paid: list[str]
-    probabilities: list[str]
-    unseen: bool
-
-    @property
-    def wanted(self) -> list[str]:
-        return [*self.decisions, *self.paid, *self.probabilities]
-
-    @property
-    def is_log(self) -> bool:
-        return bool(self.wanted or self.unseen)
-
-    def check(self, has_costs: bool) -> None:
-        if self.is_log and has_costs and not self.unseen:
-            raise ValueError(
-                "a log with `costs` needs `unseen`, to read empty cells as costs that were not "
-                "seen. For a log of totals, leave `costs` out"
-            )
-        if self.is_log and not has_costs and (self.unseen or not (self.decisions and self.paid)):
-            raise ValueError("a log needs `decisions` and `paid`, or else `costs` and `unseen`")
-
-    def find(
-        self,
-        sheet: Sheet,
-        features: list[int],
-        costs: list[int],
-        is_grouped: bool,
-        has_options: bool,
-    ) -> list[GivenColumns]:
-        found: list[GivenColumns] = []
-        items = costs
-        roles = {DECISIONS: self.decisions, PAID: self.paid, PROBABILITIES: self.probabilities}
-        for name, asked in roles.items():
-            if not asked:
-                continue
-            columns = choose(sheet.path, asked, sheet.header)
-            for column in set(columns) & {
-                *features,
-                *costs,
-                *(c for f in found for c in f.columns),
-            }:
-                raise ValueError(
-                    f"column {sheet.header[column]!r} is already used for something else, so it "
-                    f"cannot also be the {name}"
-                )
-            if len(columns) > 1 and (is_grouped or name == PAID):
-                raise ValueError(
-                    f"the {name} must be one column, but {asked} matches {len(columns)}"
-                )
-            if name == DECISIONS and not is_grouped and 1 < len(columns) != len(costs) > 0:
-                raise ValueError(
-                    f"there are {len(columns)} decision columns but "
-                    f"{how_many(len(costs), 'cost column')}; each item needs one of each"
-                )
-            is_many = len(columns) > 1
-            is_label: bool | None = False
-            if name == DECISIONS and not (is_many or is_grouped):  # It may name an option.
-                is_label = has_options or len(costs) > 1 or None
-            is_per_item = is_many or (is_grouped and name == DECISIONS)
-            own = GivenColumns(name, columns, is_many, is_per_item, is_label)
-            if is_many and len(asked) == 1:
-                own = in_order_of_costs(sheet, own, {name: asked[0]}, items)
-            found.append(own)
-            items = items or columns
-        return found
+def options_in(sheet: Sheet, column: int, schema: Schema, costs: Names) -> Names | None:
+    """The options that a log's one column of decisions names, or None if it holds amounts."""
+    if len(costs.names) > 1:
+        return costs
+    if len(known := schema.known_items or []) > 1:
+        return Names("the options", known, True)
+    labels = as_labels(sheet, column, sheet.cells(column))
+    is_declared = bool({*listed(schema.decisions)} & {*listed(schema.categories)})
+    marks = ["", *sheet.notation.own_missing] if is_declared else sheet.notation.missing
+    counts = Counter(fold(label) for label in labels if label.lower() not in marks)
+    if not (is_declared or are_words(counts.keys() - {"true", "false", "yes", "no"})):
+        return None
+    if len(counts) > MOST_CATEGORIES:
+        raise sheet.fault(0, column, f"the column names more than {MOST_CATEGORIES:,} options")
+    spellings = {fold(label): label for label in reversed(labels)}
+    names = ordered(spellings[key] for key in sorted(counts))
+    uses = some([f"{name[:30]} ({how_many(counts[fold(name)], 'row')})" for name in names], 12)
+    _log.warning(
+        "Column %r names %s: %s", sheet.header[column], how_many(len(names), "option"), uses
+    )
+    return Names("the options", names, counts_up(names))
 
 
 def with_one_total_a_group(values: dict[str, Any], keys: list[tuple[str, ...]]) -> dict[str, Any]:
@@ -109,65 +59,46 @@ def with_one_total_a_group(values: dict[str, Any], keys: list[tuple[str, ...]]) 
 
 def log_fields(
     sheet: Sheet,
+    schema: Schema,
     found: list[GivenColumns],
     values: dict[str, Any],
     rows: NDArray[np.int64],
-    item_names: list[str],
-    items: Sequence[str] | None,
-) -> tuple[dict[str, Any], list[str]]:
-    """Move the log's entries out of `values`, and return them as `Table` fields with the items."""
-    fields: dict[str, Any] = {"log_names": {}}
+    items: list[str],
+) -> dict[str, Tensor]:
+    """Move the log's entries out of `values`, and return them as fields of a `Table`."""
+    fields = {}
     for each in found:
         name, own = LOG_NAMES[each.name], values.pop(each.name)
         if isinstance(own, list):
-            names = item_names if len(item_names) > 1 else list(items or ()) or None
-            own, item_names = _chosen_options(sheet, each.columns[0], own, rows.tolist(), names)
+            own = _chosen_options(sheet, schema, each.columns[0], own, rows.tolist(), items)
         elif name == "probabilities":
             is_valid = (own <= 1) & (own > 0 if own.ndim == 1 else own >= 0)
             for row, *item in (~is_valid).nonzero()[:1].tolist():
                 column, first = each.columns[sum(item)], int(np.max(rows[row]))
                 raise sheet.fault(first, column, "a probability must be above 0 and at most 1")
         fields[name] = own.reshape(len(own), -1) if name == "decisions" else own
-        fields["log_names"][name] = [sheet.header[column] for column in each.columns]
-    return fields, item_names
+    return fields
 
 
 def _chosen_options(
-    sheet: Sheet, column: int, labels: list[str], rows: list[int], names: list[str] | None
-) -> tuple[Tensor, list[str]]:
-    """A 1 for the option that each label names, and the options. `names` fixes those."""
-    spellings = {fold(label): label for label in reversed(labels)}
-    if names is None:
-        names = ordered(spellings[key] for key in sorted(spellings))
-        if len(names) > MOST_CATEGORIES:
-            raise sheet.fault(
-                rows[0], column, f"the column names more than {MOST_CATEGORIES:,} options"
-            )
-        counts = Counter(map(fold, labels))
-        listed = ", ".join(
-            f"{name[:30]} ({how_many(counts[fold(name)], 'row')})" for name in names[:12]
-        )
-        more = ", ..." * (len(names) > 12)
-        _log.warning(
-            "Column %r names %s: %s%s",
-            sheet.header[column],
-            how_many(len(names), "option"),
-            listed,
-            more,
-        )
+    sheet: Sheet, schema: Schema, column: int, labels: list[str], rows: list[int], names: list[str]
+) -> Tensor:
+    """A 1 for the option that each label names. "rail" also names the cost column cost_rail."""
     places = {fold(name): place for place, name in enumerate(names)}
-    for key in spellings.keys() - places.keys():  # As "rail" names the column cost_rail.
-        ends = [
-            place
-            for place, name in enumerate(names)
-            if fold(name).endswith(key) or fold(name).startswith(key)
-        ]
-        if len(ends) != 1:
-            row = rows[[*map(fold, labels)].index(key)]
-            problem = (
-                f"{spellings[key][:50]!r} names none of the options ({', '.join(names)[:200]})"
+    short = short_names(names) if schema.costs else []
+    numbers = {}
+    for label in dict.fromkeys(labels):
+        name = schema.stated_pairs.get(label, label)
+        if fold(name) in places:
+            numbers[label] = places[fold(name)]
+        elif short.count(whole_name(name)) == 1:
+            numbers[label] = short.index(whole_name(name))
+        else:
+            raise sheet.fault(
+                rows[labels.index(label)],
+                column,
+                f"{label[:50]!r} names none of the options ({some(names)}). If it stands for one "
+                "of them, say which in `pairs`",
             )
-            raise sheet.fault(row, column, problem)
-        places[key] = ends[0]
-    numbers = torch.tensor([places[fold(label)] for label in labels])
-    return torch.nn.functional.one_hot(numbers, len(names)).double(), names
+    chosen = torch.tensor([numbers[label] for label in labels])
+    return torch.nn.functional.one_hot(chosen, len(names)).double()

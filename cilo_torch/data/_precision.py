@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cilo_torch.data._sheets import Column
+from cilo_torch.data._sheets.sheet import Column
 
 # Rounding by more than this share of a column's standard deviation changes what a model learns.
 _NOTICEABLE = 1e-3

@@ -9,8 +9,8 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
-from cilo_torch._names import fold
-from cilo_torch.data._sheets import Column, Sheet
+from cilo_torch._names import fold, some
+from cilo_torch.data._sheets.sheet import Column, Sheet
 
 MOST_CATEGORIES = 1000
 # Such as "$12", "12 kg", "EUR 1,5" and "2024-05-01". As categories they would be misread silently.
@@ -27,11 +27,14 @@ def is_text(sheet: Sheet, column: int, numbers: Column, counted: NDArray[np.bool
     numbers = numbers[counted]
     if np.isfinite(numbers).any() or not np.isinf(numbers).any():
         return False
-    return are_words(set(sheet.cells(column)[counted]))
+    cells = set(sheet.cells(column)[counted])
+    return are_words(cell for cell in cells if cell.lower() not in sheet.notation.missing)
 
 
 def are_words(cells: Iterable[str]) -> bool:
-    return not any(map(_LIKE_A_NUMBER.search, cells))
+    """Most must be plain words, though one like 3PL may start with a digit."""
+    odd = [bool(_LIKE_A_NUMBER.search(cell)) for cell in cells]
+    return 2 * sum(odd) < len(odd)
 
 
 def as_labels(sheet: Sheet, column: int, cells: NDArray[np.object_]) -> NDArray[np.object_]:
@@ -108,7 +111,7 @@ def indicators(
     column: int,
     known: Sequence[str] | None,
     declared: bool,
-    allow_unknown: bool,
+    unknown_as: float | str,
     other_columns: int,
     counted: NDArray[np.bool_],
 ) -> tuple[list[str], list[Column]]:
@@ -116,7 +119,8 @@ def indicators(
 
     In a column that is `declared` to hold categories, case counts and "NA" is a category too.
     `other_columns` is how many the table has already, which count towards its limit. A row that
-    is not `counted` is taken to be empty.
+    is not `counted` is taken to be empty. An unknown category gets the value `unknown_as` in every
+    column, or if that is text, an error with this advice.
     """
     cells, name = np.where(counted, sheet.cells(column), ""), sheet.header[column]
     distinct, missing = Counter(cells), sheet.notation.missing
@@ -135,20 +139,18 @@ def indicators(
                 "from `features` to `keys`"
             )
         noun = "category" if len(known) == 1 else "categories"
-        _log.warning("Column %r holds %d %s: %s", name, len(known), noun, _some(known))
+        _log.warning("Column %r holds %d %s: %s", name, len(known), noun, some(known, 8))
     sheet.limit(len(cells), other_columns + len(known))
     code = {fold(cell): index for index, cell in enumerate(known)}
     code = {cell: code[fold(cell)] for cell in distinct if fold(cell) in code}
     code |= {cell: index for index, cell in enumerate(known)}
     unknown = {cell for cell in distinct.keys() - code.keys() if cell.lower() not in missing}
-    if unknown and not allow_unknown:
+    if unknown and isinstance(unknown_as, str):
         row = next(row for row, cell in enumerate(cells) if cell in unknown)
-        problem = f"{cells[row][:50]!r} is not one of the known categories ({_some(known)})"
-        advice = "set `impute` (in Python, `keep_missing`) to treat it as missing"
-        raise sheet.fault(row, column, f"{problem}; {advice}")
+        problem = f"{cells[row][:50]!r} is not one of the known categories ({some(known, 8)})"
+        raise sheet.fault(row, column, f"{problem}; {unknown_as}")
+    if unknown:
+        _log.warning("Column %r has new categories: %s", name, some(sorted(unknown), 8))
     codes = np.array([code.get(cell, -1) for cell in cells])
-    return list(known), [np.where(codes < 0, np.nan, codes == n) for n in range(len(known))]
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(name[:30] for name in names[:8]) + ", ..." * (len(names) > 8)
+    rest = np.where([cell in unknown for cell in cells], unknown_as if unknown else 0, np.nan)
+    return list(known), [np.where(codes < 0, rest, codes == n) for n in range(len(known))]

@@ -7,5 +7,6 @@ neither Lightning nor torchmetrics, so it is the one to use when serving a model
 
 from cilo_torch.inference._checkpoint import Checkpoint, load, pack, save
 from cilo_torch.inference._model import DecisionModel
+from cilo_torch.inference._seen import Seen
 
-__all__ = ["Checkpoint", "DecisionModel", "load", "pack", "save"]
+__all__ = ["Checkpoint", "DecisionModel", "Seen", "load", "pack", "save"]

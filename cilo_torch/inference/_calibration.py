@@ -1,14 +1,28 @@
 """From predictions that only rank decisions well to forecasts of what they will cost."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from cilo_torch.oracles import Problem
 
-_ROWS_FOR_A_SEGMENT, _MOST_SEGMENTS = 40, 6
+_ROWS_FOR_A_SEGMENT, _MOST_SEGMENTS, _ROWS_FOR_A_SLOPE = 40, 6, 10
+
+
+class Predicted(NamedTuple):
+    """A model's predictions.
+
+    Attributes:
+        costs: What it decides on.
+        level: What its costs are known to lie near, such as their recent mean in a time series.
+        signal: What the curves are applied to, to find the distance from that level.
+    """
+
+    costs: Tensor
+    level: Tensor
+    signal: Tensor
 
 
 @dataclass(frozen=True)
@@ -28,25 +42,27 @@ class Calibration:
     offsets: Tensor
 
     @classmethod
-    def fitted(cls, problem: Problem, predicted: Tensor, true: Tensor) -> Self:
-        lifted = problem.lift(predicted.double(), "predicted costs")
+    def fitted(cls, problem: Problem, predicted: Predicted, true: Tensor) -> Self:
+        lifted = problem.lift(predicted.costs.double(), "predicted costs")
         decisions = problem.unlift(problem.minimize(lifted), lifted).cpu()
         decisions[problem.unbounded_rows(lifted)[0]] = 0  # Their size is an artificial limit.
-        predicted, true = (problem.masked(each).double().cpu() for each in (predicted, true))
+        pair = predicted.signal, true.to(predicted.level) - predicted.level
+        signal, true = (problem.masked(each).cpu() for each in pair)
         counts = problem.masked(torch.ones_like(true))
-        said, paid = (_per_unit(each, decisions) for each in (predicted, true))
+        said, paid = (_per_unit(each, decisions) for each in (signal, true))
         plans = _fit_curve(said, paid, decisions.abs().sum(-1), len(true))
-        costs = _fit_curve(predicted.flatten(), true.flatten(), counts.flatten(), len(true))
-        errors = (true - _along(costs, predicted)) * counts
+        costs = _fit_curve(signal.flatten(), true.flatten(), counts.flatten(), len(true))
+        errors = (true - _along(costs, signal)) * counts
         return cls(plans, costs, _shrunk_means(errors, counts))
 
-    def item_costs(self, predicted: Tensor) -> Tensor:
-        costs = _along(self.costs, predicted.double())
+    def item_costs(self, predicted: Predicted) -> Tensor:
+        costs = predicted.level + _along(self.costs, predicted.signal)
         return costs + self.offsets.to(costs) if costs.shape[-1] == len(self.offsets) else costs
 
-    def objectives(self, predicted: Tensor, lifted_decisions: Tensor) -> Tensor:
-        decisions, known = lifted_decisions.double().tensor_split([predicted.shape[-1]], -1)
-        per_unit = _along(self.plans, _per_unit(predicted.double(), decisions))
+    def objectives(self, predicted: Predicted, lifted_decisions: Tensor) -> Tensor:
+        decisions, known = lifted_decisions.double().tensor_split([predicted.costs.shape[-1]], -1)
+        per_unit = _along(self.plans, _per_unit(predicted.signal, decisions))
+        per_unit += _per_unit(predicted.level, decisions)
         return per_unit * decisions.abs().sum(-1) + known.sum(-1)
 
 
@@ -59,9 +75,9 @@ def _fit_curve(x: Tensor, y: Tensor, weights: Tensor, rows: int) -> Tensor:
     """The rising, piecewise linear curve with the least weighted squared error."""
     from scipy.optimize import nnls  # Deciding does not need it.
 
-    if not weights.any():
-        return torch.tensor([[0.0, 1.0]] * 2, dtype=torch.float64)
     x, y, weights = (each[weights > 0] for each in (x, y, weights / weights.sum()))
+    if rows < _ROWS_FOR_A_SLOPE or not len(x):  # So few rows can only correct the level.
+        return x.new_tensor([[0, 1], [0, 1]]) + x.new_tensor([[0], [1]]) * (weights @ (y - x))
     segments = min(max(rows // _ROWS_FOR_A_SEGMENT, 1), _MOST_SEGMENTS)
     corners = x.sort().values[torch.linspace(0, len(x) - 1, segments + 1).long()].unique()
     if corners[-1] - corners[0] <= 1e-6 * corners.abs().max():  # They differ by rounding alone.

@@ -8,11 +8,14 @@ from typing import Any
 import torch
 from torch import nn
 
-from cilo_torch import oracles, predictors
+from cilo_torch import data, oracles, predictors
 from cilo_torch._modules import copy_of
-from cilo_torch.inference import _archive
+from cilo_torch.data import Schema
+from cilo_torch.inference import _archive, _rows
 from cilo_torch.inference._calibration import Calibration
+from cilo_torch.inference._migration import migrated
 from cilo_torch.inference._model import FORMAT_VERSION, KEY, DecisionModel
+from cilo_torch.inference._seen import Seen
 from cilo_torch.inference._wrappers import wrapped
 from cilo_torch.oracles import Oracle
 
@@ -33,7 +36,8 @@ def load(
             `cilo_torch.predictors`. The stored weights are loaded into a copy of it. With None,
             the predictor is rebuilt from the file.
         oracle: Your own oracle, needed if it runs your code, as one from `oracles.from_function`
-            does. With None, the oracle is rebuilt from the file.
+            does. Its costs are matched to the items of the model's table, if there was one. With
+            None, the oracle is rebuilt from the file.
 
     Returns:
         The predictor, in eval mode, together with its oracle.
@@ -129,6 +133,8 @@ class Checkpoint:
             `predictors.describe`. Wrappers that scale or average the network are left out.
         oracle: The description of the oracle, from `oracles.describe`.
         description: The notes about the training data that were saved with it. It may be empty.
+        schema: How the training table was read, or None if the model was trained on tensors.
+        seen: The instances of that table, or None.
         contents: Everything in the file, including any entries that Lightning or you added.
 
     Examples:
@@ -155,11 +161,22 @@ class Checkpoint:
                 f"only versions up to {FORMAT_VERSION}; upgrade cilo_torch"
             )
         self.path, self.contents = path, contents
-        scaled = [{"kind": "Scaled", **scaling}] if (scaling := stored.get("scaling")) else []
-        self._wrappers = stored.get("wrappers", scaled)
+        self._stored = stored = migrated(stored, is_from_fit="optimizer_states" in contents)
         self.predictor: dict[str, Any] = stored["predictor"]
         self.oracle: dict[str, Any] = stored["oracle"]
         self.description: dict[str, Any] = stored["data"]
+        self.schema: Schema | None = stored["schema"] and Schema.from_stored(stored["schema"])
+        self.seen: Seen | None = stored["seen"] and Seen(**stored["seen"])
+
+    def read(self, source: Any, *, with_costs: bool = True, **settings: Any) -> data.Table:
+        """Read a table as the model would, without building the model.
+
+        Args:
+            source: A path or a data frame.
+            with_costs: As in `DecisionModel.read`.
+            **settings: As in `DecisionModel.read`.
+        """
+        return _rows.read(self.schema, source, with_costs, settings)
 
     def build(
         self, *, predictor: nn.Module | None = None, oracle: Oracle | None = None
@@ -174,11 +191,14 @@ class Checkpoint:
             with self._building("oracle", self.oracle):
                 oracle = oracles.from_description(self.oracle)
         else:
+            if self.schema is not None:
+                oracle = data.match(self._schema_with_variables(self.schema), oracle.exact).oracle
             oracles.require_match(self.oracle, oracle)
 
-        weights = self.contents[KEY]["weights"]
+        stored = self._stored
+        weights = stored["weights"]
         predictor = self._empty_predictor(len(weights)) if predictor is None else copy_of(predictor)
-        predictor = wrapped(predictor, self._wrappers, weights)
+        predictor = wrapped(predictor, stored["wrappers"], weights)
         try:
             # Assigning keeps the stored precision.
             predictor.load_state_dict(weights, assign=True)
@@ -187,16 +207,19 @@ class Checkpoint:
             raise ValueError(
                 f"the weights in {self.path} do not fit the predictor: {reason}"
             ) from None
-        settings = self.description.get("settings", {})
-        names, given = settings.get("features") or [], settings.get("given") or {}
-        categories = self.description.get("categories", {})
-        any_size = self.description.get("any_size", False)
-        stored = self.contents[KEY]
-        calibration = stored.get("calibration")
         return DecisionModel(
-            *(predictor.eval(), oracle.exact, names, categories, given, any_size),
-            needs=tuple(stored.get("needs", [name for name in given if name != "available"])),
-            calibration=calibration and Calibration(**calibration),
+            *(predictor.eval(), oracle.exact, self.schema),
+            needs=tuple(stored["needs"]),
+            calibration=stored["calibration"] and Calibration(**stored["calibration"]),
+            seen=self.seen,
+        )
+
+    def _schema_with_variables(self, schema: Schema) -> Schema:
+        """An earlier format has the names of the variables only in its oracle."""
+        if not schema.is_migrated or self.oracle["arguments"] is None:
+            return schema
+        return schema.with_settled(
+            variables=oracles.cost_names(oracles.from_description(self.oracle))
         )
 
     def _empty_predictor(self, tensors: int) -> nn.Module:

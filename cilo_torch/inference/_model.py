@@ -1,5 +1,6 @@
 """A model that is ready to decide."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -9,36 +10,34 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from cilo_torch import oracles, predictors
+from cilo_torch import data, oracles, predictors
 from cilo_torch._files import save_whole
 from cilo_torch._modules import evaluating
-from cilo_torch.inference._calibration import Calibration
+from cilo_torch.data import Schema, Table
+from cilo_torch.inference import _rows
+from cilo_torch.inference._calibration import Calibration, Predicted
+from cilo_torch.inference._seen import Seen
 from cilo_torch.inference._wrappers import unwrapped
 from cilo_torch.oracles import GivenValues, Oracle, Problem
 
-# Version 2 has `wrappers` in place of `scaling`. It adds an oracle's limits for training, and more
-# settings for reading data.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 KEY = "cilo_torch"
-_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
 class DecisionModel:
-    """A trained predictor and its oracle, which together turn features into decisions.
+    """A trained predictor and its oracle, which together turn features or a table into decisions.
 
-    `load` returns one. The attributes about columns are empty unless the `cilo` command trained the
-    model on a table. Pass them to `data.read_table` to read new rows in the same way.
+    `load` returns one, and a search's result has one as its `model`.
 
     Attributes:
         predictor: The module that maps raw, unscaled features to predicted costs.
         oracle: The optimisation problem, which maps those costs to the best decisions.
-        feature_names: The feature columns of the training table, for `read_table(features=...)`.
-        categories: The values of each categorical column, for `read_table(categories=...)`.
-        given_names: The columns that held problem data which changes from row to row, such as a
-            capacity, by the oracle's name for that data. It is for `read_table(given=...)`.
+        schema: How the training table was read, or None if the model was trained on tensors.
         needs: The names that `given` had in training, and so must have when deciding.
         calibration: What `calibrated` fitted, or None if the model has no calibration.
+        seen: The instances of the training table, which are kept out of later scores.
 
     Examples:
         Here the features are the costs themselves, and each row chooses its `k` cheapest items:
@@ -52,15 +51,29 @@ class DecisionModel:
 
     predictor: nn.Module
     oracle: Oracle
-    feature_names: list[str] = field(default_factory=list)
-    categories: dict[str, list[str]] = field(default_factory=dict)
-    given_names: dict[str, str | list[str]] = field(default_factory=dict)
-    _any_size: bool = field(default=False, repr=False)
+    schema: Schema | None = field(default=None, repr=False)
     needs: tuple[str, ...] = field(default=(), kw_only=True)
     calibration: Calibration | None = field(default=None, kw_only=True, repr=False)
+    seen: Seen | None = field(default=None, kw_only=True, repr=False)
+
+    @property
+    def feature_names(self) -> list[str]:
+        """The feature columns of the training table."""
+        return self._settled("columns").get("features", [])
+
+    @property
+    def categories(self) -> dict[str, list[str]]:
+        """The values of each of those columns that holds categories."""
+        return self._settled("categories")
+
+    @property
+    def given_names(self) -> dict[str, str | list[str]]:
+        """The columns that each name in `given` was read from."""
+        asked = self.schema.given_columns if self.schema else {}
+        return {name: self._settled("given").get(name, each) for name, each in asked.items()}
 
     @torch.no_grad()
-    def decide(self, features: Tensor, given: GivenValues = None) -> Tensor:
+    def decide(self, features: Any, given: GivenValues = None, **settings: Any) -> Any:
         """Predict the costs, and return the decisions that are best for them.
 
         If the model was trained on groups of items that were padded to one size, new groups may
@@ -68,17 +81,71 @@ class DecisionModel:
         anything per item, such as a bias or a knapsack weight.
 
         Args:
-            features: The raw features, `(rows, ...)`, in the same form as in training.
-            given: Problem data that changes from row to row, as a dict from a name such as
-                "capacity" to a tensor `(rows, ...)`. It must have the names in `needs`. For any
-                other name, the oracle uses the value that it was built with.
+            features: A tensor of raw features, `(rows, ...)`, in the same form as in training. It
+                can instead be a table: a path, a data frame or a `data.Table`. Of a time series,
+                only the periods that lack their costs are decided, or all if none does.
+            given: For a tensor, problem data that changes from row to row, as a dict from a name
+                such as "capacity" to a tensor `(rows, ...)`. It must have the names in `needs`.
+                For any other name, the oracle uses the value that it was built with.
+            **settings: For a table, `drop_infeasible` and settings of `read`, such as `pairs`.
 
         Returns:
-            The decisions, `(rows, dim)`, where `dim` is the number of costs in a row.
+            For a tensor, the decisions `(rows, dim)`, where `dim` is the number of costs in a row.
+                For a table, the rows that `cilo predict` writes. They come as the same kind of data
+                frame, or otherwise as a dict from each column's name to its values.
         """
-        costs = self.predictor(torch.as_tensor(features))
-        problem = self.problem_for(costs, given)
-        return problem.oracle(costs, problem)
+        if not (isinstance(features, Table | str | os.PathLike) or hasattr(features, "columns")):
+            for name in settings:
+                raise TypeError(f"`{name}` is a setting for a table, but these are features")
+            costs = self.predictor(torch.as_tensor(features))
+            problem = self.problem_for(costs, given)
+            return problem.oracle(costs, problem)
+        if given is not None:
+            raise ValueError("a table brings its own problem data, so `given` must be left out")
+        drop_infeasible = settings.pop("drop_infeasible", False)
+        table = _rows.to_decide(self.read(features, with_costs=False, **settings))
+        table, problem, _ = self.bind(table, drop_infeasible=drop_infeasible)
+        predicted = self._predictions(table.features)
+        return _rows.like(features, _rows.decided_rows(table, problem, predicted, self.calibration))
+
+    def read(self, source: Any, *, with_costs: bool = True, **settings: Any) -> Table:
+        """Read a table with the columns, items and categories that the model was trained on.
+
+        Args:
+            source: A path or a data frame. A `data.Table` is returned as it is.
+            with_costs: Whether to read the costs, which deciding does not need.
+            **settings: Any settings of `data.read_table` in which this table differs, such as its
+                `encoding`. Columns under new names are matched to the old ones, or by `pairs`.
+        """
+        return _rows.read(self.schema, source, with_costs, settings)
+
+    def bind(self, table: Table, *, drop_infeasible: bool = False) -> data.Bound:
+        """Check that a table suits the model, and give each instance its problem.
+
+        Args:
+            table: A table from `read`.
+            drop_infeasible: As in `data.bind`.
+        """
+        oracle = self.oracle
+        if self.schema is not None:
+            table = table.conformed_to(self.schema)
+        elif (
+            table.schema and table.item_names and data.match(table.schema, oracle)[0] is not oracle
+        ):
+            raise ValueError(
+                f"the model was trained on tensors, so the items of {table.source} must be in the "
+                f"order of its costs: {oracles.cost_names(oracle)}"
+            )
+        if table.present is not None and (size := table.present.shape[1]) != oracle.dim:
+            if getattr(unwrapped(self.predictor)[1], "out_features", None) is not None:
+                raise ValueError(
+                    f"a group has {size} rows, but this model takes at most {oracle.dim}; train it "
+                    f"with `pad` set to {size}, or with the default predictor"
+                )
+            oracle = oracle.resized(size)
+        bound = data.bind(table, oracle, drop_infeasible=drop_infeasible)
+        self._require_names(bound.problem.given)
+        return bound
 
     @torch.no_grad()
     def predicted_objective(self, features: Tensor, given: GivenValues = None) -> Tensor:
@@ -95,11 +162,11 @@ class DecisionModel:
         Returns:
             The forecasts, `(rows,)`, in float64.
         """
-        costs = self.predictor(torch.as_tensor(features))
-        problem = self.problem_for(costs, given)
-        lifted = problem.lift(costs.double(), "predicted costs")
+        predicted = self._predictions(features)
+        problem = self.problem_for(predicted.costs, given)
+        lifted = problem.lift(predicted.costs.double(), "predicted costs")
         problem.require_bounded(lifted, "predicted costs")
-        return self._calibration().objectives(costs, problem.minimize(lifted))
+        return self._calibration().objectives(predicted, problem.minimize(lifted))
 
     @torch.no_grad()
     def predicted_costs(self, features: Tensor) -> Tensor:
@@ -113,7 +180,7 @@ class DecisionModel:
         Returns:
             The forecasts, `(rows, dim)`, in float64.
         """
-        return self._calibration().item_costs(self.predictor(torch.as_tensor(features)))
+        return self._calibration().item_costs(self._predictions(features))
 
     @torch.no_grad()
     def calibrated(self, features: Tensor, costs: Tensor, given: GivenValues = None) -> Self:
@@ -132,16 +199,14 @@ class DecisionModel:
             >>> import torch
             >>> from cilo_torch import inference, oracles
             >>> model = inference.DecisionModel(torch.nn.Identity(), oracles.Simplex(2))
-            >>> true = torch.tensor([[1.0, 5.0], [4.0, 3.0], [2.0, 6.0]])
+            >>> true = torch.arange(40.0).view(20, 2)
             >>> model = model.calibrated(2 * true, true)
             >>> round(model.predicted_objective(torch.tensor([5.0, 9.0])).item(), 6)
             2.5
         """
-        with evaluating(self.predictor):
-            parts = torch.as_tensor(features).split(_ROWS_AT_ONCE)
-            predicted = torch.cat([self.predictor(part) for part in parts])
-        problem = self.problem_for(predicted, given)
-        problem.lift_pair(predicted, costs)  # Checks their shapes and values.
+        predicted = self._predictions(features)
+        problem = self.problem_for(predicted.costs, given)
+        problem.lift_pair(predicted.costs, costs)  # Checks their shapes and values.
         return replace(self, calibration=Calibration.fitted(problem, predicted, costs))
 
     def problem_for(self, costs: Tensor, given: GivenValues = None) -> Problem:
@@ -152,14 +217,9 @@ class DecisionModel:
             given: Their problem data, as in `decide`.
         """
         names = given.given if isinstance(given, Problem) else given or {}
-        for name in self.needs:
-            if name not in names and not any(fnmatchcase(each, name) for each in names):
-                raise ValueError(
-                    f"the model was trained with each instance's own {name!r}, so it needs that "
-                    "name in `given` to decide"
-                )
-        oracle = self.oracle
-        if (self._any_size or "available" in names) and costs.shape[-1] != oracle.dim:
+        self._require_names(names)
+        oracle, any_size = self.oracle, self.schema is not None and self.schema.takes_any_size
+        if (any_size or "available" in names) and costs.shape[-1] != oracle.dim:
             oracle = oracle.resized(costs.shape[-1])
         return oracle.bind(given, costs)
 
@@ -177,6 +237,8 @@ class DecisionModel:
             "weights": self.predictor.state_dict(),
             "oracle": oracles.describe(self.oracle),
             "data": dict(description or {}),
+            "schema": self.schema and asdict(self.schema),
+            "seen": self.seen and asdict(self.seen),
             "needs": list(self.needs),
             "calibration": self.calibration and asdict(self.calibration),
         }
@@ -190,6 +252,31 @@ class DecisionModel:
             description: Notes about the training data, as in `inference.save`.
         """
         save_whole(path, self.pack(description))
+
+    def _predictions(self, features: Tensor) -> Predicted:
+        predictor, features = self.predictor, torch.as_tensor(features)
+        features = features.to(next(predictor.parameters(), features).device)
+        # `Scaled` casts its features itself, after centring them.
+        if features.is_floating_point() and not isinstance(predictor, predictors.Scaled):
+            features = features.to(next(predictor.parameters(), features).dtype)
+        parts = features.split(_ROWS_AT_ONCE) if features.ndim > 1 else [features]
+        with evaluating(predictor):
+            signal = costs = torch.cat([*map(predictor, parts)])
+            level = torch.zeros_like(costs)
+            if isinstance(predictor, predictors.Forecaster):
+                level, signal = map(torch.cat, zip(*map(predictor.parts, parts), strict=True))
+        return Predicted(costs, level.double(), signal.double())
+
+    def _require_names(self, names: Mapping[str, Any]) -> None:
+        for name in self.needs:
+            if name not in names and not any(fnmatchcase(each, name) for each in names):
+                raise ValueError(
+                    f"the model was trained with each instance's own {name!r}, so it needs that "
+                    "name in `given` to decide"
+                )
+
+    def _settled(self, name: str) -> dict[str, Any]:
+        return getattr(self.schema.settled, name) if self.schema else {}
 
     def _calibration(self) -> Calibration:
         if self.calibration is None:

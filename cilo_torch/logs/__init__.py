@@ -8,6 +8,7 @@ costs, and `Coverage` says which costs it cannot reveal.
 
 from cilo_torch.logs._coverage import Coverage, varied_decisions
 from cilo_torch.logs._estimator import Estimates, Estimator
+from cilo_torch.logs._intervals import interval_terms, intervals
 from cilo_torch.logs._logged import Logged
 from cilo_torch.logs._regression import Regression, plain_regression
 
@@ -17,6 +18,8 @@ __all__ = [
     "Estimator",
     "Logged",
     "Regression",
+    "interval_terms",
+    "intervals",
     "plain_regression",
     "varied_decisions",
 ]

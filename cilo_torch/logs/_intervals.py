@@ -35,8 +35,25 @@ class Rows(NamedTuple):
     unseen: Tensor
 
 
-def rows_of(cost: Tensor, paid: Tensor, decisions: Tensor, estimates: Tensor) -> Rows:
-    """The figures of a batch, on the CPU, for decisions that `estimates` prices at `cost`."""
+def interval_terms(cost: Tensor, paid: Tensor, decisions: Tensor, estimates: Tensor) -> Tensor:
+    """Return what `intervals` needs of a batch. `metrics.OffPolicyCost` collects these for you.
+
+    Args:
+        cost: The estimated objective of each of the model's decisions, `(rows,)`.
+        paid: The objective of each logged decision, `(rows,)`.
+        decisions: The model's decisions, `(rows, dim)`.
+        estimates: The rows of `Estimates.doubly_robust` that gave `cost`.
+
+    Examples:
+        >>> import torch
+        >>> from cilo_torch import logs
+        >>> logs.interval_terms(torch.ones(2), torch.ones(2), torch.eye(2), torch.eye(2)).shape
+        torch.Size([2, 9])
+    """
+    return torch.stack(_rows_of(cost, paid, decisions, estimates), 1)
+
+
+def _rows_of(cost: Tensor, paid: Tensor, decisions: Tensor, estimates: Tensor) -> Rows:
     dim = estimates.shape[-1]
     cost, paid = (each.detach().cpu().double().flatten() for each in (cost, paid))
     decisions = decisions.detach()[..., :dim].cpu().double().reshape(-1, dim)
@@ -65,8 +82,21 @@ def _reach(weights: Tensor, residuals: Tensor) -> tuple[Tensor, Tensor]:
     return lowest, highest
 
 
-def summary(rows: Rows, level: float) -> dict[str, Tensor]:
-    """The means and their intervals, under the keys of `OffPolicyCost`."""
+def intervals(terms: Tensor, level: float = 0.95) -> dict[str, Tensor]:
+    """Return the means and their intervals, as `metrics.OffPolicyCost.compute` describes them.
+
+    Args:
+        terms: The results of `interval_terms` for any number of batches, concatenated.
+        level: The confidence level.
+
+    Examples:
+        >>> import torch
+        >>> from cilo_torch import logs
+        >>> terms = logs.interval_terms(torch.ones(2), torch.zeros(2), torch.eye(2), torch.eye(2))
+        >>> logs.intervals(terms)["change"].item()
+        1.0
+    """
+    rows = Rows(*terms.cpu().double().reshape(-1, len(Rows._fields)).T)
     scores, doubt = {"paid": rows.paid.mean()}, _doubt(rows)
     for name, prefix, values, fall, rise in (
         ("cost", "", rows.cost, rows.fall, rows.rise),

@@ -32,12 +32,13 @@ Examples:
             [1., 1., 1.]])
 """
 
+from cilo_torch._matching import match_names
 from cilo_torch.oracles._adapters.cvxpy import from_cvxpy
 from cilo_torch.oracles._adapters.file import from_file
 from cilo_torch.oracles._adapters.function import from_function
 from cilo_torch.oracles._adapters.pool import Pool, PooledProblem
 from cilo_torch.oracles._adapters.pyepo import from_pyepo, to_pyepo
-from cilo_torch.oracles._columns import match_costs, variable_names
+from cilo_torch.oracles._columns import cost_names, match_costs, variable_names
 from cilo_torch.oracles._contract.description import describe, from_description, require_match
 from cilo_torch.oracles._contract.given import Given, InfeasibleError
 from cilo_torch.oracles._contract.hull import Hull
@@ -45,7 +46,6 @@ from cilo_torch.oracles._contract.layer import Layer
 from cilo_torch.oracles._contract.oracle import Oracle
 from cilo_torch.oracles._contract.problem import GivenValues, LimitWarning, Problem
 from cilo_torch.oracles._contract.repeated import RepeatedSolves
-from cilo_torch.oracles._matching import match_names
 from cilo_torch.oracles._problems.assignment import Assignment
 from cilo_torch.oracles._problems.box import Box
 from cilo_torch.oracles._problems.grid import GridShortestPath
@@ -76,6 +76,7 @@ __all__ = [
     "Simplex",
     "TopK",
     "TravellingSalesman",
+    "cost_names",
     "describe",
     "from_cvxpy",
     "from_description",

@@ -1,113 +1,147 @@
 """An oracle and a table: which column is which cost, and what to call each variable."""
 
 import copy
-from collections.abc import Sequence
-from dataclasses import asdict
-from itertools import islice
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, replace
 
-from cilo_torch.oracles._contract.cost_map import (
-    choose_costs,
-    drop_helper_costs,
-    predicted_names,
-    stored_names,
-)
+import numpy as np
+
+from cilo_torch._matching import Names, pair
+from cilo_torch._names import some
+from cilo_torch.oracles._contract.cost_map import choose_costs, drop_helper_costs, predicted_names
+from cilo_torch.oracles._contract.description import describe
 from cilo_torch.oracles._contract.oracle import Oracle
-from cilo_torch.oracles._matching import match
+from cilo_torch.oracles._problems.box import Box
+from cilo_torch.oracles._problems.knapsack import Knapsack
 from cilo_torch.oracles._problems.shortest_path import ShortestPath
+from cilo_torch.oracles._problems.top_k import Simplex, TopK
 from cilo_torch.oracles._problems.travelling_salesman import TravellingSalesman
 from cilo_torch.oracles._solvers.tours.cities import pairs_in_names
 
-_PAIRS_SHOWN = 24
-
 
 def match_costs(
-    oracle: Oracle, columns: Sequence[str] | int, earlier: dict[str, Any] | None = None
+    oracle: Oracle,
+    columns: Sequence[str] | int,
+    earlier: Sequence[str] | None = None,
+    *,
+    is_ordered: bool = True,
+    pairs: Mapping[str, str] | None = None,
+    given: Collection[str] = (),
 ) -> tuple[Oracle, str]:
-    """Reorder an oracle's costs to follow the cost columns of a table.
+    """Reorder an oracle's costs to follow the items of a table. `data.match` calls it for you.
 
-    If each cost belongs to a named variable, as in an oracle from `from_file`, each column is
-    matched to the variable whose name it resembles. If the names do not settle the match, the
-    columns go to the variables in order. Helper variables that a modelling tool added for a
-    constant or a range need no column. A tour takes its cities from names such as `km_Oslo_Bergen`.
-    Any other oracle keeps its order.
+    Where the oracle has `cost_names`, each item goes to its own by the rule of `match_names`. If
+    the names settle nothing, two lists that both have a chosen order keep it. A tour takes its
+    cities from names such as `km_Oslo_Bergen`. Any other oracle keeps its order, so the items must
+    have one too, unless the oracle treats them all alike.
 
     Args:
         oracle: The oracle, which is left unchanged.
-        columns: The names of the cost columns. Pass only their number to check it without matching.
-        earlier: What `describe` returned for the oracle that a model was trained with. If that
-            oracle predicts the same variables, its order is used. With None, the names decide.
+        columns: The names of the items, or their number if they only have places.
+        earlier: The `cost_names` of the oracle that a model was trained with. If this oracle has
+            the same names, that order is used.
+        is_ordered: Whether the order of `columns` was chosen, and is not merely that of a file.
+        pairs: The variables of any items whose names do not settle them.
+        given: The names of the problem data that each instance brings, such as "weights".
 
     Returns:
-        The oracle to use, and a sentence that tells the user how the columns were matched. The
-            sentence is empty if `columns` is a number, or the oracle's variables have no names.
+        The oracle to use, which is the same object if nothing had to change, and a sentence that
+            says how the items were matched. The sentence is empty if they went by their order.
 
     Raises:
-        ValueError: If the number of columns is wrong, or the match is doubtful.
+        ValueError: If the number of items is wrong, or the match is not settled.
 
     Examples:
-        >>> import pathlib, tempfile
-        >>> from cilo_torch.oracles import from_file, match_costs
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     path = pathlib.Path(folder, "bakery.lp")
-        ...     _ = path.write_text("Maximize pie + tart Subject To oven: pie + tart <= 5 End")
-        ...     bakery = from_file(path)
-        >>> oracle, match = match_costs(bakery, ["price_tart", "price_pie"])
-        >>> match
-        'Costs go to variables by name or number: price_tart -> tart, price_pie -> pie'
+        >>> from cilo_torch.oracles import ShortestPath, match_costs
+        >>> roads = ShortestPath([("Mill", "Inn"), ("Inn", "Market")], "Mill", "Market")
+        >>> match_costs(roads, ["km_Inn_Market", "km_Mill_Inn"])[0].edges[0]
+        ('Inn', 'Market')
     """
-    count = columns if isinstance(columns, int) else len(columns)
-    if oracle._naming is not None:
+    names = [*map(str, range(columns))] if isinstance(columns, int) else list(columns)
+    items = Names("the table's items", names, is_ordered)
+    if oracle._naming is not None and oracle.dim > len(names):
         oracle = copy.deepcopy(oracle)
-        drop_helper_costs(oracle, count)
-    names = predicted_names(oracle)
-    if oracle.dim != count:
-        message = f"the oracle takes {oracle.dim} costs, but an instance has {count}"
-        if names:
-            message += (
-                f". The oracle's costs are those of {', '.join(names)[:300]}. For a problem from "
-                "a file, set `predicted` to the variables whose costs are in the table"
-            )
-        raise ValueError(message)
-    if type(oracle) is TravellingSalesman and not isinstance(columns, int):
-        return _tour_for(oracle, columns)
-    if oracle._naming is None or isinstance(columns, int):
-        return oracle, ""
-    if names is None:
-        listed = ", ".join(columns[:_PAIRS_SHOWN]) + ", ..." * (count > _PAIRS_SHOWN)
-        return (
-            oracle,
-            f"The problem's costs have no names, so they are taken in this order: {listed}",
+        drop_helper_costs(oracle, len(names))
+    own = _own_names(oracle)
+    if oracle.dim != len(names):
+        advice = f". They are those of {own}. For a problem from a file, `predicted` chooses them"
+        raise ValueError(
+            f"an instance has {len(names)} items ({some(names)}), but the oracle takes "
+            f"{oracle.dim} costs{advice * bool(own)}"
         )
-    trained = earlier and stored_names(earlier)
-    if trained and sorted(trained) == sorted(names):
-        places = {name: place for place, name in enumerate(names)}
-        order, basis = [places[name] for name in trained], "as in training"
-    else:
-        order, basis = match(list(columns), names, oracle._naming.in_file_order)
-    choose_costs(oracle, order)
-    pairs = [f"{column} -> {names[place]}" for column, place in zip(columns, order, strict=True)]
-    if len(pairs) > _PAIRS_SHOWN:
-        pairs[_PAIRS_SHOWN - 2 : -1] = ["..."]
-    return oracle, f"Costs go to variables {basis}: {', '.join(pairs)}"
-
-
-def _tour_for(oracle: TravellingSalesman, columns: Sequence[str]) -> tuple[Oracle, str]:
-    has_objective = oracle._cost_map is not None or oracle._known_costs is not None
-    if not has_objective and (edges := pairs_in_names(columns, oracle.n)):
-        oracle = TravellingSalesman(edges=edges, maximize=oracle.maximize, **asdict(oracle._effort))
-        cities = ", ".join(map(str, oracle.cities[:_PAIRS_SHOWN]))
-        more = ", ..." * (oracle.n > _PAIRS_SHOWN)
-        return oracle, f"Each cost goes to the two cities in its name. They are {cities}{more}"
-    if oracle._cost_map is not None:
+    if type(oracle) is TravellingSalesman and (tour := _tour_for(oracle, names)):
+        cities = some([*map(str, tour.cities)])
+        return tour, f"Each cost goes to the two cities in its name. They are {cities}"
+    if own is None or (isinstance(columns, int) and own.is_ordered):
+        if not (is_ordered or _treats_items_alike(oracle, given)):
+            raise ValueError(
+                f"this {type(oracle).__name__.lstrip('_')} takes its costs in a fixed order, but "
+                f"{items} have no order except the file's. List the columns in that order, or the "
+                "items in `items`"
+            )
         return oracle, ""
-    pairs = (
-        f"{column} -> {a} and {b}" for column, (a, b) in zip(columns, oracle.edges, strict=True)
+    if earlier is not None and sorted(earlier) == sorted(own.names):
+        items = replace(items, names=earlier)
+    order = (
+        list(range(len(names)))
+        if items.names == own.names
+        else pair(items, own, pairs if items.names is names else None)
     )
-    return oracle, (
-        f"Costs go to the pairs of cities in order: {', '.join(islice(pairs, 3))}, and so on. "
-        "For another order, name each column after its two cities, as in km_Oslo_Bergen"
+    shown = some([f"{name} -> {own.names[at]}" for name, at in zip(names, order, strict=True)])
+    if order != sorted(order) and isinstance(oracle, ShortestPath):
+        oracle = oracle._reordered(order)
+    elif order != sorted(order):
+        choose_costs(oracle := copy.deepcopy(oracle), order)
+    return (
+        oracle,
+        f"Costs go to {'edges' if isinstance(oracle, ShortestPath) else 'variables'}: {shown}",
     )
+
+
+def cost_names(oracle: Oracle) -> list[str] | None:
+    """Name the variable or edge that each of an oracle's costs belongs to.
+
+    Args:
+        oracle: The oracle.
+
+    Returns:
+        The names, for a problem from a file or a graph, and None for any other.
+
+    Examples:
+        >>> from cilo_torch.oracles import ShortestPath, cost_names
+        >>> cost_names(ShortestPath([("Mill", "Inn"), ("Inn", "Market")]))
+        ['Mill Inn', 'Inn Market']
+    """
+    names = _own_names(oracle)
+    return None if names is None else list(names.names)
+
+
+def _own_names(oracle: Oracle) -> Names | None:
+    if type(oracle) is ShortestPath and oracle._cost_map is None:
+        named = oracle.edge_names
+        labels = [*map(str, named)] if named else [f"{tail} {head}" for tail, head in oracle.edges]
+        return Names("the edges", labels, is_ordered=True, counts=bool(named))
+    if oracle._naming is None or (names := predicted_names(oracle)) is None:
+        return None
+    return Names("the problem's variables", names, not oracle._naming.in_file_order)
+
+
+def _treats_items_alike(oracle: Oracle, given: Collection[str]) -> bool:
+    if oracle.dim == 1 or type(oracle) not in (Box, Knapsack, Simplex, TopK):
+        return oracle.dim == 1
+    described = describe(oracle)
+    lists = described["arguments"] | described["objective"]
+    own = (np.atleast_1d(lists[name]) for name in lists.keys() - {*given, "capacity"})
+    return all((values == values[..., :1]).all() for values in own)
+
+
+def _tour_for(oracle: TravellingSalesman, names: list[str]) -> TravellingSalesman | None:
+    has_objective = oracle._cost_map is not None or oracle._known_costs is not None
+    if has_objective or not (edges := pairs_in_names(names, oracle.n)):
+        return None
+    if edges == list(oracle.edges):
+        return oracle
+    return TravellingSalesman(edges=edges, maximize=oracle.maximize, **asdict(oracle._effort))
 
 
 def variable_names(oracle: Oracle, items: Sequence[str] | None = None) -> list[tuple[str, int]]:

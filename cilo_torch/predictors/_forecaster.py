@@ -87,8 +87,10 @@ class Forecaster(Scaled):
             flatten: Whether the predictor takes the features of all a period's items as one vector.
             rescale: Ignored. It is accepted because `Scaled.from_data` takes it.
             dtype: Ignored, likewise.
-            available: Ignored, likewise.
+            available: A bool for each cost. Items marked False are left out of the statistics.
         """
+        if available is not None:
+            features, costs = (each[available.to(each.device)] for each in (features, costs))
         deviation, mean = torch.std_mean(features.flatten(0, -2).double(), 0, correction=0)
         # Unlike a root mean square, the mean size of the error is not set by a few spikes.
         error = (costs.double() - features[..., _RECENT_MEAN]).abs().mean()
@@ -105,10 +107,14 @@ class Forecaster(Scaled):
     def forward(self, features: Tensor) -> Tensor:
         """Map raw features `(..., items, features)` to predicted costs `(..., items)`."""
         features = torch.as_tensor(features)
-        own = super().forward(features)
-        own = own + features[..., _RECENT_MEAN].to(own.dtype)
+        recent, correction = self.parts(features)
+        own = correction + recent.to(correction.dtype)
         weight = self.baseline_weight * features[..., _HAS_BASELINE]
         return own.lerp(features[..., _BASELINE].to(own.dtype), weight.to(own.dtype))
+
+    def parts(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the recent mean and the correction, each `(..., items)`, without the baseline."""
+        return features[..., _RECENT_MEAN], super().forward(features)
 
     def inputs(self, features: Tensor, dtype: torch.dtype | None = None) -> Tensor:
         """Scale the features as `Scaled.inputs` does, clamp them, and zero the first three."""

@@ -8,7 +8,8 @@ decisions in hindsight. A *method* is one way of training, such as least squares
   gained in the past.
 - `Method` adds a loss of your own to any of these.
 - `DecisionModule`, `SmoothedModule` and `DecisionData` train one model in your own `Trainer`.
-- `evaluate_on_log` scores a model when only the costs of past decisions are known.
+- `evaluate` scores a model on a table, and `evaluate_on_log` where only the costs of past
+  decisions are known.
 - `load` opens a saved model. It and `DecisionModel` come from `cilo_torch.inference`.
 """
 
@@ -19,6 +20,7 @@ from cilo_torch.training._bootstrap import Gain, total_gain
 from cilo_torch.training._built_in_methods import DEFAULT_METHODS, METHODS
 from cilo_torch.training._data import DecisionData
 from cilo_torch.training._device import choose_accelerator
+from cilo_torch.training._evaluation import evaluate
 from cilo_torch.training._log_report import LogReport, evaluate_on_log
 from cilo_torch.training._method import Method
 from cilo_torch.training._module import DecisionModule
@@ -46,6 +48,7 @@ __all__ = [
     "SmoothedModule",
     "backtest",
     "choose_accelerator",
+    "evaluate",
     "evaluate_on_log",
     "load",
     "module_for",

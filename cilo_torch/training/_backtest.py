@@ -38,7 +38,7 @@ def backtest(
 ) -> BacktestResult:
     r"""Replay the end of a time series, to measure what each method would have gained.
 
-    A *period* is a day or a week, and gets one decision. Each of its *items*, such as an hour, has
+    A *period*, such as a day, gets one decision. Each of its *items*, such as an hour, has
     a cost. The last `folds × test_size` periods are cut into consecutive test blocks, or *folds*.
     Before each block, every method is trained afresh on earlier periods alone, and a *winner* is
     chosen on the latest of them, as in `search_series`. Gains are measured against the table's
@@ -111,8 +111,8 @@ def backtest(
     val_size = test_size if val_size is None else whole_number("val_size", val_size)
     series.require_periods(val_size, tested)
     end = len(series.costs)
-    dates = [table.keys[row][0] for row in series.rows.tolist()]
-    _require_baseline(table, series.rows, tested)
+    dates = [key[0] for key in series.known.keys]
+    _require_baseline(series.known, tested)
 
     blocks, predictions = [], []
     with series.running([folds, test_size, val_size], fits=folds + 1):
@@ -150,10 +150,10 @@ def backtest(
     return result
 
 
-def _require_baseline(table: Table, rows: torch.Tensor, tested: int) -> None:
+def _require_baseline(table: Table, tested: int) -> None:
     if table.baseline is None:
         return
-    if (covered := int(table.baseline[rows].isfinite().all(1).sum())) < tested:
+    if (covered := int(table.baseline.isfinite().all(1).sum())) < tested:
         raise ValueError(
             f"the baseline covers the last {how_many(covered, str(table.period))}, but the blocks "
             f"to test cover {tested}; lower `folds` or `test_size`"

@@ -11,11 +11,13 @@ from typing import Any
 from torch import Tensor, nn
 
 from cilo_torch._files import replacing, set_aside_earlier_run
-from cilo_torch._names import how_many
+from cilo_torch._names import amount, how_many, percent
 from cilo_torch.data import Table
-from cilo_torch.oracles import Problem
+from cilo_torch.inference import DecisionModel
+from cilo_torch.oracles import Oracle, Problem
 from cilo_torch.training._bootstrap import Gain, total_gain
 from cilo_torch.training._realised import realised
+from cilo_torch.training._report.page import report
 from cilo_torch.training._result import SearchResult
 
 _FORMAT_VERSION = 1
@@ -84,6 +86,16 @@ class BacktestResult:
         return self.final.best
 
     @property
+    def model(self) -> DecisionModel:
+        """That predictor with its oracle and schema, as `load` would give it."""
+        return self.final.model
+
+    @property
+    def oracle(self) -> Oracle:
+        """The optimisation problem, with its costs in the order of the table's items."""
+        return self.final.oracle
+
+    @property
     def blocks(self) -> list[slice]:
         """For each fold, the slice that selects its periods from `costs` or `predictions`."""
         size = len(self.dates) // len(self.folds)
@@ -139,8 +151,8 @@ class BacktestResult:
 
     @property
     def cycle(self) -> int:
-        """The shortest run of periods that `gain` resamples for its interval: 7 days or 2 weeks."""
-        return 7 if self.table.period == "day" else 2
+        """The shortest run of periods that `gain` resamples for its interval, such as 7 days."""
+        return {"hour": 24, "day": 7}.get(str(self.table.period), 2)
 
     @property
     def earns(self) -> bool:
@@ -178,8 +190,6 @@ class BacktestResult:
         Args:
             folder: The folder to write in. An earlier run's files move to a subfolder of it.
         """
-        from cilo_torch.training._backtest_report import report  # That module imports this one.
-
         folder, final = Path(folder), self.final
         files = {"report.html": report(self), "backtest.json": json.dumps(self._record(), indent=2)}
         set_aside_earlier_run(folder)
@@ -235,14 +245,3 @@ class BacktestResult:
             "dates": self.dates,
             "objectives": {name: each.tolist() for name, each in self.objectives.items()},
         }
-
-
-def amount(value: float) -> str:
-    """With at least three significant digits, and no more than a reader needs."""
-    if abs(value) >= 100:
-        return f"{value:,.0f}"
-    return f"{value + 0.0:.3g}"
-
-
-def percent(share: float) -> str:
-    return f"{share:.2%}" if math.isfinite(share) else "n/a"

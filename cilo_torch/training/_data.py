@@ -15,16 +15,18 @@ from torch import Tensor, nn
 from cilo_torch._checks import one_of, require_finite, require_oracle, whole_number
 from cilo_torch._modules import evaluating
 from cilo_torch._names import how_many
+from cilo_torch.data import Table
 from cilo_torch.inference import DecisionModel
 from cilo_torch.logs import Estimates, Logged
+from cilo_torch.metrics import Scores
 from cilo_torch.oracles import GivenValues, InfeasibleError, Oracle, Problem
 from cilo_torch.training._batches import Batches, Rows, unpacked
 from cilo_torch.training._limits import limited_for_training
 from cilo_torch.training._log_costs import Estimate, estimated, rows_of
-from cilo_torch.training._scores import TrustingScores
+from cilo_torch.training._tables import meet
 
 Split = tuple[Tensor, Tensor] | tuple[Tensor, Tensor, GivenValues]
-Instances = Split | Logged | Estimates
+Instances = Table | Split | Logged | Estimates
 
 # Evaluation keeps no graph, so it can take far more rows at once than training.
 _EVALUATION_ROWS = 8192
@@ -43,8 +45,9 @@ class DecisionData(LightningDataModule):
 
     Args:
         oracle: The optimisation problem, which maps `dim` costs to the best decision.
-        train: The training data, as `(features, costs)` or `(features, costs, given)`. Features
-            are `(rows, ...)` and costs are `(rows, dim)`. `given` is a dict of problem data that
+        train: The training data: a `data.Table`, such as a part from its `split`, or else
+            `(features, costs)` or `(features, costs, given)`. Features are
+            `(rows, ...)` and costs are `(rows, dim)`. `given` is a dict of problem data that
             changes from row to row, such as a capacity. It can instead be a log of past decisions
             and what was paid for them: a `data.Logged`, or its `logs.Estimates`. None leaves the
             split out.
@@ -63,7 +66,10 @@ class DecisionData(LightningDataModule):
             paid in order to estimate the costs. With None, `logs.Regression` chooses a model.
 
     Attributes:
-        oracle: The optimisation problem. If an `oracles.Pool` was passed, this is its exact oracle.
+        oracle: The optimisation problem, with its costs in the order of a table's items. If an
+            `oracles.Pool` was passed, this is its exact oracle.
+        schema: The table's schema, which checkpoints keep, or None if the data is tensors.
+        seen: The table's instances, which checkpoints keep too, or None.
         estimates: The `logs.Estimates` of each split that is a log, by the split's name.
 
     Examples:
@@ -92,9 +98,11 @@ class DecisionData(LightningDataModule):
     ) -> None:
         super().__init__()
         self.batch_size, self.seed = whole_number("batch_size", batch_size), seed
-        self.oracle = oracle = require_oracle(oracle, Oracle).exact
-        self._stopped_before = oracle.stopped_early
-        splits: dict[str, Any] = {"train": train, "val": val, "test": test}
+        asked = {"train": train, "val": val, "test": test}
+        oracle, self.schema, self.seen, splits = meet(
+            require_oracle(oracle, Oracle).exact, asked, drop_infeasible
+        )
+        self.oracle, self._stopped_before = oracle, oracle.stopped_early
         one_of("estimate", estimate, get_args(Estimate))
         bind = partial(bound, oracle=oracle, drop=drop_infeasible)
         self.estimates = estimated(oracle, splits, regression, seed, drop_infeasible, bind)
@@ -181,9 +189,7 @@ class DecisionData(LightningDataModule):
             The `regret`, `mean_regret` and `cost` of `metrics.Scores`, under keys that begin with
             the split, such as "val_regret".
         """
-        scores = TrustingScores(
-            self.oracle, sync_on_compute=False
-        )  # Each process has all the rows.
+        scores = Scores(self.oracle, sync_on_compute=False, is_checked=True)
         with evaluating(predictor):
             for batch in islice(self._evaluation_batches(split), batches):
                 features, targets, given = unpacked(batch)
@@ -197,9 +203,8 @@ class DecisionData(LightningDataModule):
             predictor: Any module that maps features to costs. It is not copied.
         """
         given = self.split(next(iter(self._splits)))[2].given
-        return DecisionModel(
-            predictor, self.oracle, needs=tuple(n for n in given if n != "available")
-        )
+        needs = tuple(name for name in given if name != "available")
+        return DecisionModel(predictor, self.oracle, self.schema, needs=needs, seen=self.seen)
 
     def calibrated(self, predictor: nn.Module) -> DecisionModel:
         """Return that model, calibrated on the last 4,096 validation rows if there are any.
@@ -210,8 +215,6 @@ class DecisionData(LightningDataModule):
         if "val" not in self._splits:
             return self.uncalibrated(predictor)
         features, costs, problem = self.split("val")
-        if "val" in self.estimates:
-            costs = self.estimates["val"].doubly_robust.to(costs.device)
         rows = slice(-_CALIBRATION_ROWS, None)
         model = self.uncalibrated(predictor.to(features.device))
         return model.calibrated(features[rows], costs[rows], problem[rows])

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from cilo_torch._checks import NotFiniteError
 from cilo_torch._modules import copy_of, evaluating, weight_dtype
 from cilo_torch.losses import CollapseError
+from cilo_torch.metrics import Scores
 from cilo_torch.oracles import Oracle
 from cilo_torch.training._averaging import Scored, average, rivals
 from cilo_torch.training._batches import unpacked
@@ -17,7 +18,6 @@ from cilo_torch.training._data import DecisionData
 from cilo_torch.training._deadlines import EndBy
 from cilo_torch.training._module import DecisionModule
 from cilo_torch.training._options import TrainerOptions
-from cilo_torch.training._scores import TrustingScores
 
 DIVERGENCE = (NotFiniteError, CollapseError)
 # A fit is hopeless if, past half of its steps, it has this many times its rival's regret and
@@ -58,7 +58,7 @@ def fit(
 
 @torch.no_grad()
 def validate(predictor: nn.Module, oracle: Oracle, data: DecisionData) -> Scored:
-    scores, regrets = TrustingScores(oracle), []
+    scores, regrets = Scores(oracle, is_checked=True), []
     with evaluating(predictor):
         for features, targets, given in map(unpacked, data._evaluation_batches("val")):
             scores.update(predictor.to(features.device)(features), *targets, **given)

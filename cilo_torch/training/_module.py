@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
@@ -18,12 +19,12 @@ from cilo_torch._checks import positive_number
 from cilo_torch._modules import copy_of
 from cilo_torch.inference import DecisionModel
 from cilo_torch.losses import Loss, ProximalLoss
-from cilo_torch.oracles import Oracle
+from cilo_torch.metrics import Scores
+from cilo_torch.oracles import Oracle, cost_names
 from cilo_torch.predictors import Scaled
 from cilo_torch.training._batches import Rows, unpacked
 from cilo_torch.training._data import DecisionData
 from cilo_torch.training._precision import HalfPredictor, predict
-from cilo_torch.training._scores import TrustingScores
 
 Batch = Rows
 _DEFAULT_OPTIMIZATION = "the default optimiser"
@@ -86,7 +87,10 @@ class DecisionModule(LightningModule):
             )
         self.predictor, self.loss = predictor, loss
         self.learning_rate, self.decay = positive_number("learning_rate", learning_rate), decay
-        self._train_scores, self._scores = TrustingScores(loss.oracle), TrustingScores(loss.oracle)
+        self._train_scores, self._scores = (
+            Scores(loss.oracle, is_checked=True),
+            Scores(loss.oracle, is_checked=True),
+        )
         self._scores_training = loss.oracle.exact is loss.oracle  # A pool is there to save solves.
         self._recent: dict[str, list[Any]] = defaultdict(list)
         self.data_description: dict[str, Any] = {}
@@ -127,7 +131,7 @@ class DecisionModule(LightningModule):
             oracle: The oracle to use, such as the integer problem when the loss trains on its
                 relaxation.
         """
-        self._scores = TrustingScores(oracle)
+        self._scores = Scores(oracle, is_checked=True)
 
     def optimize_with(
         self,
@@ -156,6 +160,18 @@ class DecisionModule(LightningModule):
     def forward(self, features: Tensor) -> Tensor:
         """Predict costs `(rows, dim)` from features `(rows, ...)`."""
         return self._predict(self._trained_predictor(), features)
+
+    def prepare_data(self) -> None:
+        data = getattr(self.trainer, "datamodule", None)
+        if isinstance(data, DecisionData) and data.schema is not None:
+            orders = (
+                (cost_names(o), getattr(o, "edges", None)) for o in (data.oracle, self.oracle)
+            )
+            if next(orders) != next(orders):
+                raise ValueError(
+                    "the loss's oracle takes its costs in another order than the table's items; "
+                    "build the loss from the `oracle` of the DecisionData"
+                )
 
     def setup(self, stage: str) -> None:
         strategy = self.trainer.strategy
@@ -269,8 +285,8 @@ class DecisionModule(LightningModule):
             predictor = copy_of(predictor).float()
         data = getattr(self._trainer, "datamodule", None)
         model = DecisionModel(predictor, self.oracle, needs=self._needs)
-        if isinstance(data, DecisionData) and data.oracle is self.oracle:
-            model = data.calibrated(predictor)
+        if isinstance(data, DecisionData):
+            model = replace(data.calibrated(predictor), oracle=self.oracle)
         checkpoint.update(model.pack(self.data_description))
         checkpoint["accelerator"] = self.device.type
         checkpoint["loss"] = type(self.loss).__name__
@@ -321,7 +337,7 @@ class DecisionModule(LightningModule):
                 self._train_scores.update(predicted.detach(), *targets, **given)
                 self._log_scores("train", self._train_scores)
 
-    def _log_scores(self, stage: str, scores: TrustingScores) -> None:
+    def _log_scores(self, stage: str, scores: Scores) -> None:
         for name, value in scores.compute().items():
             # The processes agree already. Lightning warns unless it may average them.
             self.log(f"{stage}/{name}", value, prog_bar=name == "regret", sync_dist=True)

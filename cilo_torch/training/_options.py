@@ -14,7 +14,7 @@ from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins import Precision
 
 from cilo_torch._checks import whole_number
-from cilo_torch._lightning import default_accelerator
+from cilo_torch._lightning import build_trainer, default_accelerator
 from cilo_torch.training._data import DecisionData
 from cilo_torch.training._precision import HALF_PRECISIONS
 
@@ -103,7 +103,7 @@ class TrainerOptions:
         own["logger"] = [*self.loggers, *self._run_loggers] or given.get("logger") is True
         # The search has one bar for all its candidates, which `enable_progress_bar` switches.
         own["enable_progress_bar"] = has(ProgressBar) and given.get("enable_progress_bar", True)
-        return Trainer(**defaults | given | own | self._schedule(data, default_steps))
+        return build_trainer(**defaults | given | own | self._schedule(data, default_steps))
 
     def steps(self, data: DecisionData, default_steps: int) -> int:
         return self._schedule(data, default_steps)["max_steps"]
@@ -124,14 +124,7 @@ class TrainerOptions:
                 )
 
     def _check_trainer(self, data: DecisionData) -> Trainer:
-        try:
-            trainer = self.trainer(data, 1)
-        except ImportError as error:
-            if "precision" not in self._given:
-                raise
-            raise ValueError(
-                f"a trainer with precision={self._given['precision']!r} cannot be built: {error}"
-            ) from error
+        trainer = self.trainer(data, 1)
         if trainer.world_size > 1:
             raise ValueError(
                 "a search cannot be spread over several devices; set `devices` and `num_nodes` to "

@@ -14,9 +14,10 @@ from cilo_torch._files import unused_path
 from cilo_torch._lightning import quiet_lightning
 from cilo_torch._modules import copy_of
 from cilo_torch._names import printable
+from cilo_torch.data import Table
 from cilo_torch.losses import SPOPlusLoss
 from cilo_torch.oracles import Oracle, Pool
-from cilo_torch.predictors import Scaled
+from cilo_torch.predictors import Forecaster, Scaled
 from cilo_torch.training import _tensorboard
 from cilo_torch.training._built_in_methods import DEFAULT_METHODS, in_running_order, is_built_in
 from cilo_torch.training._cores import usable_processes
@@ -41,7 +42,7 @@ def search(
     predictor: nn.Module,
     oracle: Oracle,
     train: Instances,
-    val: Instances,
+    val: Instances | None = None,
     *,
     test: Instances | None = None,
     seed: int = 0,
@@ -72,11 +73,13 @@ def search(
     Args:
         predictor: Any module that maps features to costs. It is left unchanged.
         oracle: The optimisation problem, which maps `dim` costs to the best decision.
-        train: The training data, as `(features, costs)` or `(features, costs, given)`. Features
-            are `(rows, ...)` and costs are `(rows, dim)`. `given` is a dict of problem data that
+        train: The training data: a `data.Table`, whose items are matched to the oracle by name, or
+            else `(features, costs)` or `(features, costs, given)`. Features are
+            `(rows, ...)` and costs are `(rows, dim)`. `given` is a dict of problem data that
             changes from row to row, such as a capacity. It can instead be a `data.Logged`, a log
             of past decisions and what was paid for them, from which the costs are estimated.
-        val: The data on which models are chosen, in any of the same forms.
+        val: The data on which models are chosen, in any of the same forms. With None, `train` must
+            be a whole table, which is divided by its `split`.
         test: Data that is only reported on, in any of the same forms. None reports no test scores.
         seed: Fixes the order of the batches, and any dropout.
         methods: The methods to run, as names or as your own `Method` objects. Least squares always
@@ -133,6 +136,11 @@ def search(
     trainer = trainer or {}
     if directory is None:
         directory = trainer.get("default_root_dir")
+    if val is None:
+        if not isinstance(train, Table):
+            raise ValueError("a search needs `val`, unless `train` is a table that it can split")
+        parts = train.split(test_fraction=0.15 * (test is None), seed=seed)
+        train, val, test = parts["train"], parts["val"], parts.get("test", test)
     data = DecisionData(
         oracle,
         train,
@@ -147,7 +155,8 @@ def search(
     features, costs, problem = data.split("train")
     model = copy_of(predictor).to(features.device)
     if not isinstance(model, Scaled):
-        model = Scaled.from_data(model, features, costs, rescale=scale, available=problem.available)
+        kind = Forecaster if isinstance(train, Table) and train.period else Scaled
+        model = kind.from_data(model, features, costs, rescale=scale, available=problem.available)
     logs = None if directory is None else unused_path(Path(directory) / "tensorboard", "search")
     result = run_search(
         model,

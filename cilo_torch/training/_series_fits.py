@@ -21,14 +21,14 @@ from cilo_torch._files import save_whole, unused_path
 from cilo_torch._lightning import quiet_lightning
 from cilo_torch._modules import copy_of
 from cilo_torch._names import how_many, printable
-from cilo_torch.data import Table
-from cilo_torch.inference import Checkpoint
+from cilo_torch.data import Table, bind
+from cilo_torch.inference import Checkpoint, Seen
 from cilo_torch.oracles import Oracle
 from cilo_torch.predictors import Average, Forecaster, ItemNet
 from cilo_torch.training._blending import blend, uncorrected
 from cilo_torch.training._built_in_methods import METHODS, in_running_order
 from cilo_torch.training._cores import side_by_side, usable_processes
-from cilo_torch.training._data import DecisionData, bound
+from cilo_torch.training._data import DecisionData
 from cilo_torch.training._deadlines import share_of
 from cilo_torch.training._device import choose_accelerator
 from cilo_torch.training._fitting import validate
@@ -41,6 +41,7 @@ from cilo_torch.training._realised import as_decided
 from cilo_torch.training._result import Candidate, SearchResult
 from cilo_torch.training._searcher import Searcher
 from cilo_torch.training._steady_module import SteadyModule
+from cilo_torch.training._tables import matched
 
 Network = nn.Module | Callable[[], nn.Module] | None
 
@@ -89,7 +90,7 @@ class SeriesSearch:
     """The periods whose costs are known, and a search that can end at any of them.
 
     Attributes:
-        rows: Those periods' places in the table.
+        known: Those periods.
     """
 
     def __init__(
@@ -114,18 +115,9 @@ class SeriesSearch:
             raise ValueError(
                 f"this {name} needs a time series, so read the table with read_table(..., time=...)"
             )
-        if table.costs.shape[1] != oracle.dim:
-            raise ValueError(
-                f"the oracle takes {how_many(oracle.dim, 'cost')}, but each {table.period} of the "
-                f"table has {table.costs.shape[1]}"
-            )
-        known = int(table.costs.isfinite().all(1).sum())
-        given = {key: values[:known] for key, values in table.given.items()}
-        self.problem = bound(
-            "time series", given, table.costs[:known], oracle=oracle, drop=drop_infeasible
-        )
-        self.rows = torch.arange(known) if self.problem.kept is None else self.problem.kept
-        self.features, self.costs = table.features[self.rows], table.costs[self.rows]
+        oracle, self.schema = matched(table, oracle)
+        self.known, self.problem, _ = bind(table.known, oracle, drop_infeasible=drop_infeasible)
+        self.features, self.costs = self.known.features, self.known.costs
         self.table, self.oracle, self.predictor, self.name = table, oracle, predictor, name
         self.methods = in_running_order(methods, SERIES_METHODS)
         self.are_ours = all(SERIES_METHODS.get(each.name) is each for each in self.methods)
@@ -227,10 +219,14 @@ class SeriesSearch:
         data.warn_of_limits(final["best"], [*data._splits][-1])
         candidates = [candidate for _, each in runs for candidate in each]
         # The saved model has seen the validation periods, so only the first set is scored there.
-        description = self.description | {"validation": winners["best"].scores}
-        model = replace(data.calibrated(judged["best"]), predictor=final["best"])
+        names = ("regret", "mean_regret", "cost")
+        seen = Seen.of(
+            {"train": self.known[:stop]} | ({"test": self.known[parts[2]]} if test_size else {}),
+            {name: winners["best"].scores[f"val_{name}"] for name in names},
+        )
+        model = replace(data.calibrated(judged["best"]), predictor=final["best"], seen=seen)
         return SearchResult(
-            data.oracle, {**final}, winners, candidates, description, "best", _model=model
+            data.oracle, {**final}, winners, candidates, self.description, "best", _model=model
         )
 
     def say(self, line: str) -> None:
@@ -246,16 +242,24 @@ class SeriesSearch:
         )
 
     def _start(self, data: DecisionData, seed: int) -> Forecaster:
-        features, costs, _ = data.split("train")
+        features, costs, problem = data.split("train")
         (items, width), network = features.shape[1:], self._network(seed)
         flatten = items > 1 and getattr(network, "in_features", None) == items * width
-        model = Forecaster.from_data(network.to(features.device), features, costs, flatten=flatten)
+        model = Forecaster.from_data(
+            network.to(features.device),
+            features,
+            costs,
+            flatten=flatten,
+            available=problem.available,
+        )
         model.check_output(features, costs)
         return model
 
     def _data(self, *parts: Tensor, oracle: Oracle | None = None, seed: int = 0) -> DecisionData:
         splits = [(self.features[p], self.costs[p], self.problem[p]) for p in parts]
-        return DecisionData(oracle or self.oracle, *splits, batch_size=self.batch_size, seed=seed)
+        data = DecisionData(oracle or self.oracle, *splits, batch_size=self.batch_size, seed=seed)
+        data.schema = self.schema
+        return data
 
     def _run(
         self, data: DecisionData, fits: list[_Fit]

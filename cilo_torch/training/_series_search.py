@@ -29,7 +29,7 @@ def search_series(
 ) -> SearchResult:
     r"""Run `search` on a time series: train on the earlier periods, and validate on the later ones.
 
-    A *period* is a day or a week, and gets one decision. Each of its *items*, such as an hour, has
+    A *period*, such as a day, gets one decision. Each of its *items*, such as an hour, has
     a cost. Every method is trained from several seeds, whose predictions are averaged.
 
     The chosen model, `best`, is the average of all the methods, unless one method or the plain

@@ -210,7 +210,7 @@ def test_half_matching_names_are_refused(capsys):
     problem = "--model.oracle from_file --model.oracle.path shop.lp --model.oracle.predicted c*"
     with pytest.raises(SystemExit):
         cilo(f"search {TABLE} {problem}")
-    assert "costs of ca would go to the variable cd" in capsys.readouterr().err
+    assert "the names do not say how the table's items" in capsys.readouterr().err
 
 
 def test_every_battery_decision_is_feasible(prices):

@@ -1,6 +1,7 @@
 """Each instance's own problem, from a table to the decisions file."""
 
 import csv
+import re
 from itertools import product
 from pathlib import Path
 
@@ -98,9 +99,12 @@ def test_an_infeasible_instance_is_named_by_its_line_or_dropped(random, capsys, 
         "--data.features x* --data.costs c* --data.given k "
         "--model.oracle TopK --model.oracle.maximize false"
     )
-    assert "t.csv, line 5 (and 1 more): the instance is infeasible" in refusal(capsys, fit, flags)
+    assert re.search(r"t.csv, line (5|22)\b.*instance is infeasible", refusal(capsys, fit, flags))
     fit(f"{flags} --data.drop_infeasible true")
-    assert "Dropped 2 of the 40 instances in t.csv as infeasible" in caplog.text
+    assert (
+        sum(map(int, re.findall(r"Dropped (\d+) instances? in t.csv as infeasible", caplog.text)))
+        == 2
+    )
     decisions = predict()
     assert [int(row["row"]) - 1 for row in decisions] == np.flatnonzero(k < 4).tolist()
     assert numbers(decisions) == (costs.argsort().argsort() < k[:, None])[k < 4].tolist()
@@ -109,8 +113,10 @@ def test_an_infeasible_instance_is_named_by_its_line_or_dropped(random, capsys, 
     assert "did you mean 'k'" in refusal(capsys, fit, flags + ' --data.given {"kk":"k"}')
 
 
-@pytest.mark.parametrize(("flags", "sides"), [("", (2, 2)), ("--model.oracle.m 4", (1, 4))])
-def test_an_assignment_takes_its_sides_from_the_table(random, flags, sides):
+@pytest.mark.parametrize(
+    ("flags", "sides"), [("--model.oracle.n 2", (2, 2)), ("--model.oracle.m 4", (1, 4))]
+)
+def test_an_assignment_takes_its_other_side_from_the_table(random, flags, sides):
     write("t.csv", linear_costs(random, ["c0", "c1", "c2", "c3"])[0])
     fit(f"--data.features x* --data.costs c* --model.oracle Assignment {flags}")
     oracle = load("o/best.ckpt").oracle

@@ -1,4 +1,4 @@
-"""A table's cost columns meet a file's variables."""
+"""The one rule for names, and each place where it is used."""
 
 import csv
 from pathlib import Path
@@ -6,12 +6,32 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from cilo_torch import data, oracles, predictors, training
 from cilo_torch.cli import main
-from cilo_torch.oracles import describe, from_file, match_costs
-from cilo_torch.oracles._contract.cost_map import predicted_names
-from cilo_torch.oracles._matching import match
+from cilo_torch.oracles import cost_names, from_file, match_costs, match_names
 
 MODELS = Path(__file__).parents[1] / "oracles/models"
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def frame(**columns):
+    pandas = pytest.importorskip("pandas")
+    return pandas.DataFrame(columns, index=range(max(map(np.size, columns.values()))))
+
+
+def choose_one(*variables):
+    terms = " + ".join(variables)
+    Path("p.lp").write_text(f"min\n {terms}\nst\n {terms} = 1\nend")
+    return from_file("p.lp")
+
+
+def fitted(table, oracle):
+    network = predictors.Linear(table.features.shape[1], oracle.dim)
+    return training.search(network, oracle, table, methods=[], progress=False).model
 
 
 @pytest.mark.parametrize(
@@ -29,60 +49,86 @@ MODELS = Path(__file__).parents[1] / "oracles/models"
         ("from_a_to_b from_b_to_a from_a_to_c", "flow[a,b] flow[b,a] flow[a,c]"),
         ("make_cost_1 hold_cost_1 make_cost_2", "make_1 hold_1 make_2"),
         ("priceNewYork priceRome priceOslo", "buy_newyork buy_rome buy_oslo"),
-        ("corn_price rye_cost oats", "acres_corn acres_rye acres_oats"),
     ],
 )
 def test_names_and_numbers_decide_whatever_the_orders(columns, variables):
-    right, rng = (
-        dict(zip(columns.split(), variables.split(), strict=True)),
-        np.random.default_rng(0),
-    )
+    right = dict(zip(columns.split(), variables.split(), strict=True))
+    rng = np.random.default_rng(0)
     for _ in range(8):
         ours, theirs = (rng.permutation(names.split()).tolist() for names in (columns, variables))
-        order, _ = match(ours, theirs, in_file_order=True)
-        assert [theirs[place] for place in order] == [right[column] for column in ours]
+        assert [theirs[place] for place in match_names(ours, theirs)] == [*map(right.get, ours)]
 
 
 @pytest.mark.parametrize(
-    ("columns", "variables", "message"),
+    ("columns", "variables"),
     [
-        ("jan feb oct", "run_1 run_10 run_2", "run_10 before run_2"),
-        ("cost_1 cost_2 cost_7", "x_2 x_3 x_9", "cost_2 would go to the variable x_3"),
-        ("price_pie price_tart price_bun", "Tart Pie Cake", "by name to Pie"),
-        ("c_1_1 c_1_2 c_1_3 c_2_1", "x_1_1 x_2_1 x_3_1 x_1_2", "name every cost"),
+        ("jan feb oct", "run_1 run_2 run_10"),
+        ("price_pie price_tart price_bun", "Tart Pie Cake"),
+        ("price_gas_mwh price_oil_barrel", "forecast_gas forecast_oil"),
+        ("corn_price rye_cost oats", "acres_corn acres_rye acres_oats"),
+        ("x_0 x_2 x_11", "x_0 x_1 x_2"),
+        ("Swift Barge", "SwiftExpress Barge"),
+        ("c_1_1 c_1_2 c_1_3 c_2_1 c_2_2 c_2_3", "x_1_1 x_1_2 x_2_1 x_2_2 x_3_1 x_3_2"),
     ],
 )
-def test_a_doubtful_match_is_a_question(columns, variables, message):
-    with pytest.raises(ValueError, match=message):
-        match(columns.split(), variables.split(), in_file_order=True)
+def test_anything_else_is_a_question_that_shows_both_lists(columns, variables):
+    with pytest.raises(ValueError, match="state the pairs") as error:
+        match_names(columns.split(), variables.split())
+    assert all(", ".join(names.split()) in str(error.value) for names in (columns, variables))
 
 
-@pytest.mark.parametrize(
-    ("columns", "variables", "in_file_order"),
-    [
-        ("jan feb oct", "run_1 run_2 run_10", True),
-        ("jan feb oct", "run_1 run_10 run_2", False),
-        ("1 2 3", "x3 x1 x2", False),
-        ("cost_1 cost_2 cost_7", "x_2 x_3 x_9", False),
-    ],
-)
-def test_otherwise_the_order_decides(columns, variables, in_file_order):
-    assert match(columns.split(), variables.split(), in_file_order) == ([0, 1, 2], "in order")
+def test_stated_pairs_settle_what_the_names_do_not():
+    table = frame(x=0, red=1, blue=2, tram=3)
+    oracle = choose_one("tram", "bus", "bike")
+    with pytest.raises(ValueError, match="state the pairs"):
+        data.match(data.read_table(table, "x", "[rbt]*").schema, oracle)
+    stated = data.read_table(table, "x", "[rbt]*", pairs={"red": "bike", "blue": "bus"})
+    assert cost_names(data.match(stated.schema, oracle).oracle) == ["bike", "bus", "tram"]
 
 
-def test_another_file_with_the_same_variables_keeps_the_match(tmp_path):
-    oracles = []
-    for terms in ("bus + bike", "bike + bus"):
-        (tmp_path / "p.lp").write_text(f"min\n {terms}\nst\n {terms} = 1\nend")
-        oracles.append(from_file(tmp_path / "p.lp"))
-    matched, words = match_costs(oracles[1], ["red", "blue"], describe(oracles[0]))
-    assert words.endswith("as in training: red -> bus, blue -> bike")
-    assert predicted_names(matched) == ["bus", "bike"]
-    assert predicted_names(oracles[1]) == ["bike", "bus"]
+def test_a_written_list_keeps_its_order_unless_a_name_belongs_elsewhere():
+    table = frame(day=range(45001, 45041), gas=1, oil=2, first=3, second=4, oil_too=5, other=6)
+    options = {"costs": ["gas", "oil"], "time": "day"}
+    assert data.read_table(table, baseline=["second", "first"], **options).baseline[-1, 0] == 4
+    table = table.rename(columns={"first": "f_oil", "second": "f_coal"})
+    with pytest.raises(ValueError, match="state the pairs"):
+        data.read_table(table, baseline=["f_oil", "f_coal"], **options)
 
 
-def test_a_table_trains_and_decides_for_a_file_with_a_helper(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def test_an_oracle_s_own_numbers_need_a_stated_or_numeric_order():
+    oracle = oracles.Knapsack([9, 1], 2, maximize=True)
+    table = frame(x=0, v_piano=9, v_lamp=1, w2=1, w1=9)
+    with pytest.raises(ValueError, match="no order except the file's"):
+        data.match(data.read_table(table, "x", "v_*").schema, oracle)
+    for costs in (["v_piano", "v_lamp"], "w*"):
+        read = data.read_table(table, "x", costs)
+        assert data.match(read.schema, oracle).oracle is oracle
+        assert read.costs.tolist() == [[9, 1]]
+
+
+def test_a_model_s_features_go_by_name_and_renamed_ones_by_the_rule():
+    rain, wind = np.random.default_rng(0).normal(size=(2, 40))
+    table = data.read_table(frame(rain=rain, wind=wind, a=rain, b=wind), ["rain", "wind"], "[ab]")
+    model = fitted(table, oracles.Simplex(2))
+    for columns, settings in (
+        ({"wind": 2, "rain": -2}, {}),
+        ({"wind": 2, "mm": -2}, {"pairs": {"mm": "rain"}}),
+    ):
+        assert model.decide(frame(**columns), **settings)["decision[a]"].tolist() == [1]
+    renamed = frame(new_wind=2, new_rain=-2, wind=2, mm=-2)
+    assert model.read(renamed, with_costs=False, features="new_*").features.tolist() == [[-2, 2]]
+    with pytest.raises(ValueError, match="state the pairs"):
+        model.read(renamed, with_costs=False, features=["wind", "mm"])
+
+
+def test_another_file_with_the_same_variables_keeps_the_match():
+    oracle = choose_one("bike", "bus")
+    matched, words = match_costs(oracle, ["red", "blue"], ["bus", "bike"])
+    assert words.endswith("red -> bus, blue -> bike")
+    assert (cost_names(matched), cost_names(oracle)) == (["bus", "bike"], ["bike", "bus"])
+
+
+def test_a_table_trains_and_decides_for_a_file_with_a_helper(capsys):
     rng = np.random.default_rng(0)
     # Milk is far the cheapest, and gurobipy wrote the range on energy with a slack variable.
     table = np.c_[rng.normal(size=40), rng.normal([0.1, 5, 6], 0.005, (40, 3))]

@@ -78,7 +78,7 @@ def test_equal_rows_in_a_new_table_are_not_taken_for_old_ones(caplog):
 
 def test_a_series_is_never_scored_on_periods_that_it_was_trained_on(rows, capsys, caplog):
     cilo(f"backtest {SERIES} --folds 1 --test_size 10 {BRIEF}")
-    chosen_on = inference.Checkpoint("out/best.ckpt").description["validation"]["val_cost"]
+    chosen_on = inference.Checkpoint("out/best.ckpt").seen.validation["cost"]
     assert "trained on" in refusal("test --ckpt_path out/best.ckpt", capsys)
     cilo("validate --ckpt_path out/best.ckpt")
     printed = re.search(r"val/cost\s+([\d.]+)", capsys.readouterr().out)[1]
@@ -90,12 +90,12 @@ def test_a_series_is_never_scored_on_periods_that_it_was_trained_on(rows, capsys
 
 def test_a_model_that_is_trained_further_is_not_validated_on_its_old_training_rows(rows):
     cilo(SEARCH)
-    first = inference.Checkpoint("out/best.ckpt").description["seen"]["parts"]
+    first = inference.Checkpoint("out/best.ckpt").seen.parts
     write(rows)
     cilo(
         f"fit {TABLE} --model.oracle Simplex --model.start_from out/best.ckpt --trainer.max_steps 1"
     )
-    second = inference.Checkpoint("out/best.ckpt").description["seen"]["parts"]
+    second = inference.Checkpoint("out/best.ckpt").seen.parts
     assert not second[:80][first == 0].any()
     assert second.bincount().tolist() == [70, 15, 15]
 

@@ -29,3 +29,10 @@ def test_a_released_checkpoint_decides_as_it_did(name, tmp_path, caplog):
     assert decisions_in(output) == decisions_in(STORED / f"{name}.decided.csv")
     assert "predicted_" not in output.read_text()
     assert "no calibration" in caplog.text
+
+
+@pytest.mark.parametrize(("name", "regret"), [("wide", 0.0010925023), ("grouped", 0.7103825)])
+def test_a_released_checkpoint_has_the_test_score_that_it_had(name, regret, capsys):
+    flags = ["--ckpt_path", STORED / f"{name}.ckpt", "--data.path", STORED / f"{name}.csv"]
+    main(["test", *map(str, flags)])
+    assert float(capsys.readouterr().out.split()[1]) == pytest.approx(regret)

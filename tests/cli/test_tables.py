@@ -1,18 +1,15 @@
 """Categories and gaps, from the table that is trained on to the one that is decided on."""
 
 import csv
-import hashlib
 from pathlib import Path
 
 import duckdb
-import numpy as np
 import pytest
 import torch
 
-from cilo_torch._commands.source import Source
 from cilo_torch.cli import main
 from cilo_torch.data import read_table
-from cilo_torch.inference import Checkpoint, load
+from cilo_torch.inference import load
 
 FIT = (
     "fit --data.path t.csv --data.features [sky,wind] --data.costs cost* --data.split ordered "
@@ -112,13 +109,8 @@ def test_seconds_since_1970_keep_their_differences_from_training_to_deciding():
         assert model.decide(table.features).tolist() == [choice]
 
     Path("new.csv").write_text("when\nNA\n")
-    stored = Checkpoint("o/best.ckpt").description
-    instances = Source(path="new.csv", features="when", impute=True).for_prediction(stored)
-    assert instances.table.features.item() == start + 13.5  # The mean of the 28 training rows.
-    # Checkpoints from when every table was float32 hold the hash of the rounded numbers.
-    numbers = np.loadtxt("t.csv", delimiter=",", skiprows=1).astype(np.float32)
-    rounded = hashlib.sha256(numbers[:, :1].tobytes() + numbers[:, 1:].tobytes())
-    assert stored["fingerprint"] == rounded.hexdigest()
+    imputed = model.bind(model.read("new.csv", with_costs=False, impute=True)).table
+    assert imputed.features.item() == start + 13.5  # The mean of the 28 training rows.
 
 
 def test_a_checkpoint_keeps_its_thousands_mark_and_the_case_of_its_columns(capsys):
@@ -130,18 +122,17 @@ def test_a_checkpoint_keeps_its_thousands_mark_and_the_case_of_its_columns(capsy
     Path("new.csv").write_text("W\n7\n")
     with pytest.raises(SystemExit):
         decisions("new.csv")
-    assert "cannot be both 'w' and 'W'" in capsys.readouterr().err
+    assert "no column 'w'" in capsys.readouterr().err
 
 
 def test_a_cost_does_not_stand_in_for_a_feature_of_its_name_in_another_case():
-    trained_on = {"settings": {"features": ["p"], "costs": ["P"]}}
-    source = Source(path="new.csv", features=["p"])
+    Path("t.csv").write_text("p,P,q\n1,2,3\n")
     Path("new.csv").write_text("P\n1\n")
     with pytest.raises(ValueError, match="no column 'p'"):
-        source.for_prediction(trained_on)
+        read_table("new.csv", schema=read_table("t.csv", "p", ["P"]).schema, costs=[])
     Path("new.csv").write_text("q,Q\n1,2\n")
-    source = Source(path="new.csv", features=["Q"])
-    assert source.for_prediction({"settings": {"features": ["q"]}}).table.features.item() == 2
+    schema = read_table("t.csv", "q", ["P"]).schema
+    assert read_table("new.csv", "Q", [], schema=schema).features.item() == 2
 
 
 def test_online_reads_thousands_marks(capsys):

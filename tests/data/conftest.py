@@ -11,3 +11,15 @@ def read(tmp_path):
         return read_table(path, **{"features": ["wind"], "costs": ["cost *"], **options})
 
     return read
+
+
+@pytest.fixture
+def series(tmp_path):
+    """Read rows as a time series, whose times are in the first column."""
+
+    def read(header, rows, **options):
+        path = tmp_path / "series.csv"
+        path.write_text("".join(",".join(map(str, row)) + "\n" for row in [[header], *rows]))
+        return read_table(path, **{"costs": "price", "time": header.split(",")[0], **options})
+
+    return read

@@ -44,3 +44,12 @@ def test_one_column_does_not_stand_for_two(read):
     with pytest.raises(ValueError, match="cannot be both 'wind' and 'WIND'"):
         read("wind,cost a\n1,2\n", features=["wind", "WIND"])
     assert read("wind,Cost a,cost b\n1,2,3\n").costs.tolist() == [[2, 3]]
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["wind,cost a,cost b\nm/s,EUR,EUR", 'wind,"cost\na","cost\nb"', "wind,cost,cost\n,a,b"],
+)
+def test_a_header_may_take_several_lines(read, header):
+    table = read(f"{header}\n1,2,3\n4,5,6\n")
+    assert (table.item_names, table.costs.tolist()) == (["cost a", "cost b"], [[2, 3], [5, 6]])

@@ -25,7 +25,9 @@ def lists(given):
 
 def test_a_name_has_one_column_or_a_vector_of_them(read):
     given = {"capacity": "KG", "upper": "w[0-9]*", "b_ub": ["kg"], "b_eq": ["kg", "w2", "kg"]}
-    table = read(TRUCKS, given=given)
+    with pytest.raises(ValueError, match="state the pairs"):  # Is w2 for a, or for b?
+        read(TRUCKS, given=given)
+    table = read(TRUCKS, given=given, pairs={"w2": "cost a", "w10": "cost b"})
     assert lists(table.given) == {
         "capacity": [7.1, 8],
         "upper": [[4, inf], [-inf, 5]],
@@ -35,7 +37,7 @@ def test_a_name_has_one_column_or_a_vector_of_them(read):
     assert table.features.tolist() == [[1], [4]]
     assert table.places == ["line 2", "line 4"]
     assert table.given_names["capacity"] == "kg"
-    assert lists(read(TRUCKS, given=table.given_names).given) == lists(table.given)
+    assert lists(read(TRUCKS, schema=table.schema).given) == lists(table.given)
 
 
 def test_a_pattern_on_both_sides_gives_a_name_for_each_column(read):

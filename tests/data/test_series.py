@@ -231,7 +231,7 @@ def test_weeks_of_working_days_for_several_items_with_given_values():
     [
         ({"features": "price"}, "holds the costs"),
         ({"baseline": "price"}, "holds the costs"),
-        ({"period": "month"}, "period must be one of"),
+        ({"period": "year"}, "period must be one of"),
         ({"delay": 20}, "too short"),
         ({"time_zone": "Mars"}, "such as Europe/Berlin"),
         ({"group_by": "load"}, "`group_by` cannot be used with `time`"),

@@ -6,7 +6,9 @@ import duckdb
 import numpy as np
 import pytest
 
-from cilo_torch.data import _sheets, _text, read_table
+from cilo_torch.data import read_table
+from cilo_torch.data._sheets import sheet as _sheets
+from cilo_torch.data._sheets import text as _text
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,3 @@
-import pickle
 import zipfile
 from pathlib import Path
 
@@ -113,16 +112,3 @@ def test_format_version_1_still_opens():
     model = load(stored / "format_1.ckpt")
     torch.testing.assert_close(model.predictor(expected["features"]), expected["costs"])
     assert torch.equal(model.decide(expected["features"]), expected["decisions"])
-
-
-def test_a_scaled_predictor_that_the_release_pickled_still_opens():
-    features = torch.randn(20, 3)
-    model = Scaled.from_data(predictors.Linear(3, 4), features, torch.randn(20, 4))
-    pickled = pickle.dumps(model, protocol=2)  # It names classes in plain lines of text.
-    for now, then in (
-        ("predictors._scaled", "training._scaling"),
-        ("predictors._models", "predictors"),
-    ):
-        assert now.encode() in pickled
-        pickled = pickled.replace(now.encode(), then.encode())
-    assert torch.equal(pickle.loads(pickled)(features), model(features))

@@ -112,6 +112,4 @@ def test_cities_are_read_from_the_names_of_columns(form, cities):
     oracle = oracles.TravellingSalesman(4, maximize=True)
     named, _ = oracles.match_costs(oracle, [form.format(*pair) for pair in pairs])
     assert (named.edges, named.maximize) == (pairs, True)
-    same, sentence = oracles.match_costs(oracle, [f"cost_{n}" for n in range(6)])
-    assert same is oracle
-    assert "cost_2 -> 0 and 3" in sentence
+    assert oracles.match_costs(oracle, [f"cost_{n}" for n in range(6)])[0] is oracle

@@ -88,7 +88,10 @@ def check_that_the_project_installs():
         (path,) = Path(folder).glob(f"cilo_torch-{cilo_torch.__version__}-*.whl")
         with zipfile.ZipFile(path) as wheel:
             packed = set(wheel.namelist())
-    assert {path.relative_to(ROOT).as_posix() for path in ROOT.glob("cilo_torch/**/*.py")} < packed
+    paths = (
+        path for kind in ("py", "html", "css") for path in ROOT.glob(f"cilo_torch/**/*.{kind}")
+    )
+    assert {path.relative_to(ROOT).as_posix() for path in paths} < packed
 
 
 def run_command(words):

@@ -135,7 +135,7 @@ class Oracle:
         ("cilo_torch/losses/_a.py", "loss._solve(); row._replace()", True),
         ("cilo_torch/losses/_a.py", "from cilo_torch._files import replacing", True),
         ("cilo_torch/oracles/_a.py", "from cilo_torch.oracles._base import Oracle", True),
-        ("cilo_torch/cli.py", "from cilo_torch._commands.parser import CiloCLI", True),
+        ("cilo_torch/cli.py", "from cilo_torch._commands.parser import run_command", True),
     ],
 )
 def test_the_check_tells_what_is_private(path, line, is_allowed):

@@ -1,0 +1,1 @@
+"""From the rows of a time series to periods, each with the same items."""

@@ -1,0 +1,139 @@
+"""From a table to its decisions as named rows, which `cilo predict` writes."""
+
+import logging
+import warnings
+from contextlib import nullcontext, suppress
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cilo_torch._names import how_many
+from cilo_torch.data import Log, Schema, Table, read_table
+from cilo_torch.inference._calibration import Calibration, Predicted
+from cilo_torch.oracles import (
+    LimitWarning,
+    Problem,
+    ShortestPath,
+    TravellingSalesman,
+    variable_names,
+)
+
+Rows = dict[str, Any]
+
+_warn = logging.getLogger("cilo_torch").warning
+
+
+def read(stored: Schema | None, source: Any, with_costs: bool, settings: dict[str, Any]) -> Table:
+    if isinstance(source, Table):
+        return source
+    if stored is None and not (settings.get("features") or settings.get("time")):
+        raise ValueError("the model was not trained on a table, so name the columns in `features`")
+    schema = Schema(**settings) if stored is None else stored.changed(**settings)
+    if with_costs or schema.time:
+        with suppress(ValueError) if schema.keys else nullcontext():
+            return read_table(source, schema=schema)
+        return read_table(source, schema=schema, keys=None)  # A table to score needs no keys.
+    return read_table(source, schema=replace(schema, costs=None, **asdict(Log())))
+
+
+def to_decide(table: Table) -> Table:
+    """Of a time series, the periods whose costs are still to come, if there are any."""
+    if not table.period:
+        return table
+    if len(pending := table[len(table.known) :]):
+        return pending
+    for date in table.undecided[:1]:
+        raise ValueError(
+            f"{date} cannot be decided: {table.source} lacks too many of that {table.period}'s "
+            f"features or given values, or lacks the costs of an earlier {table.period}"
+        )
+    _warn(
+        "Every %s in %s has its costs, so all are decided. To decide a new one, add its rows with "
+        "the costs empty",
+        *(table.period, table.source),
+    )
+    return table
+
+
+def decided_rows(
+    table: Table, problem: Problem, predicted: Predicted, calibration: Calibration | None
+) -> Rows:
+    """A row for each instance, or for each item if every group has its own."""
+    # In float64 a decision at a bound such as 0.1 is written as that bound.
+    lifted = problem.lift(predicted.costs.double(), "predicted costs")
+    is_stopped = _stopped_at_limits(table, problem, lifted)
+    variables = problem.variables(lifted)
+    if calibration is None:
+        _warn(
+            "The decisions come without their predicted cost, since the model has no calibration, "
+            "and one that is trained for decisions can be far off. Train it again to get one"
+        )
+    if table.item_keys:
+        keys = [
+            (*key, *own)
+            for key, group in zip(table.keys, table.item_keys, strict=True)
+            for own in group
+        ]
+        values = {"decision": variables[:, : predicted.costs.shape[1]]}
+        values |= {"predicted_cost": calibration.item_costs(predicted)} if calibration else {}
+        rows = _columns(table.key_names + table.item_key_names, keys)
+        return rows | {name: each.cpu()[table.present].numpy() for name, each in values.items()}
+
+    rows, names = (
+        _columns(table.key_names, table.keys),
+        variable_names(problem.oracle, table.item_names),
+    )
+    # A variable at index −1 is always zero.
+    amounts = torch.nn.functional.pad(variables.cpu(), (0, 1))[:, [place for _, place in names]]
+    if table.present is not None and names[0][0] == f"decision[{table.item_names[0]}]":
+        amounts[~table.present] = torch.nan
+    for (name, _), column in zip(names, amounts.numpy().T, strict=True):
+        rows[f"decision[{name}]" if name in rows else name] = column
+    if calibration is not None:
+        objectives = calibration.objectives(predicted, problem.from_variables(variables))
+        rows["predicted_objective"] = objectives.cpu().numpy()
+    if (routes := _routes(problem, variables)) is not None:
+        rows["route"] = [" > ".join(map(str, route)) for route in routes]
+    return rows | ({"stopped_at_limit": is_stopped} if is_stopped.any() else {})
+
+
+def like(source: Any, rows: Rows) -> Any:
+    """The rows in the same kind of data frame as the source, if that is one."""
+    if not hasattr(source, "columns"):
+        return rows
+    return getattr(type(source), "from_pydict", type(source))(rows)
+
+
+def _columns(names: list[str], keys: list[tuple[str, ...]]) -> Rows:
+    return dict(zip(names, map(list, zip(*keys, strict=True)), strict=True))
+
+
+def _stopped_at_limits(table: Table, problem: Problem, lifted: Tensor) -> np.ndarray:
+    rows, cause = problem.unbounded_rows(lifted)
+    if rows:
+        with warnings.catch_warnings(action="ignore", category=LimitWarning):
+            problem.require_bounded(lifted, "predicted costs")  # With no limits, it is an error.
+        _warn(
+            "The predicted costs of %s have no best decision, because the problem is unbounded: "
+            "for %s, %s. The decisions stop at an artificial limit that was set for training, and "
+            "are marked in the column stopped_at_limit. Check the features of those rows, or give "
+            "the variables bounds",
+            *(
+                how_many(len(rows), "instance"),
+                " ".join([*table.key_names, *table.keys[rows[0]]]),
+                cause,
+            ),
+        )
+    return np.isin(np.arange(len(table)), rows).astype(int)
+
+
+def _routes(problem: Problem, variables: Tensor) -> list[Any] | None:
+    oracle = problem.oracle
+    if isinstance(oracle, TravellingSalesman):
+        return oracle.tours(variables)
+    if isinstance(oracle, ShortestPath) and (problem.varies or oracle.has_cycles):
+        return oracle.routes(variables, problem)
+    return None

@@ -1,0 +1,87 @@
+"""The figures that fill `page.html`, which needs no other file and runs no script."""
+
+import math
+import re
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader
+
+from cilo_torch._names import amount, how_many, percent
+from cilo_torch.training._bootstrap import block_length
+from cilo_torch.training._report.charts import Chart
+
+if TYPE_CHECKING:
+    from cilo_torch.training._backtest_result import BacktestResult
+
+_NAMES = {
+    "best": "Winner",
+    "mse": "Trained for accuracy",
+    "spo+": "Trained for decisions (SPO+)",
+    "cilo": "Trained for decisions (CILO)",
+    "perfect": "Perfect foresight",
+}
+
+
+def report(result: "BacktestResult") -> str:
+    pages = Environment(
+        loader=PackageLoader(__package__, ""), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    pages.filters |= {"amount": amount, "percent": percent}
+    baseline = "Recent mean" if result.table.baseline is None else "Your own forecast"
+    names = {name: name for name in result.objectives} | _NAMES | {"baseline": baseline}
+    gains, sign = result.gains(), -result.problem.sign if result.earns else 1
+    # Many periods may have the median gain, often of zero. Of those, one of usual size is shown.
+    at_median, stakes = gains == gains.median(), result.objectives["perfect"].abs()
+    typical = (stakes - stakes.median()).abs().where(at_median, math.inf).argmin()
+    return pages.get_template("page.html").render(
+        result=result,
+        names=names,
+        better=int((gains > 0).sum()),
+        worse=int((gains < 0).sum()),
+        same=int((gains == 0).sum()),
+        totals={name: sign * each.sum().item() for name, each in result.objectives.items()},
+        over_time=_over_time(result, names),
+        typical=_example(result, names, int(typical)),
+        worst=_example(result, names, int(gains.argmin())),
+        run_length=block_length(len(result.dates), result.cycle),
+        how_many=how_many,
+        isnan=math.isnan,
+    )
+
+
+def _over_time(result: "BacktestResult", names: dict[str, str]) -> Chart:
+    methods = [name for name in result.predictions if name not in ("baseline", "best")]
+    styles = {name: f"m{place % 4} n{place}" for place, name in enumerate(methods)}
+    series = {
+        style: (names[name], np.r_[0, result.gains(name).cumsum(0).numpy()])
+        for name, style in (styles | {"best": "best"}).items()
+    }
+    return Chart(series, result.dates)
+
+
+def _example(result: "BacktestResult", names: dict[str, str], row: int) -> dict[str, Any]:
+    problem, true, table = result.problem[row : row + 1], result.costs[row], result.table
+    items, quantity = table.item_names, table.cost_names[0][:80]
+    if len(table.cost_names) > 1:
+        items, quantity = _without_first_word(items), "rewards" if problem.sign < 0 else "costs"
+    shown = {"perfect": true} | {n: result.predictions[n][row] for n in ("baseline", "best")}
+    costs, decisions = {}, {}
+    for name, values in shown.items():
+        decision = problem.unlift(problem.minimize(problem.lift(values[None].double())), true)[0]
+        decisions[name] = f"Decisions: {names[name].lower()}", decision.numpy()
+        costs[name] = "True" if name == "perfect" else names[name], values.double().numpy()
+    return {
+        "date": result.dates[row],
+        "gain": result.gains()[row].item(),
+        "quantity": quantity,
+        "costs": Chart(costs, items),
+        "decisions": Chart(decisions, items, bars=True),
+    }
+
+
+def _without_first_word(names: list[str]) -> list[str]:
+    """An amount that was bought from Acme should not be labelled "Price Acme"."""
+    parts = [re.split(r"[ _]", name, maxsplit=1) for name in names]
+    is_shared = all(len(each) == 2 and each[0] == parts[0][0] for each in parts)
+    return [each[1] for each in parts] if is_shared else names

@@ -1,0 +1,99 @@
+"""Zones, the ends of intervals, numbered intervals, and changes of the clock."""
+
+from datetime import UTC, date, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from cilo_torch import data, oracles
+
+HOUR, DAY = timedelta(hours=1), timedelta(days=1)
+NEW_YORK = ZoneInfo("America/New_York")
+# The clock skips 02:00 on 10 March, and shows 01:00 twice on 3 November.
+SPRING, AUTUMN = datetime(2024, 2, 1, tzinfo=NEW_YORK), datetime(2024, 9, 25, tzinfo=NEW_YORK)
+
+
+def hours(first, days=45):
+    """Moments in UTC. The price at 13:00 on the local 20th of a month is 2013."""
+    moments = (first.astimezone(UTC) + n * HOUR for n in range(24 * days))
+    return [
+        (at, 100 * at.astimezone(NEW_YORK).day + at.astimezone(NEW_YORK).hour) for at in moments
+    ]
+
+
+def on(table, day):
+    return table[table.keys.index((day,))]
+
+
+def costs_on(table, day):
+    return on(table, day).costs[0].tolist()
+
+
+@pytest.mark.parametrize(
+    ("header", "form", "options"),
+    [
+        ("time", "%Y-%m-%dT%H:%M:%SZ", {}),
+        ("time", "%Y-%m-%d %H:%M%z", {}),
+        ("time", "%a, %d %b %Y %H:%M:%S GMT", {}),
+        ("Time (UTC)", "%Y-%m-%d %H:%M", {}),
+        ("time", "%Y%m%d%H%MZ", {"time_format": "%Y%m%d%H%MZ"}),
+        ("time", "%d/%m/%Y %Hh UTC", {"time_format": "%d/%m/%Y %Hh %Z"}),
+    ],
+)
+def test_utc_stamps_give_the_days_of_the_stated_zone(series, header, form, options):
+    rows = [(f'"{at.strftime(form)}"', price) for at, price in hours(SPRING)]
+    table = series(f"{header},price", rows, time_zone="America/New_York", **options)
+    assert costs_on(table, "2024-03-09") == list(range(900, 924))
+    assert costs_on(table, "2024-03-11") == list(range(1100, 1124))
+
+
+@pytest.mark.parametrize("in_zone", [UTC, NEW_YORK])
+def test_stamps_at_the_end_give_the_same_table_as_stamps_at_the_start(series, in_zone):
+    zone = {"time_zone": "America/New_York"}
+    for first in (SPRING, AUTUMN):
+        right = series("time,price", hours(first), **zone)
+        rows = [((at + HOUR).astimezone(in_zone), price) for at, price in hours(first)]
+        table = series("time,price", rows, stamps="end", **zone)
+        assert (table.keys, table.costs.tolist()) == (right.keys, right.costs.tolist())
+
+
+def test_times_that_look_like_ends_are_a_question_and_24_00_is_the_answer(series):
+    starts = [datetime(2024, 1, 1) + n * HOUR for n in range(24 * 40)]
+    with pytest.raises(ValueError, match="set `stamps`"):
+        series("time,price", [(at + HOUR, at.hour) for at in starts])
+    table = series("time,price", [(f"{at.date()} {at.hour + 1}:00", at.hour) for at in starts])
+    assert costs_on(table, "2024-02-09") == list(range(24))
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_numbered_half_hours_count_the_time_since_midnight(series, first):
+    days = [date(2024, 9, 20) + n * DAY for n in range(45)]
+    counts = {date(2024, 10, 27): 50}  # In London, 01:00 and 01:30 come twice.
+    rows = [(day, first + n, n) for day in days for n in range(counts.get(day, 48))]
+    with pytest.raises(ValueError, match=r"has 50 intervals.*`time_zone`"):
+        series("day,n,price", rows, time=["day", "n"])
+    table = series("day,n,price", rows, time=["day", "n"], time_zone="Europe/London")
+    assert costs_on(table, "2024-10-27") == [0, 1, 3, 4, *range(6, 50)]
+    assert costs_on(table, "2024-10-28") == list(range(48))
+
+
+def test_an_hourly_price_holds_for_the_quarters_that_come_later(series):
+    moments = [datetime(2024, 1, 1) + n * HOUR for n in range(24 * 40)]
+    moments += [datetime(2024, 2, 10) + n * HOUR / 4 for n in range(96 * 4)]
+    rows = [(at, 60 * at.hour + at.minute) for at in moments]
+    with pytest.raises(ValueError, match="shorter intervals at 2024-02-10"):
+        series("time,price", rows)
+    table = series("time,price", rows, fill_gaps=True)
+    assert costs_on(table, "2024-02-09") == [60 * (n // 4) for n in range(96)]
+    assert costs_on(table, "2024-02-10") == [15 * n for n in range(96)]
+
+
+def test_nothing_is_planned_in_the_hour_that_the_clock_skips(series, caplog):
+    table = series("time,price", hours(SPRING), time_zone="America/New_York")
+    day = data.bind(on(table, "2024-03-10"), oracle := oracles.TopK(24, 3, maximize=False))
+    assert oracle(day.table.costs, day.problem)[0, :5].tolist() == [1, 1, 0, 1, 0]
+    assert table.given["available"].sum() == table.costs.numel() - 1
+
+    every_hour = data.bind(table, oracles.TopK(24, 24, maximize=False))
+    assert len(every_hour.table) == len(table) - 1
+    assert "Left out the day of 2024-03-10" in caplog.text
