@@ -2,7 +2,6 @@
 
 import logging
 import warnings
-from contextlib import nullcontext, suppress
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -32,11 +31,14 @@ def read(stored: Schema | None, source: Any, with_costs: bool, settings: dict[st
     if stored is None and not (settings.get("features") or settings.get("time")):
         raise ValueError("the model was not trained on a table, so name the columns in `features`")
     schema = Schema(**settings) if stored is None else stored.changed(**settings)
-    if with_costs or schema.time:
-        with suppress(ValueError) if schema.keys else nullcontext():
-            return read_table(source, schema=schema)
-        return read_table(source, schema=schema, keys=None)  # A table to score needs no keys.
-    return read_table(source, schema=replace(schema, costs=None, **asdict(Log())))
+    if not (with_costs or schema.time):
+        return read_table(source, schema=replace(schema, costs=None, **asdict(Log())))
+    try:
+        return read_table(source, schema=schema)
+    except ValueError:
+        if not schema.keys:
+            raise
+    return read_table(source, schema=schema, keys=None)  # A table to score needs no keys.
 
 
 def to_decide(table: Table) -> Table:
@@ -53,7 +55,8 @@ def to_decide(table: Table) -> Table:
     _warn(
         "Every %s in %s has its costs, so all are decided. To decide a new one, add its rows with "
         "the costs empty",
-        *(table.period, table.source),
+        table.period,
+        table.source,
     )
     return table
 
@@ -72,15 +75,7 @@ def decided_rows(
             "and one that is trained for decisions can be far off. Train it again to get one"
         )
     if table.item_keys:
-        keys = [
-            (*key, *own)
-            for key, group in zip(table.keys, table.item_keys, strict=True)
-            for own in group
-        ]
-        values = {"decision": variables[:, : predicted.costs.shape[1]]}
-        values |= {"predicted_cost": calibration.item_costs(predicted)} if calibration else {}
-        rows = _columns(table.key_names + table.item_key_names, keys)
-        return rows | {name: each.cpu()[table.present].numpy() for name, each in values.items()}
+        return _item_rows(table, variables, predicted, calibration)
 
     rows, names = (
         _columns(table.key_names, table.keys),
@@ -91,13 +86,32 @@ def decided_rows(
     if table.present is not None and names[0][0] == f"decision[{table.item_names[0]}]":
         amounts[~table.present] = torch.nan
     for (name, _), column in zip(names, amounts.numpy().T, strict=True):
-        rows[f"decision[{name}]" if name in rows else name] = column
+        _add(rows, name, column)
     if calibration is not None:
         objectives = calibration.objectives(predicted, problem.from_variables(variables))
-        rows["predicted_objective"] = objectives.cpu().numpy()
+        _add(rows, "predicted_objective", objectives.cpu().numpy())
     if (routes := _routes(problem, variables)) is not None:
-        rows["route"] = [" > ".join(map(str, route)) for route in routes]
-    return rows | ({"stopped_at_limit": is_stopped} if is_stopped.any() else {})
+        _add(rows, "route", [" > ".join(map(str, route)) for route in routes])
+    if is_stopped.any():
+        _add(rows, "stopped_at_limit", is_stopped)
+    return rows
+
+
+def _item_rows(
+    table: Table, variables: Tensor, predicted: Predicted, calibration: Calibration | None
+) -> Rows:
+    groups = zip(table.keys, table.item_keys, strict=True)
+    keys = [(*key, *own) for key, group in groups for own in group]
+    rows = _columns(table.key_names + table.item_key_names, keys)
+    _add(rows, "decision", variables[:, : predicted.costs.shape[1]].cpu()[table.present].numpy())
+    if calibration is not None:
+        _add(rows, "predicted_cost", calibration.item_costs(predicted).cpu()[table.present].numpy())
+    return rows
+
+
+def _add(rows: Rows, name: str, values: Any) -> None:
+    """Add a column, under another name if a key or a variable has taken its own."""
+    rows[f"decision[{name}]" if name in rows else name] = values
 
 
 def like(source: Any, rows: Rows) -> Any:
@@ -121,11 +135,9 @@ def _stopped_at_limits(table: Table, problem: Problem, lifted: Tensor) -> np.nda
             "for %s, %s. The decisions stop at an artificial limit that was set for training, and "
             "are marked in the column stopped_at_limit. Check the features of those rows, or give "
             "the variables bounds",
-            *(
-                how_many(len(rows), "instance"),
-                " ".join([*table.key_names, *table.keys[rows[0]]]),
-                cause,
-            ),
+            how_many(len(rows), "instance"),
+            " ".join([*table.key_names, *table.keys[rows[0]]]),
+            cause,
         )
     return np.isin(np.arange(len(table)), rows).astype(int)
 

@@ -150,6 +150,18 @@ def test_costs_find_their_edges_and_routes_are_written(names, random, capsys):
     assert "'Z' in line 3" in refusal(capsys, predict, "new.csv")
 
 
+def test_a_key_named_route_is_kept_beside_the_routes(random):
+    Path("roads.csv").write_text("tail,head\nA,B\n")
+    x, names = random.uniform(size=ROWS), [f"bus {number}" for number in range(ROWS)]
+    write("t.csv", {"route": names, "x": x, "t_A_B": 1 + x, "from": ["A"] * ROWS})
+    fit(
+        "--data.features x --data.costs t_* --data.keys route --data.given.source from "
+        "--model.oracle from_edges --model.oracle.path roads.csv --model.oracle.target B"
+    )
+    written = [(row["route"], row["decision[route]"]) for row in predict()]
+    assert written == [(name, "A > B") for name in names]
+
+
 def candidates(random, sizes):
     day = np.repeat(np.arange(len(sizes)), sizes)
     skill = random.uniform(size=len(day))
