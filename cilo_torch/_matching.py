@@ -109,8 +109,10 @@ def _by_rule(ours: Names, theirs: Names) -> list[int] | None:
     by_words = [_partners(*keys) for keys in _keys(ours.names, theirs.names)]
     if None in by_words[0] and _has_slip(ours, theirs):
         return None
-    by_numbers = [_partners(*_ranked(ours.names, theirs.names))] if ours.names else []
-    for partners in by_words + by_numbers * (ours.counts and theirs.counts):
+    attempts = list(by_words)
+    if ours.names and ours.counts and theirs.counts:
+        attempts.append(_partners(*_ranked(ours.names, theirs.names)))
+    for partners in attempts:
         if None not in partners:
             return partners  # type: ignore[return-value]
     first, second = (_order(each) for each in (ours, theirs))

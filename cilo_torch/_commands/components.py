@@ -160,21 +160,16 @@ def build_oracle(config: Namespace | None, table: Table, dim: int | None = None)
             "say which problem to decide, as in --model.oracle TopK --model.oracle.k 3 "
             "--model.oracle.maximize false"
         )
+    stated = {name for name, value in arguments(config).items() if value is not None}
     found: dict[str, Any] = {}
     if config.class_path.startswith("cilo_torch."):
-        found["given"] = [
-            *{*(table.schema.given_columns if table.schema else table.given)} - {"available"}
-        ]
-        found["given"].sort()
+        names = table.schema.given_columns if table.schema else table.given
+        found["given"] = sorted(names.keys() - {"available"})
         if isinstance(capacity := table.given.get("capacity"), Tensor):
             found["resources"] = capacity[0].numel()
-        found = {
-            name: value for name, value in found.items() if arguments(config).get(name) is None
-        }
+        found = {name: value for name, value in found.items() if name not in stated}
     dim = dim or len(table.item_names) or table.costs.shape[1]
-    if _class_of(config) is TravellingSalesman and not any(
-        map(arguments(config).get, ("n", "edges"))
-    ):
+    if _class_of(config) is TravellingSalesman and not stated & {"n", "edges"}:
         found["n"] = _cities_in(table.item_names)
     oracle = _build(config, dim=dim, **found)
     if isinstance(oracle, Pool):

@@ -76,17 +76,15 @@ def opened(
 def _score(job: Job, ckpt_path: str, part: Literal["val", "test"]) -> None:
     source = job.source
     model, table = opened(Checkpoint(ckpt_path), job.model, source, with_costs=True)
-    callbacks: Any = job.options.get("callbacks", [])
-    has_bar = any(
-        isinstance(each, ProgressBar)
-        for each in (callbacks if isinstance(callbacks, list) else [callbacks])
-    )
+    instances: Table | dict[str, Any] = table
+    if source.path is None:
+        task = source.draw_task()
+        instances = {"train": task.train, part: getattr(task, part)}
+    has_bar = any(isinstance(each, ProgressBar) for each in job.options.get("callbacks", []))
     options = {"accelerator": default_accelerator(), "devices": 1, "enable_progress_bar": has_bar}
     scores = training.evaluate(
         model,
-        table
-        if source.path
-        else {name: getattr(source.draw_task(), name) for name in ("train", part)},
+        instances,
         part,
         trainer=options | job.options,
         drop_infeasible=source.drop_infeasible,

@@ -3,7 +3,6 @@
 import logging
 import math
 import shlex
-import sys
 from itertools import cycle
 from pathlib import Path
 
@@ -62,11 +61,7 @@ def fit(job: Job, ckpt_path: str | None = None) -> None:
 
 class _Fit(Run):
     def fit(self, ckpt_path: str | None) -> None:
-        optimizer, lr_scheduler, self.signals = (
-            self.job.optimizer,
-            self.job.lr_scheduler,
-            self.job.signals,
-        )
+        optimizer, signals = self.job.optimizer, self.job.signals
         if optimizer is not None and self.model.learning_rate is not None:
             raise ValueError("with --optimizer, set --optimizer.lr and not --model.learning_rate")
         self.data = self.load_data()
@@ -82,7 +77,7 @@ class _Fit(Run):
         chosen = choose_accelerator(predictor, trial, self.data, self.options, stored)
         self.options["accelerator"] = chosen or self.options["accelerator"]
         module = self._module(predictor)
-        optimizers.configure(module, optimizer, lr_scheduler)
+        optimizers.configure(module, optimizer, self.job.lr_scheduler)
         module.data_description = self.description
         files = RunFiles(
             self.folder, None if ckpt_path is None else self._resumed(ckpt_path, module)
@@ -92,15 +87,15 @@ class _Fit(Run):
         names = {"predictor": type(inner).__name__, "loss": type(module.loss).__name__}
         logger = run_logger(self.log_folder("-".join(["fit", *names.values()])))
         trainer = self._trainer(logger, files)
-        data = StoppableData(self.data, self.signals, files.save_last)
+        data = StoppableData(self.data, signals, files.save_last)
         try:
             trainer.fit(module, data, ckpt_path=ckpt_path, weights_only=True)
         finally:
             resumable = files.last if files.owns_folder and files.last.is_file() else ckpt_path
-            self.signals.advice = " before it had saved anything"
+            signals.advice = " before it had saved anything"
             if resumable is not None:
                 flag = f"--ckpt_path {shlex.quote(str(resumable))}"
-                self.signals.advice = f"; to continue, repeat the command with {flag}"
+                signals.advice = f"; to continue, repeat the command with {flag}"
 
         if not (files.saves and trainer.is_global_zero and trainer.global_step):
             return
@@ -108,7 +103,8 @@ class _Fit(Run):
             print("There is no best.ckpt, since nothing was validated")
             self.say_where("last.ckpt")
             return
-        scores = self._validation_scores(files.best)
+        best = self._stored(Checkpoint(files.best)).predictor
+        scores = self.data.score(best, "val")
         regret = scores["val_regret"]
         if isinstance(trainer.logger, TensorBoardLogger):
             rate = trainer.optimizers[0].defaults.get("lr") if optimizer else module.learning_rate
@@ -120,11 +116,10 @@ class _Fit(Run):
             f"{regret:.3%}" if math.isfinite(regret) else f"{scores['val_mean_regret']:.4g} per row"
         )
         if "val" in self.data.estimates:
-            model = self._stored(Checkpoint(files.best))
             print(
                 "Estimates for the best model, on the validation rows that were used to choose it:"
             )
-            found = evaluate_on_log(model.predictor, self.data.estimates["val"])
+            found = evaluate_on_log(best, self.data.estimates["val"])
             print(in_words(found, self.oracle.maximize))
         else:
             print(f"Lowest validation regret: {shown}")
@@ -138,7 +133,7 @@ class _Fit(Run):
         for best in (last.with_name("best.ckpt"), self.folder / "best.ckpt"):
             try:
                 require_resumable(best, module, self.table)
-                return Resumed(last, best, self._validation_scores(best)["val_mean_regret"])
+                return Resumed(last, best, self._validation_regret(best))
             except (OSError, ValueError):
                 continue
         if not was_validated(last):
@@ -146,15 +141,15 @@ class _Fit(Run):
         rank_zero_only(logging.getLogger("cilo_torch").warning)(
             "Found no best.ckpt of this run, so the best model so far is taken to be %s", last
         )
-        return Resumed(last, last, self._validation_scores(last)["val_mean_regret"])
+        return Resumed(last, last, self._validation_regret(last))
 
     def _stored(self, stored: Checkpoint) -> DecisionModel:
         predictor = components.own_predictor(stored, self.model.predictor, self.features)
         return stored.build(predictor=predictor, oracle=self.oracle)
 
-    def _validation_scores(self, path: Path) -> dict[str, float]:
+    def _validation_regret(self, path: Path) -> float:
         model = self._stored(Checkpoint(path))
-        return self.data.score(model.predictor, "val")
+        return self.data.score(model.predictor, "val")["val_mean_regret"]
 
     def _module(self, predictor: nn.Module) -> DecisionModule:
         in_training(predictor, frozen_parts(predictor))
@@ -178,11 +173,9 @@ class _Fit(Run):
     def _warm_up(self, predictor: nn.Module, loss: SPOPlusLoss) -> None:
         """Train on SPO+, in a plain loop that gives every process the same start."""
         batches, options = self.data.train_dataloader(), self.options
-        steps = min(
-            _WARM_UP_STEPS,
-            options.get("max_steps", _WARM_UP_STEPS) % sys.maxsize,
-            options.get("max_epochs", _WARM_UP_STEPS) % sys.maxsize * len(batches),
-        )
+        limits = options.get("max_steps", -1), options.get("max_epochs", -1) * len(batches)
+        # To Lightning, a negative limit means that there is none.
+        steps = min([_WARM_UP_STEPS, *(limit for limit in limits if limit >= 0)])
         say(f"The loss needs a trained start, so SPO+ goes first for {how_many(steps, 'step')}")
         on_one_gpu = options["accelerator"] in ("cuda", "gpu") and options["devices"] == 1
         device = "cuda" if on_one_gpu else "cpu"
@@ -224,8 +217,7 @@ class _Fit(Run):
             options["logger"] = logger
         if "max_steps" not in options:
             options.setdefault("max_epochs", self._default_epochs())
-        given = options.pop("callbacks", [])
-        callbacks = [*(given if isinstance(given, list) else [given]), StopTogether(self.signals)]
+        callbacks = [*options.pop("callbacks", []), StopTogether(self.job.signals)]
         if saves := options.get("enable_checkpointing") is not False:
             callbacks += files.callbacks()
         if options.get("enable_progress_bar") is not False and not any(

@@ -5,6 +5,7 @@ import re
 import textwrap
 from argparse import SUPPRESS, Action
 from collections.abc import Callable
+from fnmatch import fnmatchcase
 from typing import Any
 
 from jsonargparse import DefaultHelpFormatter
@@ -35,29 +36,37 @@ _TRAINER = (
     "Lightning's other settings, such as --trainer.callbacks, work too. A run writes to "
     "--trainer.default_root_dir, which is by default runs/<name of the table or task>."
 )
-_PARSING = "missing|decimal|thousands|encoding"
+_PARSING = "data.missing data.decimal data.thousands data.encoding"
 _LATER_TABLE = (
-    rf"data\.(path|features|given|pairs|time\w*|stamps|fill_gaps|repeats|impute|drop_\w+|{_PARSING})"
-    r"|model\.(predictor|oracle)|trainer\.(accelerator|precision)"
+    f"{_PARSING} data.path data.features data.given data.pairs data.time* data.stamps "
+    "data.fill_gaps data.repeats data.impute data.drop_* model.predictor model.oracle "
+    "trainer.accelerator trainer.precision"
 )
 _SCORING = (
-    rf"{_LATER_TABLE}|data\.(costs|decisions|paid|probabilities)|model\.regression|trainer\.devices"
+    f"{_LATER_TABLE} data.costs data.decisions data.paid data.probabilities model.regression "
+    "trainer.devices"
 )
 _TRAINING = (
-    r"seed_everything|trainer\.(default_root_dir|max_steps|max_epochs|accelerator|precision)"
+    "seed_everything data.* model.predictor model.oracle trainer.default_root_dir "
+    "trainer.max_steps trainer.max_epochs trainer.accelerator trainer.precision"
 )
-_NOT_FOR_A_BACKTEST = (
-    r"task\w*|group_by|keys|impute|decisions|paid|probabilities|unseen|estimate|split|\w+_fraction"
-)
-# One config can serve every command, so each accepts all the settings. It shows those that it uses.
+# One config can serve every command, so each accepts all the settings. It shows those that match
+# one of its patterns in `_USED`, and none in `_EXCEPT`.
 _USED = {
-    "search": rf"{_TRAINING}|data\..*|model\.(predictor|regression|oracle|train_on|pool_share)",
-    "backtest": rf"{_TRAINING}|data\.(?!({_NOT_FOR_A_BACKTEST})$).*|model\.(predictor|oracle)",
-    "fit": rf"{_TRAINING}|trainer\.devices|data\.(?!baseline).*|model\..*|optimizer|lr_scheduler",
+    "search": f"{_TRAINING} model.regression model.train_on model.pool_share",
+    "backtest": _TRAINING,
+    "fit": f"{_TRAINING} model.* optimizer lr_scheduler trainer.devices",
     "validate": _SCORING,
     "test": _SCORING,
-    "predict": rf"{_LATER_TABLE}|data\.(keys|baseline)",
-    "online": rf"seed_everything|data\.(path|drop_incomplete|{_PARSING})|trainer\.default_root_dir",
+    "predict": f"{_LATER_TABLE} data.keys data.baseline",
+    "online": f"{_PARSING} seed_everything data.path data.drop_incomplete trainer.default_root_dir",
+}
+_EXCEPT = {
+    "backtest": (
+        "data.task* data.group_by data.keys data.impute data.decisions data.paid "
+        "data.probabilities data.unseen data.estimate data.split data.*_fraction"
+    ),
+    "fit": "data.baseline",
 }
 
 
@@ -93,7 +102,8 @@ def arrange(parser: LightningArgumentParser, name: str, command: Callable[..., A
     own = {*inspect.signature(command).parameters, "help", "config", "print_config"}
     for action in parser._actions:
         key = action.dest.removesuffix(".help")
-        if key not in own and not re.fullmatch(_USED[name], key):
+        is_used = _matches(key, _USED[name]) and not _matches(key, _EXCEPT.get(name, ""))
+        if not (key in own or is_used):
             action.help = SUPPRESS
     assert parser.groups is not None
     flags = next(iter(parser.groups.values()))
@@ -103,3 +113,7 @@ def arrange(parser: LightningArgumentParser, name: str, command: Callable[..., A
         parser.groups[key].title = title
     if name in ("search", "backtest", "fit"):
         parser.groups["trainer"].description = _TRAINER
+
+
+def _matches(key: str, patterns: str) -> bool:
+    return any(fnmatchcase(key, pattern) for pattern in patterns.split())

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import torch
 from jsonargparse import Namespace
@@ -18,9 +18,8 @@ from cilo_torch._commands.tensorboard_failures import naming_log_failures
 from cilo_torch._files import unused_path
 from cilo_torch._lightning import run_logger
 from cilo_torch._names import how_many
-from cilo_torch.data import read_table
+from cilo_torch.data import Table, read_table
 from cilo_torch.inference import Checkpoint, DecisionModel
-from cilo_torch.oracles import Problem
 
 PolicyName = Literal["Hedge", "EXP3", "EXP3IX", "FollowTheLeader", "Halving", "WeightedMajority"]
 Rewards = Tensor | online.Stochastic | online.Switching | online.LowerBound | online.Adaptive
@@ -175,46 +174,20 @@ class Online:
         return _Contest(self.rewards, rewards, names, self.horizon or len(rewards), (low, high))
 
     def _among_models(self, paths: list[str], model: Namespace, source: Source) -> _Contest:
-        given = {
-            key: value for key, value in vars(source).items() if value != getattr(Source(), key)
-        }
-        columns: list[Tensor] = []
-        problems: list[tuple[Tensor, bool]] = []
-        loaded, is_new = [], []
-        for path in paths:
-            stored = Checkpoint(path)
-            settings = stored_settings(stored, source.path, source.task)
-            own = Source(**{**settings, **given, "seed": settings.get("seed", source.seed)})
-            trained, table = opened(stored, model, own, with_costs=True)
-            if table.is_log:
-                raise ValueError(
-                    f"{table.source} is a log, and a replay needs every cost; compare "
-                    "checkpoints on a log with `cilo test`"
-                )
-            loaded.append((trained, table.known, own.drop_infeasible))
-            # A model would shine on the instances that it was trained on.
-            seen = trained.seen if own.path else None
-            new = (
-                torch.ones(len(table.known))
-                if seen is None
-                else seen.instances_in(table, "test", "new")
-            )
-            is_new.append({*new.nonzero().flatten().tolist()})
-        if not (rows := sorted(set.intersection(*is_new))):
+        entrants = [_Entrant.load(path, model, source) for path in paths]
+        if not (rows := sorted(set.intersection(*(each.new_rows() for each in entrants)))):
             raise ValueError("no instance is new to all the checkpoints; replay a newer table")
-        for path, (trained, table, drop_infeasible) in zip(paths, loaded, strict=True):
-            table, problem, _ = trained.bind(table[rows], drop_infeasible=drop_infeasible)
-            features, costs = table.features, table.costs
-            problems.append((costs, trained.oracle.maximize))
-            if not torch.equal(costs, problems[0][0]) or problems[-1][1] != problems[0][1]:
+        costs, objectives = zip(*(each.replay(rows) for each in entrants), strict=True)
+        maximize = entrants[0].model.oracle.maximize
+        for path, entrant, own_costs in zip(paths, entrants, costs, strict=True):
+            if not torch.equal(own_costs, costs[0]) or entrant.model.oracle.maximize != maximize:
                 raise ValueError(
                     f"{path} and {paths[0]} do not decide the same instances, or one maximises "
                     "and the other minimises; replay a table that neither was trained on, with "
                     "the same cost columns"
                 )
-            columns.append(_objectives(trained, features, costs, problem))
-        sign = 1 if problems[0][1] else -1
-        rewards = sign * torch.stack(columns, 1)
+        sign = 1 if maximize else -1
+        rewards = sign * torch.stack(objectives, 1)
         low, high = rewards.min().item(), rewards.max().item()
         span = low, high if high > low else low + 1
         return _Contest("checkpoints", rewards, paths, self.horizon or len(rewards), span, sign)
@@ -240,11 +213,43 @@ class Online:
                 print(f"{action:<{width}}  {a_round(total)}")
 
 
-@torch.no_grad()
-def _objectives(model: DecisionModel, features: Tensor, costs: Tensor, problem: Problem) -> Tensor:
-    """The true objective of each of the model's decisions, known costs included."""
-    predicted, true = problem.lift_pair(model.predictor(features).double(), costs)
-    return problem.sign * (true * problem.minimize(predicted)).sum(-1)
+@dataclass(frozen=True)
+class _Entrant:
+    """A checkpoint's model, and the data as that model reads it."""
+
+    model: DecisionModel
+    table: Table
+    source: Source
+
+    @classmethod
+    def load(cls, path: str, config: Namespace, source: Source) -> Self:
+        stored, usual = Checkpoint(path), vars(Source())
+        settings = stored_settings(stored, source.path, source.task)
+        stated = {name: value for name, value in vars(source).items() if value != usual[name]}
+        own = Source(**{**settings, **stated, "seed": settings.get("seed", source.seed)})
+        model, table = opened(stored, config, own, with_costs=True)
+        if table.is_log:
+            raise ValueError(
+                f"{table.source} is a log, and a replay needs every cost; compare checkpoints on a "
+                "log with `cilo test`"
+            )
+        return cls(model, table, own)
+
+    def new_rows(self) -> set[int]:
+        """The instances that count, since a model would shine on those that it was trained on."""
+        if self.source.path is None or self.model.seen is None:
+            return set(range(len(self.table.known)))
+        is_new = self.model.seen.instances_in(self.table, "test", "new")
+        return set(is_new.nonzero().flatten().tolist())
+
+    @torch.no_grad()
+    def replay(self, rows: list[int]) -> tuple[Tensor, Tensor]:
+        """The true costs of these instances, and the true objectives of the model's decisions."""
+        table = self.table.known[rows]
+        table, problem, _ = self.model.bind(table, drop_infeasible=self.source.drop_infeasible)
+        predicted = self.model.predictor(table.features).double()
+        predicted, true = problem.lift_pair(predicted, table.costs)
+        return table.costs, problem.sign * (true * problem.minimize(predicted)).sum(-1)
 
 
 def _log_simulation(folder: Path, result: online.Simulation) -> None:

@@ -38,15 +38,6 @@ class from_file(oracles.Oracle):
         is_exact = time_limit is None and not gap
         return oracle if is_exact else oracle.with_effort(time_limit=time_limit, gap=gap)
 
-    def __init__(
-        self,
-        path: Path_fr,
-        predicted: _Names = None,
-        given: _Names = None,
-        time_limit: float | None = None,
-        gap: float = 0.0,
-    ) -> None: ...
-
 
 class from_edges(oracles.Oracle):
     """The cheapest route through a graph, read from a table with a row for each edge.

@@ -7,7 +7,7 @@ from typing import Any
 
 from jsonargparse import Namespace
 from jsonargparse.typing import Path_fr
-from lightning import Trainer, seed_everything
+from lightning import Callback, Trainer, seed_everything
 
 from cilo_torch._commands import components, help_layout, optimizers
 from cilo_torch._commands.evaluate import test, validate
@@ -104,6 +104,8 @@ def _job(name: str, parser: Parser, config: Namespace, words: list[str], signals
         key: value for key, value in vars(built.trainer).items() if value != usual[key].default
     }
     options = used_settings(name, given, re.findall(r"--trainer\.(\w+)", " ".join(words)))
+    if isinstance(options.get("callbacks"), Callback):
+        options["callbacks"] = [options["callbacks"]]
     text = parser.dump(saved, skip_validation=True)
     return Job(
         config.model,

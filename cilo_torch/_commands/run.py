@@ -49,7 +49,8 @@ class Run:
         if table is None:
             return {"train": self._task.train, "val": self._task.val, "test": self._task.test}
         return table.split(
-            *(source.val_fraction, source.test_fraction),
+            source.val_fraction,
+            source.test_fraction,
             order=source.split,
             seed=source.seed or 0,
             trained=start.seen.instances_in(table, "train") if start and start.seen else None,

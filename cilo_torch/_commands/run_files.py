@@ -86,23 +86,23 @@ def require_resumable(path: str | Path, module: DecisionModule, table: Table | N
     )
     if stored != present:
         raise ValueError(f"{path} is from another model; resume it with the config that made it")
+    if checkpoint.description and (name := _changed(checkpoint, module, table)):
+        raise ValueError(
+            f"{path} was trained with another {name}; resume it with the config that made it, "
+            "or train it further with --model.start_from"
+        )
+
+
+def _changed(checkpoint: Checkpoint, module: DecisionModule, table: Table | None) -> str | None:
+    """What differs from the checkpoint's run, of the loss and all that determines the rows."""
+    if table is not None and checkpoint.seen is not None and not checkpoint.seen.is_all_of(table):
+        return "table"
+    before, now = checkpoint.description.get("settings", {}), module.data_description["settings"]
+    for name in ("task", "task_args", "split", "val_fraction", "test_fraction", "seed"):
+        if before.get(name) != now[name]:
+            return name
     loss = type(module.loss).__name__
-    was = _origin(checkpoint.description) | {"loss": contents.get("loss", loss)}
-    was["table"] = table is None or checkpoint.seen is None or checkpoint.seen.is_all_of(table)
-    now = {"table": True} | _origin(module.data_description) | {"loss": loss}
-    for name, value in now.items():
-        if checkpoint.description and was[name] != value:
-            raise ValueError(
-                f"{path} was trained with another {name}; resume it with the config that made it, "
-                "or train it further with --model.start_from"
-            )
-
-
-def _origin(data: dict[str, Any]) -> dict[str, Any]:
-    """The settings that determine the training and validation rows."""
-    names = ("task", "task_args", "split", "val_fraction", "test_fraction", "seed")
-    settings = data.get("settings", {})
-    return {name: settings.get(name) for name in names}
+    return None if checkpoint.contents.get("loss", loss) == loss else "loss"
 
 
 def was_validated(path: Path) -> bool:

@@ -79,7 +79,7 @@ class Source(data.Log, data.Series, data.Parsing, data.Columns, _Origin):
 
     @property
     def name(self) -> str:
-        return self.task or "planted" if self.path is None else Path(self.path).stem
+        return Path(self.path).stem if self.path is not None else (self.task or "planted")
 
     @property
     def rows_in_a_batch(self) -> int:

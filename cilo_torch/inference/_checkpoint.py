@@ -208,7 +208,9 @@ class Checkpoint:
                 f"the weights in {self.path} do not fit the predictor: {reason}"
             ) from None
         return DecisionModel(
-            *(predictor.eval(), oracle.exact, self.schema),
+            predictor.eval(),
+            oracle.exact,
+            self.schema,
             needs=tuple(stored["needs"]),
             calibration=stored["calibration"] and Calibration(**stored["calibration"]),
             seen=self.seen,

@@ -129,9 +129,7 @@ class DecisionModel:
         oracle = self.oracle
         if self.schema is not None:
             table = table.conformed_to(self.schema)
-        elif (
-            table.schema and table.item_names and data.match(table.schema, oracle)[0] is not oracle
-        ):
+        elif table.schema and table.item_names and _needs_reordering(oracle, table.schema):
             raise ValueError(
                 f"the model was trained on tensors, so the items of {table.source} must be in the "
                 f"order of its costs: {oracles.cost_names(oracle)}"
@@ -285,3 +283,7 @@ class DecisionModel:
                 "forecast; call `calibrated` with rows that it was not trained on"
             )
         return self.calibration
+
+
+def _needs_reordering(oracle: Oracle, schema: Schema) -> bool:
+    return data.match(schema, oracle).oracle is not oracle

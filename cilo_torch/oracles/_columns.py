@@ -81,21 +81,21 @@ def match_costs(
             )
         return oracle, ""
     if earlier is not None and sorted(earlier) == sorted(own.names):
-        items = replace(items, names=earlier)
-    order = (
-        list(range(len(names)))
-        if items.names == own.names
-        else pair(items, own, pairs if items.names is names else None)
-    )
+        items, pairs = replace(items, names=earlier), None
+    order = list(range(len(names))) if items.names == own.names else pair(items, own, pairs)
     shown = some([f"{name} -> {own.names[at]}" for name, at in zip(names, order, strict=True)])
-    if order != sorted(order) and isinstance(oracle, ShortestPath):
-        oracle = oracle._reordered(order)
-    elif order != sorted(order):
-        choose_costs(oracle := copy.deepcopy(oracle), order)
-    return (
-        oracle,
-        f"Costs go to {'edges' if isinstance(oracle, ShortestPath) else 'variables'}: {shown}",
-    )
+    targets = "edges" if isinstance(oracle, ShortestPath) else "variables"
+    return _reordered(oracle, order), f"Costs go to {targets}: {shown}"
+
+
+def _reordered(oracle: Oracle, order: list[int]) -> Oracle:
+    if order == sorted(order):
+        return oracle
+    if isinstance(oracle, ShortestPath):
+        return oracle._reordered(order)
+    oracle = copy.deepcopy(oracle)
+    choose_costs(oracle, order)
+    return oracle
 
 
 def cost_names(oracle: Oracle) -> list[str] | None:
@@ -127,8 +127,10 @@ def _own_names(oracle: Oracle) -> Names | None:
 
 
 def _treats_items_alike(oracle: Oracle, given: Collection[str]) -> bool:
-    if oracle.dim == 1 or type(oracle) not in (Box, Knapsack, Simplex, TopK):
-        return oracle.dim == 1
+    if oracle.dim == 1:
+        return True
+    if type(oracle) not in (Box, Knapsack, Simplex, TopK):
+        return False
     described = describe(oracle)
     lists = described["arguments"] | described["objective"]
     own = (np.atleast_1d(lists[name]) for name in lists.keys() - {*given, "capacity"})

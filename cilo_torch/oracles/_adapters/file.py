@@ -158,10 +158,9 @@ def _matching(patterns: Sequence[str], names: list[str], path: Path) -> list[int
     places = {name: place for place, name in enumerate(names)}
     chosen: list[int] = []
     for pattern in patterns:
-        found = [pattern] if pattern in places else _matches(pattern, names)
-        if not found:
+        if not (found := _lines(pattern, places)):
             raise ValueError(f"{path} has no variable {pattern!r}; it has {', '.join(names)[:500]}")
-        chosen += map(places.__getitem__, found)
+        chosen += found.values()
     return list(dict.fromkeys(chosen))
 
 

@@ -1,13 +1,10 @@
 """Cost maps that give each predicted cost to one named variable."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
-from cilo_torch.oracles._contract.naming import Naming
 from cilo_torch.oracles._contract.oracle import Oracle
 
 MOST_MAP_ENTRIES = 100_000_000
@@ -33,17 +30,7 @@ def selecting(places: Sequence[int], count: int) -> NDArray[np.float64] | None:
 
 def predicted_names(oracle: Oracle) -> list[str] | None:
     """The variable that each cost belongs to, where each has a name of its own, as in a file."""
-    return _names(oracle._naming, _places(oracle._cost_map, oracle.dim))
-
-
-def stored_names(problem: dict[str, Any]) -> list[str] | None:
-    """The `predicted_names` of a checkpoint's oracle, without the expense of building it."""
-    naming = (problem["arguments"] or {}).get("naming")
-    places = _places(problem["objective"].get("cost_map"), problem["dim"])
-    return _names(naming and Naming.from_stored(naming), places)
-
-
-def _names(naming: Naming | None, places: list[int] | None) -> list[str] | None:
+    naming, places = oracle._naming, _places(oracle)
     if naming is None or any(naming.shapes.values()) or places is None:
         return None
     names = dict(zip(naming.places, naming.shapes, strict=True))
@@ -63,7 +50,7 @@ def drop_helper_costs(oracle: Oracle, dim: int) -> None:
     helpers = oracle._naming.helper_costs if oracle._naming else {}
     if not helpers:
         return
-    places = _places(oracle._cost_map, oracle.dim) or []
+    places = _places(oracle) or []
     kept = [cost for cost, place in enumerate(places) if place not in helpers]
     if len(kept) == dim < oracle.dim:
         known = np.zeros(oracle._variable_count)
@@ -74,8 +61,9 @@ def drop_helper_costs(oracle: Oracle, dim: int) -> None:
         oracle._set_objective(oracle._cost_map, before + known)
 
 
-def _places(cost_map: NDArray[np.float64] | Tensor | None, dim: int) -> list[int] | None:
-    if cost_map is None:
-        return list(range(dim))
-    used = np.asarray(cost_map != 0)
+def _places(oracle: Oracle) -> list[int] | None:
+    """The place of each cost's variable, or None if a cost belongs to several or to none."""
+    if oracle._cost_map is None:
+        return list(range(oracle.dim))
+    used = oracle._cost_map != 0
     return used.argmax(0).tolist() if (used.sum(0) == 1).all() else None

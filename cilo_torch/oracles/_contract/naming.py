@@ -55,14 +55,10 @@ class Naming:
         entries = np.flatnonzero(self.places == place)
         return self.labels()[entries[0]] if len(entries) else "a term of the problem"
 
-    def entries(self, variables: Tensor) -> Tensor:
-        """The values that go with the labels."""
-        places = torch.as_tensor(self.places, device=variables.device)
-        return torch.nn.functional.pad(variables, (0, 1))[..., places]
-
     def arrays(self, variables: Tensor) -> dict[str, Tensor]:
-        sizes = [int(np.prod(shape)) for shape in self.shapes.values()]
-        parts = self.entries(variables).split(sizes, -1)
+        places = torch.as_tensor(self.places, device=variables.device)
+        entries = torch.nn.functional.pad(variables, (0, 1))[..., places]
+        parts = entries.split([int(np.prod(shape)) for shape in self.shapes.values()], -1)
         return {
             name: part.reshape((*variables.shape[:-1], *shape))
             for (name, shape), part in zip(self.shapes.items(), parts, strict=True)
