@@ -50,11 +50,16 @@ def gather(
         pairs = zip(key_columns, key, strict=True)
         return "the group " + ", ".join(f"{sheet.header[column]}={cell}" for column, cell in pairs)
 
-    # An accented letter has two encodings, and a file that was pasted together may have both.
-    spellings = {normalize("NFC", label): label for label in items or ()}
+    # A file that was pasted together may encode an accented letter or a space in two ways.
+    def spaced(cell: str) -> str:
+        return cell.replace("\N{NO-BREAK SPACE}", " ")
+
+    spellings = {normalize("NFC", spaced(label)): label for label in items or ()}
 
     def spelled(cell: str) -> str:
-        return cell if cell.isascii() else spellings.setdefault(normalize("NFC", cell), cell)
+        if cell.isascii():
+            return cell
+        return spellings.setdefault(normalize("NFC", spaced(cell)), spaced(cell))
 
     groups: dict[Key, dict[str, int]] = defaultdict(dict)
     for row, key in enumerate(tuple(map(spelled, cells)) for cells in keys):
@@ -67,7 +72,7 @@ def gather(
 
     if pad:
         if labels is not None:
-            require_one_spelling(sheet, labels, items, lambda row: keys[row])
+            require_one_spelling(sheet, [*map(spelled, labels)], items, lambda row: keys[row])
         items = _all_items(list(groups.values()), items)
         if pad is not True:
             fitting = set(items[:pad])

@@ -73,6 +73,12 @@ class Roles:
         schema, known = self._schema, self._settled_columns.get(role)
         if role == "costs" and schema.settled and not (known or schema.group_by):
             known = schema.settled.items  # The model learnt from a log of totals.
+        for new, old in schema.stated_pairs.items() if role == "features" and known else ():
+            if new != old and {new, old} <= set(known or ()):
+                raise ValueError(
+                    f"`pairs` says that {new!r} stands for {old!r}, but the model was trained on "
+                    "both; give the columns the names that they had in training"
+                )
         return self._pinned(f"the {role} columns", listed(getattr(schema, role)), known)
 
     def _pinned(self, what: str, asked: list[str], known: list[str] | None) -> list[int]:

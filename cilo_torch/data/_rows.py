@@ -87,6 +87,9 @@ def _groups(
     sheet: Sheet, schema: Schema, roles: Roles, cells: Encoded, keys: list[Key]
 ) -> tuple[NDArray[np.int64], list[Key], list[str], int]:
     labels, known = list(cells.texts[roles.item[0]]) if roles.item else None, schema.known_items
+    drops_odd_groups = schema.drop_incomplete and not schema.pads
+    if labels and "" in labels and "" not in (known or ()) and not drops_odd_groups:
+        raise sheet.missing_value(labels.index(""), roles.item[0], "every row needs its item")
     found = gather(sheet, roles.group_by, keys, labels, known, schema.drop_incomplete, schema.pads)
     sheet.limit(found[0].size, cells.width + sum(len(each.columns) for each in roles.givens))
     for odd in found[2][len(known or ()) :] if schema.settled and labels else ():

@@ -355,7 +355,7 @@ class Schema(Log, Series, Parsing, Columns):
 
 
 def listed(names: Any) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
+    return [names] if isinstance(names, str) else [*map(str, names or ())]
 
 
 def _plain(value: Any) -> Any:

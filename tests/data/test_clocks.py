@@ -97,3 +97,42 @@ def test_nothing_is_planned_in_the_hour_that_the_clock_skips(series, caplog):
     every_hour = data.bind(table, oracles.TopK(24, 24, maximize=False))
     assert len(every_hour.table) == len(table) - 1
     assert "Left out the day of 2024-03-10" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("header", "ahead"), [("HourUTC", 0), ("Time (UTC-5)", -5), ("time GMT+05:30", 5.5)]
+)
+def test_a_header_may_name_the_offset(series, header, ahead):
+    rows = [(at.replace(tzinfo=None) + ahead * HOUR, price) for at, price in hours(SPRING)]
+    table = series(f"{header},price", rows, time_zone="America/New_York")
+    assert costs_on(table, "2024-03-11") == list(range(1100, 1124))
+
+
+def test_gmt_with_bst_is_local_time(series):
+    moments = [datetime(2024, 5, 1) + n * HOUR for n in range(24 * 30)]
+    rows = [(at, at.hour) for at in moments]
+    table = series("Time (GMT/BST),price", rows, time_zone="Europe/London")
+    assert costs_on(table, "2024-05-29") == list(range(24))
+
+
+def test_a_cost_in_the_skipped_hour_casts_doubt_on_local_times(series, caplog):
+    rows = [(at.astimezone(NEW_YORK).replace(tzinfo=None), price) for at, price in hours(SPRING)]
+    series("time,price", rows, time_zone="America/New_York")
+    assert "add UTC" not in caplog.text
+    rows = [(at.replace(tzinfo=None), price) for at, price in hours(SPRING)]
+    series("time,price", rows, time_zone="America/New_York")
+    assert "a cost at 2024-03-10 02:00" in caplog.text
+
+
+@pytest.mark.parametrize("day", ["%Y-%m-%d", "%Y-%m-%d 00:00:00", "%m/%d/%Y 0:00"])
+@pytest.mark.parametrize("clock", ["{0:02}:00", "{0:02}:00-{1:02}:00", "{0:02}-{1:02}"])
+def test_a_column_of_dates_and_one_of_intervals(series, day, clock):
+    local = [(at.astimezone(NEW_YORK), price) for at, price in hours(SPRING)]
+    rows = [(at.strftime(day), clock.format(at.hour, at.hour + 1), price) for at, price in local]
+    table = series("day,at,price", rows, time=["day", "at"], time_zone="America/New_York")
+    assert costs_on(table, "2024-03-11") == list(range(1100, 1124))
+
+
+def test_months_as_a_spreadsheet_saves_them(series):
+    rows = [(f"{date(2023 + n // 12, n % 12 + 1, 1):%b-%y}", n) for n in range(15)]
+    assert costs_on(series("month,price", rows, period="month"), "2024-03-01") == [14]

@@ -53,3 +53,19 @@ def test_one_column_does_not_stand_for_two(read):
 def test_a_header_may_take_several_lines(read, header):
     table = read(f"{header}\n1,2,3\n4,5,6\n")
     assert (table.item_names, table.costs.tolist()) == (["cost a", "cost b"], [[2, 3], [5, 6]])
+
+
+def test_pairs_that_swap_two_features_are_not_ignored(read):
+    text = "wind,sun,cost a\n1,2,3\n"
+    schema = read(text, features=["wind", "sun"]).schema
+    with pytest.raises(ValueError, match="trained on both"):
+        read(text, features=None, schema=schema, pairs={"wind": "sun", "sun": "wind"})
+
+
+def test_a_space_in_an_item_may_be_unbreakable_but_the_item_may_not_be_empty(read):
+    text = "day,shop,wind,cost\n1,{},0,1\n1,c,0,2\n2,c,0,4\n2,a b,0,3\n"
+    options = {"costs": "cost", "group_by": "day", "item": "shop", "pad": True}
+    table = read(text.format("a\N{NO-BREAK SPACE}b"), **options)
+    assert (table.item_names, table.costs.tolist()) == (["a b", "c"], [[1, 2], [3, 4]])
+    with pytest.raises(ValueError, match=r"line 2.*every row needs its item"):
+        read(text.format(""), **options)

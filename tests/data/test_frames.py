@@ -100,3 +100,12 @@ def test_two_levels_of_column_names_are_joined():
             ["Close AAA", "Close BBB"],
             [[1, 2], [5, 6]],
         )
+
+
+def test_columns_may_be_named_by_numbers():
+    assert read_table(pandas.DataFrame([[5, 6, 7]]), [0], [2, 1]).costs.tolist() == [[7, 6]]
+
+
+def test_a_lazy_frame_must_be_collected():
+    with pytest.raises(TypeError, match="`collect`"):
+        read_table(polars.LazyFrame({"x": [1], "y": [2]}), "x", "y")

@@ -67,6 +67,7 @@ class Grid:
         self.skipped = layout.periods.skipped(
             ~np.where(has_cost.any(1, keepdims=True), has_cost, has_row)
         )
+        layout.periods.report_impossible(has_cost)
         rows = np.where(layout.members < 0, np.nan, layout.members)
         self.members = np.nan_to_num(self._closed(rows), nan=-1).astype(int)
         self.has_rows, self.is_costless = (has_row | self.skipped).all(1), ~has_cost.any(1)

@@ -104,6 +104,18 @@ class Periods:
         skipped[is_empty] = self.at_clock_change(clock[is_empty], forward=True)
         return skipped | (clock >= self._ends[:, None])
 
+    def report_impossible(self, has_cost: Flags) -> None:
+        """A cost in the hour that the zone skips suggests that the times are not local."""
+        if self.times.zone is None or self.times.offsets is not None:
+            return
+        clock = (self.starts[:, None] + self.slots)[has_cost]
+        for moment in clock[self.at_clock_change(clock, forward=True)][:1]:
+            _log.warning(
+                "The times are read as local, but there is a cost at %s, which the clock skips in "
+                "%s. If they are in UTC, add UTC to the name of their column",
+                *(written(moment), self.times.zone),
+            )
+
     def at_clock_change(self, clock: Seconds, *, forward: bool) -> Flags:
         """Which of these times, all absent or all doubled, a change of the clock explains."""
         times, step = self.times, self.step

@@ -21,7 +21,12 @@ _STAMP = re.compile(
     r"(?: \(?[A-Z]{2,5}\)?)?(?: - .+)?)?",
     re.IGNORECASE,
 )
-_SAYS_UTC = re.compile(r"(?<![a-z])(utc|gmt|(?<=\d)z)(?![a-z]|\s*[+-]\d)", re.IGNORECASE)
+# GMT/BST is British local time.
+_SAYS_UTC = re.compile(
+    r"(?<![a-z])(?:utc|gmt|(?<=\d)z)(?![a-z]|\s*/\s*bst)(?:\s*([+-]\d\d?)(?::?(\d\d))?)?",
+    re.IGNORECASE,
+)
+_MIDNIGHT = re.compile(r"[T ]0?0:00(:00)?$")
 _SAYS_END = re.compile(r"(?<![a-z])end(ing)?(?![a-z])", re.IGNORECASE)
 _SINCE_1970 = re.compile(r"(1\d{9}|\d{9})(000){0,3}(\.0+)?")
 _SPREADSHEET_DAYS, _SPREADSHEET_EPOCH = re.compile(r"[2-6]\d{4}(\.\d+)?"), datetime(1899, 12, 30)
@@ -33,7 +38,7 @@ _DATE_FORMS = [
         for year in ("%Y", "%y")
     ),
 ]
-_MONTH_FORMS = ["%Y %m", "%Y%m", "%YM%m", "%m %Y", "%b %Y", "%B %Y", "%Y %b"]
+_MONTH_FORMS = ["%Y %m", "%Y%m", "%YM%m", "%m %Y", "%b %Y", "%B %Y", "%Y %b", "%b %y"]
 _INTERVALS_IN_A_DAY = (24, 48, 96, 288)
 _ADVICE = "set `time_format`, as in '%d/%m/%Y %H:%M'"
 
@@ -70,6 +75,8 @@ def usual_step(moments: Seconds) -> int:
 def read_times(sheet: Sheet, columns: Sequence[int], schema: Schema) -> Times:
     """The times in one column, or in a column of dates and one of clock times or numbers."""
     texts, header = sheet.read([], columns)[1], " ".join(sheet.header[c] for c in columns)
+    if len(texts) == 2 and not schema.time_format:  # Dates are often stored as their midnights.
+        texts[0] = np.array([_MIDNIGHT.sub("", cell) for cell in texts[0]], object)
     numbers = _interval_numbers(texts) if not schema.time_format else None
     cells = [" ".join(parts) for parts in zip(*texts[: 2 - (numbers is not None)], strict=True)]
 
@@ -82,8 +89,9 @@ def read_times(sheet: Sheet, columns: Sequence[int], schema: Schema) -> Times:
     days, form = _days(dates, schema, fault)
     zone = _zone(sheet, columns[0], schema)
     if offsets is None and not schema.is_migrated:
-        is_utc = _SAYS_UTC.search(header) or all(map(_SAYS_UTC.search, set(cells)))
-        offsets = np.zeros_like(days) if is_utc else None
+        ahead = _stated_offset(header, cells)
+        # With no zone to convert to, "UTC+1" may just be a loose name for local time.
+        offsets = np.full_like(days, ahead) if ahead == 0 or (ahead and zone) else None
     if numbers is not None:
         return Times(*_numbered(days, numbers, offsets, zone, fault), zone, form)
 
@@ -91,6 +99,13 @@ def read_times(sheet: Sheet, columns: Sequence[int], schema: Schema) -> Times:
     if clocks.any() and _are_ends(clock, clocks, header, schema):
         clock, offsets = _starts(clock, offsets)
     return Times(*_local(clock, offsets, zone), zone, form)
+
+
+def _stated_offset(header: str, cells: list[str]) -> int | None:
+    """The offset from UTC that a header such as HourUTC or "Time (UTC+1)" names, or every cell."""
+    if not (said := _SAYS_UTC.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header))):
+        return 0 if all(map(_SAYS_UTC.search, set(cells))) else None
+    return fixed_offset(f"{(said[1] or '+0').zfill(3)}{said[2] or ''}")
 
 
 def _zone(sheet: Sheet, column: int, schema: Schema) -> str | None:
@@ -192,7 +207,15 @@ def _split(
             problem = f"and {cells[0]!r} cannot be compared, as only one has a UTC offset"
             raise fault(cells.index(cell), problem)
     dates, clocks, offsets = zip(*map(parts.__getitem__, cells), strict=True)
-    return list(dates), np.array(clocks), None if offsets[0] is None else np.array(offsets)
+    starts, ahead = np.array(clocks), None if offsets[0] is None else np.array(offsets)
+    # In 13:00-14:00, what looks like an offset is the interval's end, and moves with its start.
+    if ahead is not None and _most_alike((starts + ahead) % DAY) > _most_alike(ahead):
+        ahead = None
+    return list(dates), starts, ahead
+
+
+def _most_alike(values: Seconds) -> int:
+    return int(np.unique(values, return_counts=True)[1].max())
 
 
 def _parts(cell: str, time_format: str | None) -> tuple[str, int, int | None]:
@@ -238,7 +261,8 @@ def _days(dates: list[str], schema: Schema, fault: Fault) -> tuple[Seconds, str]
     ] or fitting
     days = readings[fitting[0], places] // DAY
     for row in np.flatnonzero(np.isnan(days))[:1]:
-        raise fault(row, f"is not a date in the same format as the others; {_ADVICE}")
+        wanted = "the same format as the others" if counts.any() else "any common format"
+        raise fault(row, f"is not a date in {wanted}; {_ADVICE}")
     for row in np.flatnonzero((readings[fitting][:, places] // DAY != days).any(0))[:1]:
         raise fault(row, f"may have the day or the month first; {_ADVICE}")
     return days.astype(np.int64), forms[fitting[0]]

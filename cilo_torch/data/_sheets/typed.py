@@ -103,6 +103,8 @@ class Frame(_Typed):
     def __init__(self, frame: Any, notation: Notation, database: duckdb.DuckDBPyConnection) -> None:
         super().__init__(FRAME, notation, database)
         self.parameters = {}
+        if type(frame).__name__ == "LazyFrame":
+            raise TypeError("a table cannot be a LazyFrame; call its `collect` method first")
         if hasattr(frame, "reset_index") and frame.ndim == 2:
             frame = _plain(frame)
         elif not hasattr(frame, "schema"):
