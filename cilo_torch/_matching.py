@@ -119,6 +119,7 @@ def _by_rule(ours: Names, theirs: Names) -> list[int] | None:
     if first is None or second is None:
         return None
     in_order = [partner for _, partner in sorted(zip(first, second, strict=True))]
+    by_words += _among_the_rest(ours.names, theirs.names)
     is_denied = any(
         partner not in (None, place)
         for partners in by_words
@@ -126,6 +127,17 @@ def _by_rule(ours: Names, theirs: Names) -> list[int] | None:
     )
     # Two lists of numbers that did not pair up have different shapes, such as 2 × 3 and 3 × 2.
     return None if is_denied or not (ours.is_ordered or theirs.is_ordered) else in_order
+
+
+def _among_the_rest(ours: Sequence[str], theirs: Sequence[str]) -> Iterator[list[int | None]]:
+    """The partners by step 1, once the names that are on both sides are set aside."""
+    same = set(ours) & set(theirs)
+    own, other = ([name for name in names if name not in same] for names in (ours, theirs))
+    for keys in _keys(own, other) if same else ():
+        found = {
+            n: other[at] for n, at in zip(own, _partners(*keys), strict=True) if at is not None
+        }
+        yield [theirs.index(found[name]) if name in found else None for name in ours]
 
 
 def _has_slip(ours: Names, theirs: Names) -> bool:

@@ -94,7 +94,10 @@ class DecisionModel:
                 For a table, the rows that `cilo predict` writes. They come as the same kind of data
                 frame, or otherwise as a dict from each column's name to its values.
         """
-        if not (isinstance(features, Table | str | os.PathLike) or hasattr(features, "columns")):
+        if not (
+            isinstance(features, Table | str | os.PathLike | Mapping)
+            or hasattr(features, "columns")
+        ):
             for name in settings:
                 raise TypeError(f"`{name}` is a setting for a table, but these are features")
             costs = self.predictor(torch.as_tensor(features))

@@ -93,6 +93,10 @@ def test_a_written_list_keeps_its_order_unless_a_name_belongs_elsewhere():
     table = table.rename(columns={"first": "f_oil", "second": "f_coal"})
     with pytest.raises(ValueError, match="state the pairs"):
         data.read_table(table, baseline=["f_oil", "f_coal"], **options)
+    schema = data.read_table(table, ["gas", "oil", "other"], "oil_too").schema
+    table = table.rename(columns={"gas": "x_gas", "oil": "x_oil"})
+    with pytest.raises(ValueError, match="state the pairs"):
+        data.read_table(table, ["x_oil", "x_gas", "other"], schema=schema)
 
 
 def test_an_oracle_s_own_numbers_need_a_stated_or_numeric_order():
