@@ -13,6 +13,8 @@ Result = TypeVar("Result")
 
 # In older versions of torch, only a non-strict export sets that flag.
 _is_exporting = getattr(torch.compiler, "is_exporting", lambda: torch.compiler._is_compiling_flag)
+# Nor do they tell a strict export from compiling.
+may_be_exporting = getattr(torch.compiler, "is_exporting", lambda: True)
 
 
 def eager(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -30,6 +32,11 @@ def eager(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
 def is_recording() -> bool:
     """Whether `torch.jit.trace` or `torch.export` is turning this call into a graph."""
     return torch._C._is_tracing() or _is_exporting()
+
+
+def is_compiling() -> bool:
+    """Whether `torch.compile` is tracing this call, for a graph that stays in this process."""
+    return torch.compiler.is_dynamo_compiling() and not may_be_exporting()
 
 
 def untracked(function: Callable[..., Any], *tensors: Tensor) -> Any:

@@ -85,7 +85,13 @@ def finite_array(
 
 
 class checked_together:
-    """Defers `require_finite` on accelerator tensors to the end of the block, to sync only once."""
+    """Defers `require_finite` on accelerator tensors to the end of the block, to sync only once.
+
+    With `reads=False` those checks are dropped. Tensors on the CPU are always checked at once.
+    """
+
+    def __init__(self, reads: bool = True) -> None:
+        self._reads = reads
 
     def __enter__(self) -> None:
         self._token = _waiting.set([])
@@ -93,7 +99,7 @@ class checked_together:
     def __exit__(self, error_type: object, *_: object) -> None:
         waiting = _waiting.get()
         _waiting.reset(self._token)
-        if waiting and error_type is None:
+        if waiting and self._reads and error_type is None:
             sums = torch.stack([values.sum() for _, values in waiting])
             if not math.isfinite(sum(sums.tolist())):
                 for name, values in waiting:

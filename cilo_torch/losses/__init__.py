@@ -28,6 +28,7 @@ from cilo_torch.losses._ranking import (
 )
 from cilo_torch.losses._smoothed import LogCILOLoss, SmoothedCILOLoss
 from cilo_torch.losses._spo_plus import SPOPlusLoss
+from cilo_torch.losses._together import together
 
 __all__ = [
     "CILOLoss",
@@ -52,4 +53,5 @@ __all__ = [
     "RowLoss",
     "SPOPlusLoss",
     "SmoothedCILOLoss",
+    "together",
 ]

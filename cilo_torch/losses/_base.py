@@ -1,15 +1,19 @@
 """What all losses share."""
 
-from typing import Literal, get_args
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any, Literal, TypeVar, get_args
 
+import torch
 from torch import Tensor, nn
 
-from cilo_torch._autograd import eager
+from cilo_torch._autograd import eager, is_compiling
 from cilo_torch._checks import checked_together, one_of, require_oracle
-from cilo_torch.losses._batch import Batch
-from cilo_torch.oracles import GivenValues, Oracle, Problem
+from cilo_torch.losses._batch import Batch, processes
+from cilo_torch.oracles import GivenValues, Oracle, Pool, Problem
 
 Reduction = Literal["mean", "sum", "none"]
+Method = TypeVar("Method", bound=Callable[..., Tensor])
 
 
 class Loss(nn.Module):
@@ -23,7 +27,12 @@ class Loss(nn.Module):
 
     Attributes:
         oracle: That oracle.
-        diagnostics: Numbers that describe the latest call, by name, for logging.
+        diagnostics: Numbers that describe the latest call, by name, for logging. Those that would
+            need a read from an accelerator may be 0-d tensors.
+        checks_inputs: Whether a call on an accelerator waits for it, to check that the inputs are
+            finite and name any bad row. Set it to False if you have checked the data beforehand.
+            SPO+, CILO, MSE and MAE then read nothing to the host, as long as the oracle does not,
+            and a NaN prediction gives a NaN loss. Inputs on the CPU are checked either way.
         distributed: Whether, under `torch.distributed`, a call covers the rows of every process.
             All the processes must then make the call, and DDP's mean of their gradients is the
             gradient for the whole batch.
@@ -41,13 +50,29 @@ class Loss(nn.Module):
         tensor(3.)
     """
 
+    checks_inputs = True
     cost_power = 1
     distributed = True
 
     def __init__(self, oracle: Oracle) -> None:
         super().__init__()
         self.oracle = require_oracle(oracle, Oracle)
-        self.diagnostics: dict[str, float] = {}
+        self.diagnostics: dict[str, Any] = {}
+
+    def _can_compile(self, given: GivenValues) -> bool:
+        """Whether a call can stay in the graph. Binding rows, or counting others' rows, cannot."""
+        is_bound = given is None or (isinstance(given, Problem) and given.oracle is self.oracle)
+        if not is_bound or isinstance(self.oracle, Pool) or processes(self.distributed) > 1:
+            return False
+        return is_compiling() and self.oracle.bind(given).can_compile
+
+    def _lifted(
+        self, predicted: Tensor, true: Tensor, true_decisions: Tensor | None, given: GivenValues
+    ) -> tuple[Problem, Tensor, Tensor]:
+        problem = self.oracle.bind(given, predicted).for_training()
+        with nullcontext() if is_compiling() else checked_together(self.checks_inputs):
+            predicted, true = problem.lift_pair(predicted, true)
+            return problem.with_best(true, true_decisions), predicted, true
 
 
 class RowLoss(Loss):
@@ -78,7 +103,6 @@ class RowLoss(Loss):
         super().__init__(oracle)
         self.reduction = one_of("reduction", reduction, get_args(Reduction))
 
-    @eager
     def forward(
         self,
         predicted: Tensor,
@@ -100,17 +124,33 @@ class RowLoss(Loss):
         Returns:
             A scalar, or with `reduction="none"` the loss of each row, of shape `(...)`.
         """
-        problem = self.oracle.bind(given, predicted).for_training()
-        with checked_together():
-            predicted, true = problem.lift_pair(predicted, true)
-            problem = problem.with_best(true, true_decisions)
+        arguments = predicted, true, true_decisions, given
+        if torch.compiler.is_dynamo_compiling() and self._can_compile(given):
+            return self._reduced_losses(*arguments)
+        return outside_graph(self._reduced_losses, *arguments)
+
+    def _can_compile(self, given: GivenValues) -> bool:
+        return hasattr(type(self).row_losses, "is_plain") and super()._can_compile(given)
+
+    def _reduced_losses(
+        self,
+        predicted: Tensor,
+        true: Tensor,
+        true_decisions: Tensor | None,
+        given: GivenValues,
+        models: int | None = None,
+    ) -> Tensor:
+        """With `models`, there is a result for each of that many equal parts of the rows."""
+        problem, predicted, true = self._lifted(predicted, true, true_decisions, given)
         losses = self.row_losses(problem, predicted, true)
         if losses.shape != true.shape[:-1]:
             raise ValueError(
                 f"{type(self).__name__}.row_losses must return one loss for each row, of shape "
                 f"{tuple(true.shape[:-1])}, but it returned shape {tuple(losses.shape)}"
             )
-        return self._reduce(losses)
+        if self.reduction == "none":
+            return losses
+        return self._reduce(losses.flatten() if models is None else losses.reshape(models, -1))
 
     def row_losses(self, problem: Problem, predicted: Tensor, true: Tensor) -> Tensor:
         """Compute the loss of each row. A subclass writes this method.
@@ -134,16 +174,27 @@ class RowLoss(Loss):
         raise NotImplementedError(f"{type(self).__name__} must define row_losses")
 
     def _reduce(self, losses: Tensor) -> Tensor:
-        if self.reduction == "none":
-            return losses
-        batch = Batch(losses.numel(), losses.device, self.distributed)
+        batch = Batch(losses.shape[-1], losses.device, self.distributed)
         if batch.processes == 1:
-            return losses.mean() if self.reduction == "mean" and batch.rows else losses.sum()
-        share = losses.sum() / (max(batch.rows, 1) if self.reduction == "mean" else 1)
+            return losses.mean(-1) if self.reduction == "mean" and batch.rows else losses.sum(-1)
+        share = losses.sum(-1) / (max(batch.rows, 1) if self.reduction == "mean" else 1)
         return batch.with_gradient(batch.total(share), share)
+
+
+def plain(row_losses: Method) -> Method:
+    """Mark a `row_losses` that `torch.compile` can trace. An override does not inherit the mark."""
+    row_losses.is_plain = True  # type: ignore[attr-defined]
+    return row_losses
+
+
+@eager
+def outside_graph(function: Callable[..., Tensor], *arguments: Any) -> Tensor:
+    return function(*arguments)
 
 
 def non_negative(loss: Tensor) -> Tensor:
     """Remove, in place, a negative value left by rounding, and keep the gradient."""
+    if is_compiling():  # A graph would turn that into a real ReLU, with no gradient at zero.
+        return loss - loss.detach().clamp(max=0)
     loss.detach().relu_()
     return loss

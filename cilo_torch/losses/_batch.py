@@ -6,6 +6,11 @@ import torch
 from torch import Tensor, distributed
 
 
+def processes(spread: bool) -> int:
+    together = spread and distributed.is_available() and distributed.is_initialized()
+    return distributed.get_world_size() if together else 1
+
+
 class Batch:
     """Sums and means over a batch. All processes get the same numbers, so they branch alike.
 
@@ -15,8 +20,7 @@ class Batch:
     """
 
     def __init__(self, own_rows: int, device: torch.device, spread: bool) -> None:
-        together = spread and distributed.is_available() and distributed.is_initialized()
-        self.processes = distributed.get_world_size() if together else 1
+        self.processes = processes(spread)
         self.rows, self._device = own_rows, device
         if self.processes > 1:
             self.rows = int(self.total(torch.tensor(own_rows, device=device)))
@@ -74,4 +78,4 @@ class Batch:
 
     def with_gradient(self, value: Tensor, share: Tensor) -> Tensor:
         """`value`, with the gradient of this process's `share` of it, for DDP to average."""
-        return value + self.processes * (share - share.detach())
+        return value.add(share - share.detach(), alpha=self.processes)

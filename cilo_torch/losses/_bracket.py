@@ -4,6 +4,8 @@ As the multiplier y grows, the true cost of a row's best decision for ĉ + y·c 
 whose true cost is the same at both ends of the bracket is *settled*, and needs no more solves.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -16,12 +18,15 @@ _ROUNDING = 1e-14
 
 
 class Bracket:
-    """Starts between the policy `chosen`, which misses β, and `best`, which meets it."""
+    """Starts between the policy `chosen`, which misses β, and `best`, which meets it.
+
+    Its rows are those from `start` onwards in a batch that other brackets may share.
+    """
 
     def __init__(
-        self, solves: RepeatedSolves, costs: Tensor, true: Tensor, chosen: Tensor, best: Tensor
+        self, costs: Tensor, true: Tensor, chosen: Tensor, best: Tensor, start: int
     ) -> None:
-        self._solves = solves
+        self._start = start
         self._costs, self._true, first, last = (
             rows.cpu().contiguous().numpy() for rows in (costs, true, chosen, best)
         )
@@ -30,12 +35,19 @@ class Bracket:
         self._rows, self._cut = np.arange(len(first)), last
         self._changes = np.empty(len(first))
 
-    def cut(self, multiplier: float) -> None:
-        """Find the best policy for this multiplier, which lies inside the bracket."""
-        tilted = np.empty((len(self._rows), self._costs.shape[1]))
-        _tilt(self._costs, self._true, self._rows, multiplier, tilted)
-        rows = torch.from_numpy(self._rows)
-        self._cut = self._solves.minimize(torch.from_numpy(tilted), rows).contiguous().numpy()
+    @staticmethod
+    def cut(
+        solves: RepeatedSolves, brackets: Sequence["Bracket"], multipliers: Sequence[float]
+    ) -> None:
+        """Find each bracket's best policy for a multiplier that lies inside it, in one solve."""
+        rows = np.concatenate([each._rows + each._start for each in brackets])
+        tilted, stop, parts = np.empty((len(rows), solves.problem.width)), 0, []
+        for each, multiplier in zip(brackets, multipliers, strict=True):
+            parts.append(slice(stop, stop := stop + len(each._rows)))
+            _tilt(each._costs, each._true, each._rows, multiplier, tilted[parts[-1]])
+        found = solves.minimize(torch.from_numpy(tilted), rows).contiguous().numpy()
+        for each, part in zip(brackets, parts, strict=True):
+            each._cut = found[part]
 
     def changes(self) -> tuple[float, float]:
         """The cut's total predicted and true costs, less those of the policy that misses β."""

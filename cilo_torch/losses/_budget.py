@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from cilo_torch.losses._batch import Batch
-from cilo_torch.losses._dual import ROUNDING, DualSearch, Line, Solution
+from cilo_torch.losses._dual import DualSearch, Line, Solution, finish
 from cilo_torch.oracles import RepeatedSolves
 
 
@@ -35,6 +35,15 @@ class Target:
             raise ValueError(f"slack must be finite and at least 0, got {self.slack}")
         if self.fraction is not None and not 0 <= self.fraction < 1:
             raise ValueError(f"fraction must be at least 0 and below 1, got {self.fraction}")
+
+    def on_device(self, sign: int, lowest: Tensor, regret: Tensor) -> Tensor:
+        """The lifted β. Refusing one below `lowest` would need a read, so it is raised to that."""
+        if self.beta is not None:
+            return lowest.clamp(min=sign * float(self.beta))
+        if self.slack is not None:
+            return lowest + float(self.slack)
+        assert self.fraction is not None
+        return lowest + float(self.fraction) * regret
 
 
 class Budget:
@@ -82,30 +91,31 @@ class Budget:
         )
 
     def minimize(
-        self,
-        costs: Tensor,
-        chosen: Tensor,
-        tol: float,
-        allowed: float = 0.0,
-        guess: float = 0.0,
-        means: Sequence[float] = (),
+        self, costs: Tensor, chosen: Tensor, tol: float, allowed: float = 0.0, guess: float = 0.0
     ) -> Solution:
         """The policy in the set that minimises ⟨costs, w⟩, given `chosen`, the unconstrained one.
 
         The search stops within `allowed`, plus `tol` times the price of the constraint. It starts
-        near a `guess` at the multiplier. `means` are ⟨c, chosen⟩, ⟨costs, chosen⟩ and
-        ⟨costs, best⟩, if they are known.
+        near a `guess` at the multiplier.
         """
-        paid, floor, of_best = means or self.batch.inners(
-            (self.true, chosen), (costs, chosen), (costs, self.best)
-        )
-        if paid - self.beta <= ROUNDING * abs(self.beta):
-            return Solution(chosen, 0.0, 0.0, 0, 0.0)
+        means = self.batch.inners((self.true, chosen), (costs, chosen), (costs, self.best))
+        return finish([self.search(costs, chosen, means, tol, allowed, guess)], self.solves)[0]
+
+    def search(
+        self,
+        costs: Tensor,
+        chosen: Tensor,
+        means: Sequence[float],
+        tol: float,
+        allowed: float = 0.0,
+        guess: float = 0.0,
+    ) -> DualSearch:
+        """The search of `minimize`, not yet run.
+
+        `means` are ⟨c, chosen⟩, ⟨costs, chosen⟩ and ⟨costs, best⟩.
+        """
+        paid, floor, of_best = means
         misses = Line(0.0, 0.0, paid - self.beta)
         meets = Line(math.inf, of_best - floor, self.beta_min - self.beta)
-        search = DualSearch(
-            self.batch, costs, self.true, self.beta, floor, misses, meets, tol, allowed
-        )
-        if self.problem.solves_on_cpu(costs):
-            return search.one_cut_at_a_time(self.solves, chosen, self.best, guess)
-        return search.in_rounds(self.problem, chosen, self.best, guess)
+        rows = costs, self.true, chosen, self.best
+        return DualSearch(self.batch, *rows, self.beta, floor, misses, meets, tol, allowed, guess)

@@ -1,17 +1,16 @@
 """The CILO loss on predicted costs."""
 
-from functools import partial
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from cilo_torch._autograd import eager, untracked
-from cilo_torch._checks import checked_together
-from cilo_torch.losses._base import Loss
+from cilo_torch._autograd import is_compiling, untracked
+from cilo_torch.losses._base import Loss, outside_graph
 from cilo_torch.losses._batch import Batch
-from cilo_torch.losses._budget import Budget, Target
-from cilo_torch.losses._passes import Passes
-from cilo_torch.oracles import GivenValues, Oracle, Problem
+from cilo_torch.losses._budget import Target
+from cilo_torch.losses._cilo_solvers import Settings, in_fixed_rounds, within_tolerance
+from cilo_torch.oracles import GivenValues, Oracle
 
 
 class CILOLoss(Loss):
@@ -50,6 +49,9 @@ class CILOLoss(Loss):
             0 and below 1, and 0.8 or 0.9 is a good start.
         normalize: Whether to divide by the spread. False gives the loss as in the paper.
         tol: The relative error allowed in the loss. 0 gives the exact value, with more solves.
+            Under `torch.compile`, and on an accelerator with `checks_inputs=False`, the search
+            cannot look at its error. `tol` then sets a fixed number of solves that usually reach
+            it, and a `beta` that no decisions reach counts as the best that they do.
 
     Attributes:
         diagnostics: For the latest call, `beta`, the Lagrange `multiplier` of the constraint, the
@@ -83,7 +85,6 @@ class CILOLoss(Loss):
         self.cost_power = 0 if normalize else 1
         self.normalize, self.tol = normalize, tol
 
-    @eager
     def forward(
         self,
         predicted: Tensor,
@@ -102,54 +103,50 @@ class CILOLoss(Loss):
             given: Problem data that changes from row to row, such as a capacity, as a dict from a
                 name to a tensor. None uses the values that the oracle was built with.
         """
-        problem = self.oracle.bind(given, predicted).for_training()
-        with checked_together():
-            predicted, true = problem.lift_pair(predicted, true)
-            problem = problem.with_best(true, true_decisions)
-        best = problem.best(true)
-        batch = Batch(predicted.shape[:-1].numel(), predicted.device, self.distributed)
-        if not batch.rows:
-            return predicted.sum()
-        if predicted.ndim != 2:
-            predicted, true, best = (
-                rows.reshape(-1, rows.shape[-1]) for rows in (predicted, true, best)
-            )
-        solve = partial(self._value_and_gradient, problem, batch)
-        value, gradient = untracked(solve, predicted, true, best)
-        return batch.with_gradient(value, (predicted * gradient).sum())
+        arguments = [self], predicted, true, true_decisions, given
+        if torch.compiler.is_dynamo_compiling() and self._can_compile(given):
+            return cilo_losses(*arguments).squeeze(0)
+        return outside_graph(cilo_losses, *arguments).squeeze(0)
 
-    def _value_and_gradient(
-        self, problem: Problem, batch: Batch, predicted: Tensor, true: Tensor, best: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        precision = torch.finfo(predicted.dtype).eps
-        costs, is_compiled = (
-            predicted.double(),
-            predicted.is_cpu and problem.solves_on_cpu(predicted),
+
+def cilo_losses(
+    losses: Sequence[CILOLoss],
+    predicted: Tensor,
+    true: Tensor,
+    true_decisions: Tensor | None,
+    given: GivenValues,
+) -> Tensor:
+    """Each loss on its own equal part of the rows. They may differ only in β and `tol`."""
+    first, models = losses[0], len(losses)
+    problem, predicted, true = first._lifted(predicted, true, true_decisions, given)
+    best = problem.best(true)
+    rows = predicted.numel() // (models * problem.width)
+    batch = Batch(rows, predicted.device, first.distributed)
+    predicted, true, best = (
+        each.reshape(models, rows, problem.width) for each in (predicted, true, best)
+    )
+    if not batch.rows:
+        return predicted.sum((1, 2))
+    settings = [Settings(loss._target, loss.tol, loss.normalize) for loss in losses]
+
+    def solve(costs: Tensor, true: Tensor, best: Tensor) -> tuple[Tensor, Tensor]:
+        may_read = not is_compiling() and (
+            first.checks_inputs or problem.solves_on_cpu(costs.flatten(0, 1))
         )
-        if not is_compiled:
-            true, best = true.double(), best.double()
-        solves = problem.repeated(len(costs))
-        chosen = solves.minimize(costs)
-        if problem.varies:  # The mean true decision need not be feasible for a row.
-            typical = problem.minimize(batch.from_other_rows(true.double()))
-        else:
-            typical = batch.mean(best.double()).unsqueeze(0)
-        passes = Passes(costs, true, best, chosen, typical, is_compiled)
-        lowest, paid, floor, of_best, spread, size = passes.means(batch)
-        budget = Budget(solves, batch, true, best, self._target, precision, (lowest, paid))
-        solution = budget.minimize(costs, chosen, self.tol, means=(paid, floor, of_best))
+        solver = within_tolerance if may_read else in_fixed_rounds
+        values, gradient, found = solver(settings, problem, batch, costs, true, best)
+        for loss, (beta, multiplier, spread, cuts) in zip(losses, found, strict=True):
+            # A new dict, since a compiled step that updated the old one would be compiled twice.
+            loss.diagnostics = {
+                "beta": beta,
+                "multiplier": multiplier,
+                "spread": spread,
+                "oracle_calls": 2 - problem.knows_best + problem.varies + cuts,
+            }
+        return values, gradient
 
-        value, share, scale = max(solution.loss, 0.0), 0.0, 1 / batch.rows
-        # Below this, the spread is the predictions' own rounding and they tie every decision.
-        if self.normalize and spread > 4 * precision * size:
-            value = share = value / spread
-            scale /= spread
-        gradient = passes.gradient(solution.policy, share, scale, predicted.dtype)
-
-        self.diagnostics.update(
-            beta=problem.sign * budget.beta,
-            multiplier=solution.multiplier,
-            spread=spread,
-            oracle_calls=2 - problem.knows_best + problem.varies + solution.oracle_calls,
-        )
-        return predicted.new_tensor(value), gradient
+    if is_compiling():
+        values, gradient = solve(predicted.detach(), true, best)
+    else:
+        values, gradient = untracked(solve, predicted, true, best)
+    return batch.with_gradient(values, (predicted * gradient).sum((1, 2)))

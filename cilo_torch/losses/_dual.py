@@ -6,23 +6,19 @@ cross. A *cut* is the best policy for one y, and takes the place of one of the t
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from cilo_torch.losses._batch import Batch
 from cilo_torch.losses._bracket import MEETS, MISSES, Bracket
+from cilo_torch.losses._rounds import ROUNDING, Rounds
 from cilo_torch.oracles import Problem, RepeatedSolves
 
-ROUNDING = 1e-14
 # A first cut that just meets β settles most rows, so it aims this much too far.
 _OVERSHOOT, _MOST_ESTIMATES, _AROUND_GUESS = 1.2, 4, 1.05
-# The first round on a device cuts at these multiples of an estimate.
-_FIRST_ROUND = (0.4, 0.65, 0.9, 1.2, 1.7, 3.0)
-# A round's cuts are solved in one call if they hold at most this many numbers, 512 MB.
-_MOST_AT_ONCE = 2**26
 
 
 class Line(NamedTuple):
@@ -51,6 +47,8 @@ class DualSearch:
     """The search for y. It stops once its error is at most `allowed` plus `tol` times the loss.
 
     Attributes:
+        chosen: The best policy for `costs`, as `best` is for `true`.
+        guess: A guess at y, or 0. The first cuts lie around it.
         floor: ⟨costs, chosen⟩, the predicted cost of the policy that ignores β.
         highest: The cut that has shown the highest value of the dual.
     """
@@ -58,12 +56,15 @@ class DualSearch:
     batch: Batch
     costs: Tensor
     true: Tensor
+    chosen: Tensor
+    best: Tensor
     beta: float
     floor: float
     misses: Line
     meets: Line
     tol: float
     allowed: float
+    guess: float
 
     def __post_init__(self) -> None:
         self.highest = self.misses
@@ -71,57 +72,53 @@ class DualSearch:
         self._allowed_regret = -self.meets.excess
         self._noise = ROUNDING * (abs(self.beta) + self.misses.excess)
 
-    def one_cut_at_a_time(
-        self, solves: RepeatedSolves, chosen: Tensor, best: Tensor, guess: float
-    ) -> Solution:
-        """For an oracle that works on the CPU. The first two cuts lie around any `guess`."""
-        bracket = Bracket(solves, self.costs, self.true, chosen, best)
+    @property
+    def is_needed(self) -> bool:
+        return self.misses.excess > ROUNDING * abs(self.beta)
+
+    def _opened(self, start: int) -> Bracket:
+        bracket = Bracket(self.costs, self.true, self.chosen, self.best, start)
         self.meets = self.meets._replace(loss=self.batch.means(bracket.changes())[0])
         bracket.narrow(MEETS)
-        while not self._is_done():
-            multiplier, cuts = self._crossing, len(self._visited)
-            if cuts < 2 and self.misses.at < guess < self.meets.at:
-                multiplier = guess
-            elif cuts < _MOST_ESTIMATES:
-                multiplier = self._estimate(_OVERSHOOT)
-            self._visited.add(multiplier)
-            bracket.cut(multiplier)
-            loss, excess = self.batch.means(bracket.changes())
-            cut = Line(multiplier, self.misses.loss + loss, self.misses.excess + excess)
-            self.highest = max(cut, self.highest, key=Line.dual)
-            if cut.excess > self._noise:
-                self.misses, guess = cut, guess * _AROUND_GUESS
-            else:
-                self.meets, guess = cut._replace(excess=min(cut.excess, 0)), guess / _AROUND_GUESS
-            bracket.narrow(MISSES if cut.excess > self._noise else MEETS)
-        return self._solution(bracket.mixed(self._share).to(chosen.device), len(self._visited))
+        return bracket
 
-    def in_rounds(self, problem: Problem, chosen: Tensor, best: Tensor, guess: float) -> Solution:
-        """For an oracle on an accelerator, where a wide launch is cheap and a wait is not.
+    def _next_multiplier(self) -> float:
+        cuts = len(self._visited)
+        if cuts < 2 and self.misses.at < self.guess < self.meets.at:
+            return self.guess
+        return self._estimate(_OVERSHOOT) if cuts < _MOST_ESTIMATES else self._crossing
 
-        A round makes six cuts at once. The host reads the result after every second round.
-        """
-        policies, calls = torch.stack([chosen, best]), 0
-        prices = torch.stack([self.costs, self.true]).flatten(1).T
+    def _narrow(self, bracket: Bracket, multiplier: float) -> None:
+        """Take in the bracket's cut at this multiplier."""
+        self._visited.add(multiplier)
+        loss, excess = self.batch.means(bracket.changes())
+        cut = Line(multiplier, self.misses.loss + loss, self.misses.excess + excess)
+        self.highest = max(cut, self.highest, key=Line.dual)
+        if cut.excess > self._noise:
+            self.misses = cut
+            self.guess *= _AROUND_GUESS
+        else:
+            self.meets = cut._replace(excess=min(cut.excess, 0))
+            self.guess /= _AROUND_GUESS
+        bracket.narrow(MISSES if cut.excess > self._noise else MEETS)
+
+    def _in_rounds(self, problem: Problem) -> Solution:
+        """The host reads the bracket after every second round, to see whether it may stop."""
+        numbers = self.costs.new_tensor([*self.misses, *self.meets, self.floor, self.beta])
+        lines, offsets = numbers[:6].view(2, 1, 3), numbers[6:].view(1, 2)
+        rows = self.costs[None], self.true[None], self.chosen[None], self.best[None]
+        rounds = Rounds(problem, self.batch, lines, offsets, *rows, guess=self.guess)
         while not self._is_done():
-            self._visited.add(self._crossing)
-            # Inside a bracket that ends at infinity, the crossing may lie far from the maximum.
-            centre = self._crossing if calls else guess or self._estimate(1.0)
-            ends = self.misses.at, self.meets.at
-            cuts = [min(max(centre * factor, ends[0]), ends[1]) for factor in _FIRST_ROUND]
-            if calls:
-                cuts = sorted([*cuts[1:], centre])
-            numbers = [*self.misses, *self.meets, self.floor, self.beta, *cuts]
-            lines, offsets, multipliers = prices.new_tensor(numbers).split([6, 2, len(cuts)])
-            rounds = _Rounds(self, problem, prices, offsets, lines.view(2, 3), policies)
-            rounds.cut_at(multipliers)
-            rounds.cut_at(rounds.next_multipliers())
-            policies, calls = rounds.policies, calls + 2
-            misses, meets, *cut_lines = map(Line._make, rounds.read())
+            if rounds.count:  # The first round does not cut at the crossing.
+                self._visited.add(self._crossing)
+            rounds.narrow()
+            rounds.narrow()
+            misses, meets = map(Line._make, rounds.lines[:, 0].tolist())
             self.misses, self.meets = misses, meets._replace(excess=min(meets.excess, 0))
-            self.highest = max(*cut_lines, self.highest, key=Line.dual)
-        missing, meeting = policies.unbind()
-        return self._solution(torch.lerp(meeting, missing, self._share), calls)
+            cuts = [line for line in (misses, meets) if line.at < math.inf]
+            self.highest = max(*cuts, self.highest, key=Line.dual)
+        missing, meeting = rounds.policies[:, 0]
+        return self._solution(meeting.lerp(missing, self._share), rounds.count)
 
     @property
     def _crossing(self) -> float:
@@ -166,53 +163,25 @@ class DualSearch:
         return Solution(policy, self._upper, multiplier, calls, max(self._gap, 0.0))
 
 
-class _Rounds:
-    """The two ends of the bracket as tensors, so that narrowing it waits for nothing."""
+def finish(searches: Sequence[DualSearch], solves: RepeatedSolves) -> list[Solution]:
+    """Run the searches, which own equal and consecutive parts of the rows of `solves`."""
+    problem, rows = solves.problem, len(searches[0].costs)
+    solutions = [Solution(search.chosen, 0.0, 0.0, 0, 0.0) for search in searches]
+    needed = {place: search for place, search in enumerate(searches) if search.is_needed}
+    if not problem.solves_on_cpu(searches[0].costs):
+        for place, search in needed.items():
+            solutions[place] = search._in_rounds(problem[place * rows : (place + 1) * rows])
+        return solutions
 
-    def __init__(
-        self,
-        search: DualSearch,
-        problem: Problem,
-        prices: Tensor,
-        offsets: Tensor,
-        lines: Tensor,
-        policies: Tensor,
-    ) -> None:
-        self.search, self.problem, self.prices, self.offsets = search, problem, prices, offsets
-        self.lines, self.policies = lines, policies
-        self.cuts: list[Tensor] = []
-
-    def cut_at(self, multipliers: Tensor) -> None:
-        """They must be in rising order, and inside the bracket."""
-        search, batch = self.search, self.search.batch
-        most = max(_MOST_AT_ONCE // max(search.costs.numel(), 1), 1)
-        parts = [
-            self.problem.minimize(torch.addcmul(search.costs, part, search.true))
-            for part in multipliers.view(-1, 1, 1).split(most)
-        ]
-        found = parts[0] if len(parts) == 1 else torch.cat(parts)
-        sums = batch.total(found.flatten(1) @ self.prices) / batch.rows - self.offsets
-        self.cuts.append(torch.column_stack([multipliers, sums]))
-        lines, policies = (
-            torch.cat([first, cuts, last])
-            for (first, last), cuts in (
-                (self.lines.split(1), self.cuts[-1]),
-                (self.policies.split(1), found),
-            )
-        )
-        # The first line misses β and the last meets it, whatever rounding does in between.
-        meeting = (lines[:, 2] <= search._noise).max(0, keepdim=True).indices
-        pair = torch.cat([meeting - 1, meeting])
-        self.lines, self.policies = lines.index_select(0, pair), policies.index_select(0, pair)
-
-    def next_multipliers(self) -> Tensor:
-        """Six points in the bracket, of which the third is where the two lines cross."""
-        (start, stop), (_, rise, fall) = self.lines[:, 0], self.lines.diff(dim=0)[0]
-        crossing = (-rise / fall).clamp(start, stop)
-        steps = torch.arange(-2, 4, dtype=start.dtype, device=start.device)
-        widths = torch.where(steps < 0, crossing - start, stop.minimum(4 * crossing) - crossing)
-        return torch.addcmul(crossing, steps, widths, value=0.28)
-
-    def read(self) -> list[list[float]]:
-        """The two ends, and then every cut."""
-        return torch.cat([self.lines, *self.cuts]).tolist()
+    # On the CPU each search makes one cut at a time, and they share each call to the oracle.
+    brackets = {place: search._opened(place * rows) for place, search in needed.items()}
+    going = list(needed)
+    while going := [place for place in going if not needed[place]._is_done()]:
+        multipliers = [needed[place]._next_multiplier() for place in going]
+        Bracket.cut(solves, [brackets[place] for place in going], multipliers)
+        for place, multiplier in zip(going, multipliers, strict=True):
+            needed[place]._narrow(brackets[place], multiplier)
+    for place, search in needed.items():
+        policy = brackets[place].mixed(search._share).to(search.chosen.device)
+        solutions[place] = search._solution(policy, len(search._visited))
+    return solutions

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from cilo_torch.losses._base import RowLoss
+from cilo_torch.losses._base import RowLoss, plain
 from cilo_torch.oracles import Problem
 
 
@@ -29,6 +29,7 @@ class MSELoss(RowLoss):
 
     cost_power = 2
 
+    @plain
     def row_losses(self, problem: Problem, predicted: Tensor, true: Tensor) -> Tensor:
         """Compute the mean squared error of each row. See `RowLoss.row_losses`."""
         return _mean_over_items(problem, (predicted - true).square())
@@ -56,6 +57,7 @@ class MAELoss(RowLoss):
         tensor(2.)
     """
 
+    @plain
     def row_losses(self, problem: Problem, predicted: Tensor, true: Tensor) -> Tensor:
         """Compute the mean absolute error of each row. See `RowLoss.row_losses`."""
         return _mean_over_items(problem, (predicted - true).abs())

@@ -43,14 +43,13 @@ class Passes(NamedTuple):
         pairs = (true, best), (true, chosen), (costs, chosen), (costs, best), (costs, away)
         return Means(*batch.inners(*pairs, (costs.abs(), away.abs())))
 
-    def gradient(self, policy: Tensor, share: float, scale: float, dtype: torch.dtype) -> Tensor:
+    def write_gradient(self, gradient: Tensor, policy: Tensor, share: float, scale: float) -> None:
         """scale × (policy − chosen − share × (typical − chosen))."""
-        if not self.is_compiled:
+        if self.is_compiled:
+            _combine(*map(_array, (policy, self.chosen, self.typical, gradient)), share, scale)
+        else:
             moved = torch.lerp(self.chosen, self.typical.expand_as(self.chosen), share)
-            return (policy - moved).mul_(scale).to(dtype)
-        gradient = torch.empty(policy.shape, dtype=dtype, device="cpu")
-        _combine(*map(_array, (policy, self.chosen, self.typical, gradient)), share, scale)
-        return gradient
+            torch.mul(policy - moved, scale, out=gradient)
 
 
 def _array(rows: Tensor) -> Floats:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from cilo_torch.losses._base import RowLoss, non_negative
+from cilo_torch.losses._base import RowLoss, non_negative, plain
 from cilo_torch.oracles import Problem
 
 
@@ -33,9 +33,10 @@ class SPOPlusLoss(RowLoss):
         (3.0, tensor([[ 2., -2.]]))
     """
 
+    @plain
     def row_losses(self, problem: Problem, predicted: Tensor, true: Tensor) -> Tensor:
         """Compute the SPO+ loss of each row. See `RowLoss.row_losses`."""
         reflected = torch.lerp(true, predicted, 2.0)
         difference = problem.best(true) - problem.minimize(reflected)
-        self.diagnostics["oracle_calls"] = 2 - problem.knows_best
+        self.diagnostics = {"oracle_calls": 2 - problem.knows_best}
         return non_negative((reflected * difference).sum(-1))

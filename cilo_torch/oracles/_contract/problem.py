@@ -14,7 +14,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from cilo_torch._autograd import untracked
+from cilo_torch._autograd import is_compiling, untracked
 from cilo_torch._checks import require_finite
 from cilo_torch.oracles._contract.equations import tying_families
 from cilo_torch.oracles._contract.given import InfeasibleError, Shape
@@ -110,6 +110,19 @@ class Problem:
         """Whether `with_best` has stored the best decisions for the true costs."""
         return self._known_best is not None
 
+    @property
+    def can_compile(self) -> bool:
+        """Whether `torch.compile` can keep `lift`, `best` and `minimize` in its graph.
+
+        It cannot for a pool, for a graph with cycles, or if variables lack bounds or have loose
+        ones. With `given`, it can for most built-in problems other than linear programs.
+        """
+        oracle = self.oracle
+        if oracle._is_open or oracle._clips_costs or oracle._reach is not None:
+            return False
+        is_plain = all(v is None or isinstance(v, (Tensor, int)) for v in self._keywords.values())
+        return type(self) is Problem and is_plain and (oracle._is_built_in or not self.varies)
+
     def lift(self, costs: Tensor, name: str = "costs") -> Tensor:
         """Check costs, and convert them to the lifted form that the other methods take.
 
@@ -142,7 +155,7 @@ class Problem:
         if self.shape is not None:
             self._require_rows(costs, name)
             costs = self.masked(costs)
-        untracked(partial(require_finite, name), costs)
+        _require_finite(name, costs)
         if oracle._known_costs is not None:
             costs = nn.functional.pad(costs, (0, 1), value=1.0)
         return -costs if oracle.maximize else costs
@@ -249,6 +262,8 @@ class Problem:
             >>> problem.minimize(problem.lift(torch.tensor([4.0, 1.0])))
             tensor([0., 1., 7.])
         """
+        if is_compiling() and self.can_compile:
+            return self._minimize_in_graph(costs.detach())
         return self.from_variables(untracked(self._solve_variables, costs))
 
     def for_training(self) -> Self:
@@ -342,7 +357,7 @@ class Problem:
                 f"true decisions have shape {tuple(decisions.shape)}, "
                 f"but true costs have shape {expected}"
             )
-        untracked(partial(require_finite, "true decisions"), decisions)
+        _require_finite("true decisions", decisions)
         problem = object.__new__(type(self))  # `copy.copy` would slow a small training step.
         vars(problem).update(vars(self), _known_best=(true, decisions.detach().to(true.dtype)))
         return problem
@@ -593,6 +608,9 @@ class Problem:
     def __getitem__(self, rows: Tensor | slice | int) -> Self:
         if self.shape is None:
             return self
+        if isinstance(rows, slice) and rows.step is None:  # Views need no indices from the host.
+            start, stop, _ = rows.indices(math.prod(self.shape))
+            return self._mapped(lambda values: values[rows], (max(stop - start, 0),))
         chosen = torch.arange(math.prod(self.shape), device=getattr(rows, "device", "cpu"))[rows]
         places = chosen.reshape(-1)
         return self._mapped(lambda values: values[places.to(values.device)], tuple(chosen.shape))
@@ -651,6 +669,22 @@ class Problem:
 
         return {name: fitted(values) for name, values in self._keywords.items()}
 
+    def _minimize_in_graph(self, costs: Tensor) -> Tensor:
+        """`minimize` as one operation, which `tracing.py` defines."""
+        if costs.numel() == 0:
+            return torch.zeros_like(costs)
+        if self.shape is not None:
+            self._require_rows(costs, "costs")
+        numbers = {name: int(v) for name, v in self._keywords.items() if isinstance(v, int)}
+        tensors = {name: v for name, v in self._keywords.items() if name not in numbers}
+        return torch.ops.cilo_torch.minimize(
+            costs.reshape(-1, self.width),
+            list(tensors.values()),
+            list(numbers.values()),
+            "\n".join([*tensors, *numbers]),
+            self.oracle._reference,
+        ).reshape(costs.shape)
+
     def _minimize_lifted(self, lifted: Tensor) -> Tensor:
         """`minimize` for costs straight from `lift`, which has checked them."""
         return self.from_variables(
@@ -697,6 +731,12 @@ GivenValues = Mapping[str, Any] | Problem | None
 It is a dict from names to tensors, arrays or lists with an entry for each row, or a `Problem` from
 `Oracle.bind`. None means that all rows share the problem that the oracle was built with.
 """
+
+
+def _require_finite(name: str, values: Tensor) -> None:
+    """A compiled graph has no values to look at. A solve on the CPU checks its own costs."""
+    if not is_compiling():
+        untracked(partial(require_finite, name), values)
 
 
 def select(keywords: Mapping[str, Any], rows: Tensor | None) -> Mapping[str, Any]:

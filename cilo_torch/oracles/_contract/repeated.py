@@ -65,7 +65,8 @@ class RepeatedSolves:
         """
         numbers = self._rows
         if rows is not None:
-            numbers = numbers[torch.as_tensor(rows, device="cpu").numpy()]
+            is_array = isinstance(rows, np.ndarray)
+            numbers = numbers[np.asarray(rows if is_array else torch.as_tensor(rows, device="cpu"))]
             if np.bincount(numbers).max(initial=0) > 1:
                 raise ValueError("`rows` must not name a row twice")
         places = torch.from_numpy(numbers)

@@ -17,6 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cilo_torch._autograd import may_be_exporting
 from cilo_torch.oracles._contract.description import describe, from_description
 from cilo_torch.oracles._contract.problem import GivenValues, Problem
 
@@ -24,13 +25,16 @@ if TYPE_CHECKING:
     from cilo_torch.oracles._contract.oracle import Oracle
 
 _REFERENCE = "your own "
-# Older versions of torch do not tell a strict export from compiling.
-_may_be_exporting = getattr(torch.compiler, "is_exporting", lambda: True)
 _own_oracles: "weakref.WeakValueDictionary[str, Oracle]" = weakref.WeakValueDictionary()
 
 torch.library.define(
     "cilo_torch::solve",
     "(Tensor costs, Tensor[] given, str names, str oracle, bool variables, int width) -> Tensor",
+)
+# `Problem.minimize` under `torch.compile`. The rows' data comes prepared, so it needs no checks.
+torch.library.define(
+    "cilo_torch::minimize",
+    "(Tensor costs, Tensor?[] tensors, SymInt[] numbers, str names, str oracle) -> Tensor",
 )
 
 
@@ -48,7 +52,7 @@ def solve_in_graph(
     width = oracle._variable_count if variables else lifted
     tensors = [v.detach() if isinstance(v, Tensor) else _constant(v) for v in values.values()]
     # The compiler checks the reference before each run, so another oracle gets another graph.
-    is_saved = _may_be_exporting() or not torch.compiler.is_dynamo_compiling()
+    is_saved = may_be_exporting() or not torch.compiler.is_dynamo_compiling()
     text = _as_text(oracle._reference) if is_saved else oracle._reference
     solve = torch.ops.cilo_torch.solve
     return solve(costs.detach(), tensors, "\n".join(values), text, variables, width)
@@ -112,6 +116,24 @@ def _solve(
 @torch.library.register_fake("cilo_torch::solve")
 def _shape(costs: Tensor, *arguments: Any) -> Tensor:
     return costs.new_empty((*costs.shape[:-1], arguments[-1]), dtype=_dtype(costs))
+
+
+def _minimize(
+    costs: Tensor, tensors: list[Tensor | None], numbers: list[int], names: str, reference: str
+) -> Tensor:
+    problem = Problem(_own_oracles[reference])
+    problem._keywords = dict(zip(names.splitlines(), [*tensors, *numbers], strict=True))
+    problem.shape = next(((len(each),) for each in tensors if each is not None), None)
+    rows = costs.unflatten(0, (-1, *problem.shape)) if problem.shape else costs
+    return problem.minimize(rows).reshape(costs.shape).contiguous()
+
+
+torch.library.impl("cilo_torch::minimize", "CompositeExplicitAutograd", _minimize)
+
+
+@torch.library.register_fake("cilo_torch::minimize")
+def _same_shape(costs: Tensor, *_: Any) -> Tensor:
+    return costs.new_empty(costs.shape)
 
 
 def _dtype(costs: Tensor) -> torch.dtype:
