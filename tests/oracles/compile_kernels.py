@@ -10,6 +10,7 @@ def main():
 
     from cilo_torch.oracles._solvers.knapsack import triton_kernel as knapsack
     from cilo_torch.oracles._solvers.lp import triton_kernel as simplex
+    from cilo_torch.oracles._solvers.paths import triton_grid as grid
     from cilo_torch.oracles._solvers.paths import triton_kernel as paths
 
     graph = "*fp64 *i64 *i64 *i64 *i64 *i64 *i64 *i64"
@@ -18,6 +19,8 @@ def main():
     builds = [
         (paths.acyclic_paths, f"*fp32 *fp32 {graph} *i64", (False, False, paths.LANES), 1),
         (paths.acyclic_paths, f"*fp64 *fp64 {graph} *i1", (True, True, paths.LANES), 1),
+        (grid.grid_paths, "*fp32 *fp32 *i8", (4, 8), 1),
+        (grid.grid_paths, "*fp64 *fp64 *i8", (1, 1024), 8),
         (knapsack.knapsacks, "*fp32 *fp32 *i8 *i64 *i64", (4096,), 16),
         (simplex.simplex_rows, tables, (128, 128, 512), largest),
     ]  # fmt: skip

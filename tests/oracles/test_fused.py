@@ -17,6 +17,7 @@ from tests import given, problems, programs
 pytest.importorskip("triton")
 from cilo_torch.oracles._solvers.knapsack import triton_kernel as knapsack
 from cilo_torch.oracles._solvers.lp import triton_kernel as simplex
+from cilo_torch.oracles._solvers.paths import triton_grid
 from cilo_torch.oracles._solvers.paths import triton_kernel as paths
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -38,6 +39,26 @@ def test_decisions_are_the_cpus_even_in_ties(name, dtype, maximize):
     costs = problem.costs(5 if name == "knapsack" else 20).to(dtype)
     costs = torch.cat([costs, costs.round(), 1e30 * costs[:2], 0 * costs[:1]])
     assert on_device(problem.oracle, costs).equal(problem.oracle(costs))
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (4, 1), (2, 2), (3, 8), (6, 3), (2, 33)])
+def test_grids_of_any_shape(shape):
+    oracle = oracles.GridShortestPath(*shape)
+    costs = torch.randn(3, oracle.dim)
+    costs = torch.cat([costs, costs.round(), 0 * costs[:1]])
+    assert on_device(oracle, costs).equal(oracle(costs))
+
+
+@pytest.mark.filterwarnings("ignore:.*(invalid value|All-NaN):RuntimeWarning")
+@pytest.mark.parametrize("name", ["grid", "roads", "knapsack", "lp"])
+def test_costs_that_are_not_finite_still_give_a_feasible_decision(name):
+    oracle = problems.make(name).oracle
+    costs, problem = torch.randn(4, oracle.dim, dtype=torch.float64), oracle.bind()
+    costs[0], costs[1, ::2], costs[2, ::2], costs[2, 1::2] = np.nan, np.nan, np.inf, -np.inf
+    with AsIfOnAGpu() if DEVICE == "cpu" else nullcontext():
+        decisions = problem.minimize(costs.to(DEVICE)).cpu()
+    problem.lift_decisions(decisions)
+    torch.testing.assert_close(decisions[3], problem.minimize(costs[3]))
 
 
 def test_routes_with_their_own_ends_and_closed_roads():
@@ -116,9 +137,10 @@ def test_the_certificate_catches_a_wrong_walk(fault):
 
 @pytest.mark.parametrize("fault", ["is wrong", "raises"])
 def test_a_kernel_that_fails_its_trial_steps_aside_with_one_warning(fault, monkeypatch):
-    oracle, costs, cheapest = oracles.GridShortestPath(3, 3), torch.randn(9, 12), paths.cheapest
-    broken = {"is wrong": lambda graph, c, trips: cheapest(graph, -c, trips), "raises": None}
-    monkeypatch.setattr(paths, "cheapest", broken[fault])
+    oracle, costs = oracles.GridShortestPath(3, 3), torch.randn(9, 12)
+    cheapest = triton_grid.cheapest
+    broken = {"is wrong": lambda costs, *shape: cheapest(-costs, *shape), "raises": None}
+    monkeypatch.setattr(triton_grid, "cheapest", broken[fault])
     expected = oracle(costs)
     with AsIfOnAGpu() if DEVICE == "cpu" else nullcontext():
         with pytest.warns(RuntimeWarning, match="GridShortestPath .* on the CPU instead"):
@@ -143,4 +165,4 @@ def test_the_kernels_compile_for_real_chips(tmp_path):
     command = [sys.executable, "-m", "tests.oracles.compile_kernels"]
     built = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert built.returncode == 0, built.stderr
-    assert [built.stdout.count(f"sm_{chip}") for chip in (80, 90)] == [4, 4]
+    assert [built.stdout.count(f"sm_{chip}") for chip in (80, 90)] == [6, 6]

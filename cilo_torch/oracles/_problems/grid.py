@@ -1,5 +1,6 @@
 """Shortest paths across a grid."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,9 @@ from cilo_torch._kernel import Floats, kernel, run_kernel
 from cilo_torch.oracles._contract.description import storable
 from cilo_torch.oracles._problems.shortest_path import ShortestPath
 from cilo_torch.oracles._solvers.paths.edges import MOST_ARCS
+
+# The fused kernel holds a whole row of nodes in one block of threads.
+_MOST_FUSED_WIDTH = 1024
 
 
 @storable
@@ -60,6 +64,18 @@ class GridShortestPath(ShortestPath):
         if given:
             return super()._solve_cpu(costs, **given)
         return run_kernel(_grid_paths, costs, self.height, self.width)
+
+    def _works_on(self, costs: Tensor, keywords: Mapping[str, Any]) -> bool:
+        if keywords or self.width > _MOST_FUSED_WIDTH:
+            return super()._works_on(costs, keywords)
+        return self._agrees_with_cpu(costs, keywords)
+
+    def _solve_on_device(self, costs: Tensor, **given: Any) -> Tensor:
+        if given or self.width > _MOST_FUSED_WIDTH:
+            return super()._solve_on_device(costs, **given)
+        from cilo_torch.oracles._solvers.paths.triton_grid import cheapest
+
+        return cheapest(costs, self.height, self.width)
 
     def _arguments(self) -> dict[str, Any]:
         return {"height": self.height, "width": self.width}

@@ -72,6 +72,8 @@ class Solver:
             return torch.from_numpy(self._by_highs(as_array(costs), ends)).to(costs)
         is_fused = way.is_fused and self.works_on(costs)
         if is_fused:
+            # Costs on an accelerator may be unchecked, and no simplex can pivot on NaN.
+            costs = costs.nan_to_num(0.0, 0.0, 0.0)
             decisions, certified = self._fused.solve(self.simplex.start, costs, ends, starts)
         else:
             decisions, certified = self.simplex.solve(costs.cpu(), ends, starts, way.again)
