@@ -17,13 +17,21 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from cilo_torch import data, losses
+from cilo_torch import losses, oracles
 
 LOSSES: dict[str, Callable[..., losses.Loss]] = {
     "SPO+": losses.SPOPlusLoss,
     "CILO": partial(losses.CILOLoss, fraction=0.5),
 }
-_READS = Tensor.cpu, Tensor.tolist, Tensor.item, Tensor.__bool__, Tensor.__float__, Tensor.__int__
+ORACLES: dict[str, Callable[[], oracles.Oracle]] = {
+    "5×5 grid": partial(oracles.GridShortestPath, 5, 5),
+    "Top 3 of 10": partial(oracles.TopK, 10, 3, maximize=True),
+    "Knapsack of 6": partial(oracles.Knapsack, [2, 3, 4, 5, 6, 7], 12, maximize=True),
+}
+_READS = (
+    *(Tensor.cpu, Tensor.numpy, Tensor.tolist, Tensor.item, Tensor.nonzero),
+    *(Tensor.__bool__, Tensor.__float__, Tensor.__int__, Tensor.__index__),
+)
 
 
 @dataclass
@@ -82,13 +90,14 @@ def counting() -> Iterator[Counts]:
         yield counts
 
 
-def count_step(loss_name: str, side: int, rows: int) -> Counts:
+def count_step(loss_name: str, problem: str, rows: int, checks_inputs: bool = False) -> Counts:
     """Forward, backward and Adam. The first step, with the kernel's trial, is not counted."""
-    task = data.polynomial(rows, grid=(side, side), test_rows=1)
-    (features, costs), loss = task.train, LOSSES[loss_name](task.oracle)
-    best = task.oracle(costs)
     torch.manual_seed(0)
-    model = nn.Linear(features.shape[1], task.oracle.dim)
+    oracle = ORACLES[problem]()
+    features, costs = torch.randn(rows, 5), torch.rand(rows, oracle.dim)
+    best, loss = oracle(costs), LOSSES[loss_name](oracle)
+    loss.checks_inputs = checks_inputs
+    model = nn.Linear(features.shape[1], oracle.dim)
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
 
     def step() -> None:
@@ -98,7 +107,7 @@ def count_step(loss_name: str, side: int, rows: int) -> Counts:
 
     step()
     with AsIfOnAGpu():
-        task.oracle(costs[:1]), task.oracle(costs[:1].double())
+        oracle(costs[:1]), oracle(costs[:1].double())
     with counting() as counts:
         step()
     return counts
@@ -106,16 +115,16 @@ def count_step(loss_name: str, side: int, rows: int) -> Counts:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rows", type=int, default=256)
-    parser.add_argument("--sides", nargs="+", type=int, default=[5, 12])
+    parser.add_argument("--rows", type=int, default=8)
+    parser.add_argument("--checks-inputs", action="store_true")
     options = parser.parse_args()
     os.environ["TRITON_INTERPRET"] = "1"
-    print("| Grid | Loss | Operations | Of those, fused kernels | Reads | Views |")
-    for side in options.sides:
+    print("| Problem | Loss | Operations | Of those, fused kernels | Reads | Views |")
+    for problem in ORACLES:
         for name in LOSSES:
-            c = count_step(name, side, options.rows)
+            c = count_step(name, problem, options.rows, options.checks_inputs)
             cells = c.operations, c.launches, c.reads, c.views
-            print(f"| {side}×{side} | {name} |", *(f"{cell} |" for cell in cells))
+            print(f"| {problem} | {name} |", *(f"{cell} |" for cell in cells))
 
 
 if __name__ == "__main__":

@@ -103,7 +103,7 @@ class DualSearch:
         bracket.narrow(MISSES if cut.excess > self._noise else MEETS)
 
     def _in_rounds(self, problem: Problem) -> Solution:
-        """The host reads the bracket after every second round, to see whether it may stop."""
+        """The host reads the bracket every two or three rounds, to see whether it may stop."""
         numbers = self.costs.new_tensor([*self.misses, *self.meets, self.floor, self.beta])
         lines, offsets = numbers[:6].view(2, 1, 3), numbers[6:].view(1, 2)
         rows = self.costs[None], self.true[None], self.chosen[None], self.best[None]
@@ -111,8 +111,8 @@ class DualSearch:
         while not self._is_done():
             if rounds.count:  # The first round does not cut at the crossing.
                 self._visited.add(self._crossing)
-            rounds.narrow()
-            rounds.narrow()
+            for _ in range(2 if rounds.count or self.guess else 3):
+                rounds.narrow()
             misses, meets = map(Line._make, rounds.lines[:, 0].tolist())
             self.misses, self.meets = misses, meets._replace(excess=min(meets.excess, 0))
             cuts = [line for line in (misses, meets) if line.at < math.inf]

@@ -19,8 +19,8 @@ _MOST_AT_ONCE = 2**26
 
 
 def rounds_for(tol: float) -> int:
-    """A round divides the error by about 49 where the dual is smooth, and by less at a kink."""
-    return max(math.ceil(math.log(max(tol, ROUNDING)) / math.log(1 / 16)), 2)
+    """The first round finds the order of y. Each other one usually divides the error by 16."""
+    return 1 + math.ceil(math.log(max(tol, ROUNDING)) / math.log(1 / 16))
 
 
 class Rounds:
@@ -79,19 +79,22 @@ class Rounds:
         self.count += 1
 
     def _around_estimate(self) -> Tensor:
-        """Doubling values around the y that meets β if regret falls as 1 / (1 + y/unit)²."""
+        """Powers of 3 times the y that meets β if regret falls as 1 / (1 + y/unit)²."""
         excess, shortfall = self.lines[..., 2].unbind()
         ratio = (1 + excess / shortfall.abs()).clamp(max=1e4)
         estimate = self._unit * (ratio.sqrt() - 1)
         if self._guess:
             estimate = torch.full_like(estimate, self._guess)
-        return estimate * (self._steps - _CUTS // 2).exp2()
+        return estimate * 3 ** (self._steps - _CUTS // 2)
 
     def _inside(self) -> Tensor:
-        """The crossing, and even steps in t = y / (unit + y), which is finite at both ends."""
-        start, stop = (self._unit + self.lines[..., 0]).reciprocal().unbind()
-        even = start.lerp(stop, self._steps[1:] / _CUTS).reciprocal() - self._unit
-        return torch.cat([even, self.crossing().unsqueeze(0)])
+        """The crossing, and six values that are spaced by t = y / (unit + y), which ends at 1.
+
+        The steps are even in the fourth root of t, since the bracket may span orders of magnitude.
+        """
+        start, stop = ((1 + self._unit / self.lines[..., 0]) ** -0.25).unbind()
+        t = start.lerp(stop, self._steps[1:] / _CUTS) ** 4
+        return torch.cat([self._unit * t / (1 - t), self.crossing().unsqueeze(0)])
 
     def _solve(self, multipliers: Tensor) -> Tensor:
         most = max(_MOST_AT_ONCE // max(self._costs.numel(), 1), 1)

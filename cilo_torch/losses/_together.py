@@ -64,7 +64,7 @@ def together(
 def _require_equal_parts(
     models: int, predicted: Tensor, true: Tensor, decisions: Tensor | None, given: Problem | None
 ) -> None:
-    if not models or predicted.ndim != 2 or len(predicted) % models:
+    if not models or predicted.ndim != 2 or predicted.shape[0] % models:
         raise ValueError(
             f"the predicted costs must have shape (K × B, dim) for K = {models} losses, with K at "
             f"least 1, but the shape is {tuple(predicted.shape)}"
@@ -76,9 +76,9 @@ def _require_equal_parts(
         ("true decisions", None if decisions is None else decisions.shape[:-1]),
         ("values in given", None if given is None else given.shape),
     ):
-        if rows is not None and tuple(rows) != (len(predicted),):
+        if rows is not None and tuple(rows) != (predicted.shape[0],):
             raise ValueError(
-                f"the predicted costs have {len(predicted)} rows, but the {name} have rows of "
+                f"the predicted costs have {predicted.shape[0]} rows, but the {name} have rows of "
                 f"shape {tuple(rows)}"
             )
 
@@ -119,7 +119,7 @@ def _one_by_one(
     decisions: Tensor | None,
     given: Problem | None,
 ) -> Tensor:
-    count, values = len(predicted) // len(losses), []
+    count, values = predicted.shape[0] // len(losses), []
     for model, loss in enumerate(losses):
         rows = slice(model * count, (model + 1) * count)
         # A user's loss need not take the arguments that it has no use for.

@@ -9,6 +9,7 @@ from torch.testing import assert_close
 
 from cilo_torch import data, layers, losses, metrics, oracles
 from cilo_torch.training import load, search
+from experiments import operations as counted
 from experiments.operations import AsIfOnAGpu, count_step
 
 ROWS = 500
@@ -80,9 +81,19 @@ def test_the_watch_sees_a_solver_on_the_host():
 @pytest.mark.parametrize(("loss", "operations", "reads"), [("SPO+", 60, 1), ("CILO", 150, 3)])
 def test_a_step_takes_few_operations_and_reads(loss, operations, reads):
     pytest.importorskip("triton")
-    counts = count_step(loss, 5, 32)
+    counts = count_step(loss, "5×5 grid", 8, checks_inputs=True)
     assert 0 < counts.launches < counts.operations <= operations
     assert 0 < counts.reads <= reads
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="it counts the interpreter's launches")
+@pytest.mark.parametrize("problem", counted.ORACLES)
+@pytest.mark.parametrize(("loss", "solves"), [("SPO+", 1), ("CILO", 4)])
+def test_a_step_on_checked_data_reads_nothing(loss, solves, problem):
+    pytest.importorskip("triton")
+    counts = count_step(loss, problem, 2)
+    assert counts.reads == 0
+    assert counts.launches == (0 if problem.startswith("Top") else solves)
 
 
 @pytest.mark.parametrize("tol", [0, 0.01])
