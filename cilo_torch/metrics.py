@@ -55,7 +55,7 @@ class _OracleMetric(Metric):
 
 class _DecisionMetric(_OracleMetric):
     totals: Tensor
-    latest_regrets: Tensor
+    latest_terms: Tensor
     _is_checked = False
 
     def __init__(self, oracle: Oracle, tol: float, **kwargs: Any) -> None:
@@ -102,12 +102,23 @@ class _DecisionMetric(_OracleMetric):
             best = problem.best(true) if problem.knows_best else problem.minimize(true)
             paid = (judge * problem.worst_tied(predicted, true, self.tol)).sum(-1)
             regret, lowest = paid - (judge * best).sum(-1), (true.double() * best).sum(-1)
-        self.latest_regrets = regret
         rows = torch.stack([regret, lowest.abs(), problem.sign * paid, torch.ones_like(paid)], -1)
+        self.latest_terms = rows
         self.totals += rows.reshape(-1, 4).sum(0).to(self.totals.device)
 
-    def _summary(self) -> dict[str, Tensor]:
-        regret, size, cost, rows = self.totals
+    @property
+    def latest_regrets(self) -> Tensor:
+        """The regret of each row in the latest `update`."""
+        return self.latest_terms[..., 0]
+
+    @staticmethod
+    def summary(totals: Tensor) -> dict[str, Tensor]:
+        """Return `regret`, `mean_regret` and `cost` for any group of rows.
+
+        Args:
+            totals: The sum over those rows of `latest_terms`, which has four numbers for each.
+        """
+        regret, size, cost, rows = totals
         return {
             # No regret is no regret even where every best objective is zero.
             "regret": torch.where((regret == 0) & (rows > 0), 0.0, regret / size),
@@ -155,7 +166,7 @@ class Regret(_DecisionMetric):
 
     def compute(self) -> Tensor:
         """Return the regret over all rows added so far, as a scalar."""
-        return self._summary()["regret" if self.normalize else "mean_regret"]
+        return self.summary(self.totals)["regret" if self.normalize else "mean_regret"]
 
 
 class DecisionCost(_DecisionMetric):
@@ -185,7 +196,7 @@ class DecisionCost(_DecisionMetric):
 
     def compute(self) -> Tensor:
         """Return the mean true objective over all rows added so far, as a scalar."""
-        return self._summary()["cost"]
+        return self.summary(self.totals)["cost"]
 
 
 class Scores(_DecisionMetric):
@@ -232,7 +243,7 @@ class Scores(_DecisionMetric):
             A dict of scalars. `regret` is the normalised regret, `mean_regret` is the mean regret
                 of a row in units of cost, and `cost` is the mean true objective.
         """
-        return self._summary()
+        return self.summary(self.totals)
 
 
 class OffPolicyCost(_OracleMetric):

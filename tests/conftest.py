@@ -18,15 +18,10 @@ def problem(request, maximize):
 @pytest.fixture
 def short_searches(monkeypatch):
     """Each method tries only its first and last settings, for 10 steps unless a test sets more."""
-    from cilo_torch.training import (
-        METHODS,
-        _search,
-        _series_fits,
-    )  # Not every test needs Lightning.
+    from cilo_torch.training import METHODS, _searcher  # Not every test needs Lightning.
 
     for name, method in METHODS.items():
         plan = [method.plan[0], method.plan[-1]]
         monkeypatch.setitem(METHODS, name, replace(method, plan=plan))
-    for name in ("_LINEAR_STEPS", "_NONLINEAR_STEPS"):
-        monkeypatch.setattr(_search, name, 10)
-    monkeypatch.setattr(_series_fits, "_STEPS", 3)
+    monkeypatch.setattr(_searcher, "_LINEAR_STEPS", 10)
+    monkeypatch.setattr(_searcher, "_NETWORK_STEPS", 6)

@@ -153,7 +153,7 @@ class _Fit(Run):
 
     def _module(self, predictor: nn.Module) -> DecisionModule:
         in_training(predictor, frozen_parts(predictor))
-        oracle: Oracle = self.own_pool(self.data) or self.oracle
+        oracle: Oracle = self.own_pool(self.oracle) or self.oracle
         if self.model.train_on == "pool" and oracle is self.oracle:
             oracle = Pool(oracle, seed=self.data.seed % 2**32)
         elif self.model.train_on == "relaxation":

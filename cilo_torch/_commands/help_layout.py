@@ -54,7 +54,7 @@ _TRAINING = (
 # one of its patterns in `_USED`, and none in `_EXCEPT`.
 _USED = {
     "search": f"{_TRAINING} model.regression model.train_on model.pool_share",
-    "backtest": _TRAINING,
+    "backtest": f"{_TRAINING} model.train_on model.pool_share",
     "fit": f"{_TRAINING} model.* optimizer lr_scheduler trainer.devices",
     "validate": _SCORING,
     "test": _SCORING,

@@ -12,7 +12,7 @@ from cilo_torch._commands.job import Job
 from cilo_torch._files import replacing, unused_path
 from cilo_torch._lightning import default_accelerator
 from cilo_torch.inference import Checkpoint
-from cilo_torch.oracles import Pool, match_costs
+from cilo_torch.oracles import Oracle, Pool, match_costs
 from cilo_torch.predictors import Scaled
 from cilo_torch.training import DecisionData
 
@@ -77,7 +77,7 @@ class Run:
         counts = ", ".join(f"{size} {name}" for name, size in sizes.items())
         say(f"{self.source.name}: {counts} instances; {self.oracle}")
 
-    def own_pool(self, splits: DecisionData) -> Pool | None:
+    def own_pool(self, oracle: Oracle) -> Pool | None:
         if self.model.pool_share is None:
             return None
         if self.model.train_on not in ("auto", "pool"):
@@ -85,7 +85,7 @@ class Run:
                 "--model.pool_share asks for training on a pool, so it cannot be used with "
                 f"--model.train_on {self.model.train_on}"
             )
-        return Pool(splits.oracle, self.model.pool_share, seed=splits.seed % 2**32)
+        return Pool(oracle, self.model.pool_share, seed=(self.source.seed or 0) % 2**32)
 
     def new_predictor(self, splits: DecisionData, defaults_to_item_net: bool) -> Scaled:
         config = self.model.predictor or (components.ITEM_NET if defaults_to_item_net else None)

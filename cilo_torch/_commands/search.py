@@ -1,6 +1,7 @@
 """`cilo search` and `cilo backtest`."""
 
 import logging
+from functools import partial
 from typing import Any
 
 from torch import nn
@@ -10,6 +11,7 @@ from cilo_torch._commands import components
 from cilo_torch._commands.job import Job
 from cilo_torch._commands.run import Run, say
 from cilo_torch._commands.tensorboard_failures import naming_log_failures
+from cilo_torch.oracles import Oracle
 
 
 def search(
@@ -38,8 +40,8 @@ def search(
             implicit-mle, adaptive-imle, identity, regularized, nce, contrastive-map, pointwise,
             pairwise, listwise and cave. For a training.Method of your own, give its import
             path.
-        seeds: For a time series only: how many random seeds each method is trained from. The
-            predictions of those networks are averaged. By default, 4.
+        seeds: How many random seeds each method trains a network from. The predictions of those
+            networks are averaged. By default, 4.
         time_limit: Roughly how many seconds the search may take, once the data is read. The
             methods share this time, and a slow oracle can overrun it. By default there is no
             limit.
@@ -51,25 +53,16 @@ def search(
             arguments = _series_arguments(run, "search", methods, seeds)
             arguments |= {"val_size": sizes["val"], "test_size": sizes.get("test", 0)}
             _print_once(training.search_series(**arguments, time_limit=time_limit), arguments)
-        elif seeds is not None:
-            raise ValueError("--seeds is for a time series, with --data.time")
         else:
             splits = run.load_data()
             is_by_item = (
                 run.table is not None and bool(job.source.group_by) and run.table.present is None
             )
-            names = training.DEFAULT_METHODS if methods is None else methods
-            result = training.run_search(
-                *(
-                    run.new_predictor(splits, is_by_item),
-                    splits,
-                    [*map(components.find_method, names)],
-                ),
-                **_arguments(run, "search"),
-                train_on=run.own_pool(splits) or job.model.train_on,
-                time_limit=time_limit,
-            )
-            print(result)
+            predictor = partial(run.new_predictor, splits, is_by_item)
+            if job.source.batch_size is None:
+                splits.batch_size = training.batch_size_for(predictor(), splits.split("train")[0])
+            arguments = _arguments(run, splits.oracle, "search", methods, seeds)
+            print(training.run_search(predictor, splits, **arguments, time_limit=time_limit))
     run.say_where("best.ckpt and results.json")
 
 
@@ -81,6 +74,7 @@ def backtest(
     methods: list[str] | None = None,
     seeds: int | None = None,
     unit: str = "",
+    time_limit: float | None = None,
 ) -> None:
     r"""Test on past data whether a model would have beaten your own forecast.
 
@@ -109,6 +103,8 @@ def backtest(
             networks are averaged. By default, 4.
         unit: The unit of the objective, such as EUR, to show in the report. By default none is
             shown.
+        time_limit: Roughly how many seconds the whole backtest may take, once the data is read.
+            By default there is no limit.
     """
     run = Run(job)
     if run.table is None or run.table.period is None:
@@ -119,11 +115,13 @@ def backtest(
     with naming_log_failures(run.folder / "tensorboard"):
         arguments = _series_arguments(run, "backtest", methods, seeds)
         arguments |= {"folds": folds, "test_size": test_size, "val_size": val_size, "unit": unit}
-        _print_once(training.backtest(**arguments), arguments)
+        _print_once(training.backtest(**arguments, time_limit=time_limit), arguments)
     run.say_where("report.html, backtest.json and best.ckpt")
 
 
-def _arguments(run: Run, command: str) -> dict[str, Any]:
+def _arguments(
+    run: Run, oracle: Oracle, command: str, methods: list[str] | None, seeds: int | None
+) -> dict[str, Any]:
     job, options = run.job, dict(run.options)
     for_fit = {f"model.{name}": job.model[name] for name in ("loss", "learning_rate", "start_from")}
     for name, value in (
@@ -144,18 +142,20 @@ def _arguments(run: Run, command: str) -> dict[str, Any]:
         "logs": logs if logger else None,
         "trainer": options,
         "description": run.description,
+        "train_on": run.own_pool(oracle) or job.model.train_on,
+        **({} if methods is None else {"methods": [*map(components.find_method, methods)]}),
+        **({} if seeds is None else {"seeds": seeds}),
     }
 
 
 def _series_arguments(
     run: Run, command: str, methods: list[str] | None, seeds: int | None
 ) -> dict[str, Any]:
-    table, config, shared = run.table, run.model.predictor, _arguments(run, command)
-    if run.model.pool_share is not None or run.model.train_on not in ("auto", "exact"):
-        raise ValueError(
-            f"{command} always trains a time series on exact solves; --model.train_on and "
-            "--model.pool_share apply to a time series only in `cilo fit`"
-        )
+    table, config, shared = (
+        run.table,
+        run.model.predictor,
+        _arguments(run, run.oracle, command, methods, seeds),
+    )
 
     def network() -> nn.Module:
         assert table is not None
@@ -168,8 +168,6 @@ def _series_arguments(
         "seed": run.source.seed or 0,
         "batch_size": run.source.rows_in_a_batch,
         "drop_infeasible": run.source.drop_infeasible,
-        **({} if methods is None else {"methods": [*map(components.find_method, methods)]}),
-        **({} if seeds is None else {"seeds": seeds}),
         **shared,
         "trainer": shared["trainer"] | ({} if shared["logs"] else {"logger": False}),
     }

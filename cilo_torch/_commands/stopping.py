@@ -108,7 +108,7 @@ class StoppableData(DecisionData):
         batches = super().train_dataloader()
         assert self.trainer is not None
         if self.trainer.overfit_batches:  # type: ignore[attr-defined]
-            batches.seed = None  # Lightning can stop only a DataLoader's shuffling.
+            batches.seeds = None  # Lightning can stop only a DataLoader's shuffling.
         return _Epochs(batches, self.trainer, self._stop_if_asked)
 
     def _stop_if_asked(self, trainer: Trainer) -> None:

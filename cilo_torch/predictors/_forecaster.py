@@ -132,7 +132,6 @@ class Forecaster(Scaled):
         Returns:
             The new forecaster, in `eval()` mode.
         """
-        scaling = self.shift.clone(), self.feature_scale.clone(), self.cost_scale.clone()
-        other = type(self)(predictor, *scaling, self.flatten)
+        other = super().around(predictor)
         other.baseline_weight.fill_(baseline_weight)
-        return other.eval()
+        return other

@@ -18,6 +18,9 @@ class ItemNet(Predictor):
     layer gives the cost, with a linear shortcut from the features. Both start at zero, so a new
     network predicts zero.
 
+    With fewer instances than `hidden`, the items' own vectors could only memorise their costs. So
+    `Scaled.from_data`, and with it `search`, then holds a new network's vectors at zero.
+
     Args:
         in_features: The number of features of one item.
         out_features: The number of items, each of which has one cost.
@@ -59,6 +62,10 @@ class ItemNet(Predictor):
         near = self.neighbours(torch.cat([padded[..., :-2, :], own, padded[..., 2:, :]], -1))
         mixed = own + nn.functional.gelu(near + self.everyone(own.mean(-2, keepdim=True)))
         return (self.output(mixed) + self.shortcut(features)).squeeze(-1)
+
+    def _suit(self, instances: int) -> None:
+        if instances < self.hidden and not self.output.weight.any():
+            self.items.requires_grad_(False).zero_()
 
     def _arguments(self) -> dict[str, Any]:
         sizes = {"in_features": self.in_features, "out_features": self.out_features}

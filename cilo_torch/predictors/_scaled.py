@@ -6,6 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from cilo_torch.predictors._item_net import ItemNet
 from cilo_torch.predictors._least_squares import fit_layer
 from cilo_torch.predictors._models import Linear, SharedLinear
 
@@ -107,6 +108,8 @@ class Scaled(nn.Module):
         if not rescale:
             one = torch.ones(1, device=features.device)
             return cls(predictor, 0 * one, one, one[0].clone(), flatten).to(dtype)
+        if isinstance(predictor, ItemNet):
+            predictor._suit(len(costs))
         # Rows and items have a feature in each column. Images have one scale.
         width = features.shape[-1] if features.ndim in (2, 3) else 1
         if available is not None and available.any():
@@ -137,6 +140,15 @@ class Scaled(nn.Module):
         costs = self.predictor(self.inputs(torch.as_tensor(features)))
         # Raw costs can overflow half precision.
         return costs.to(torch.promote_types(costs.dtype, torch.float32)) * self.cost_scale
+
+    def around(self, predictor: nn.Module) -> Self:
+        """Make a new wrapper with the same scaling, in `eval()` mode, around another predictor.
+
+        Args:
+            predictor: The new inner model, which is not copied.
+        """
+        scaling = self.shift.clone(), self.feature_scale.clone(), self.cost_scale.clone()
+        return type(self)(predictor, *scaling, self.flatten).eval()
 
     @property
     def has_closed_form(self) -> bool:

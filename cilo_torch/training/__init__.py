@@ -17,7 +17,7 @@ from cilo_torch.inference import DecisionModel, load
 from cilo_torch.training._backtest import backtest
 from cilo_torch.training._backtest_result import BacktestResult, Fold
 from cilo_torch.training._bootstrap import Gain, total_gain
-from cilo_torch.training._built_in_methods import DEFAULT_METHODS, METHODS
+from cilo_torch.training._built_in_methods import DEFAULT_METHODS, DEFAULT_SERIES_METHODS, METHODS
 from cilo_torch.training._data import DecisionData
 from cilo_torch.training._device import choose_accelerator
 from cilo_torch.training._evaluation import evaluate
@@ -26,8 +26,7 @@ from cilo_torch.training._method import Method
 from cilo_torch.training._module import DecisionModule
 from cilo_torch.training._module_choice import module_for
 from cilo_torch.training._result import Candidate, SearchResult
-from cilo_torch.training._search import run_search, search
-from cilo_torch.training._series_fits import DEFAULT_SERIES_METHODS
+from cilo_torch.training._search import batch_size_for, run_search, search
 from cilo_torch.training._series_search import search_series
 from cilo_torch.training._smoothed_module import SmoothedModule
 
@@ -47,6 +46,7 @@ __all__ = [
     "SearchResult",
     "SmoothedModule",
     "backtest",
+    "batch_size_for",
     "choose_accelerator",
     "evaluate",
     "evaluate_on_log",

@@ -9,11 +9,13 @@ import torch
 from cilo_torch._checks import whole_number
 from cilo_torch._names import how_many, printable
 from cilo_torch.data import Table
-from cilo_torch.oracles import Oracle
+from cilo_torch.oracles import Oracle, Pool
 from cilo_torch.training._backtest_result import BacktestResult, Fold
+from cilo_torch.training._built_in_methods import DEFAULT_SERIES_METHODS
 from cilo_torch.training._method import Method
 from cilo_torch.training._result import SearchResult
-from cilo_torch.training._series_fits import DEFAULT_SERIES_METHODS, Network, SeriesSearch
+from cilo_torch.training._series import Block, History, Network
+from cilo_torch.training._stand_ins import TrainOn
 
 
 def backtest(
@@ -35,6 +37,8 @@ def backtest(
     drop_infeasible: bool = False,
     description: Mapping[str, Any] | None = None,
     logs: str | Path | None = None,
+    time_limit: float | None = None,
+    train_on: TrainOn | Pool = "auto",
 ) -> BacktestResult:
     r"""Replay the end of a time series, to measure what each method would have gained.
 
@@ -75,6 +79,9 @@ def backtest(
         description: Notes about the table, as plain Python values, to store in the checkpoint.
             None stores no notes.
         logs: The folder for TensorBoard logs. None means a new folder inside `directory`.
+        time_limit: The number of seconds to aim for, as in `search`, which all the blocks share.
+            None means no limit.
+        train_on: How the losses solve the problem during training, as in `search`.
 
     Returns:
         Every forecast for the tested periods, with its regret and gain, and the model to use.
@@ -102,36 +109,39 @@ def backtest(
         >>> result.gain("perfect").total >= result.gain("best").total
         True
     """
-    series = SeriesSearch(
+    history = History(
         table, oracle, predictor, methods, seed, directory, "backtest",
         seeds=seeds, batch_size=batch_size, progress=progress, trainer=trainer,
         drop_infeasible=drop_infeasible, description=description, logs=logs,
+        time_limit=time_limit, train_on=train_on,
     )  # fmt: skip
     tested = whole_number("folds", folds) * whole_number("test_size", test_size)
     val_size = test_size if val_size is None else whole_number("val_size", val_size)
-    series.require_periods(val_size, tested)
-    end = len(series.costs)
-    dates = [key[0] for key in series.known.keys]
-    _require_baseline(series.known, tested)
+    history.require_periods(val_size, tested)
+    known, end = history.known, len(history.known)
+    dates = [key[0] for key in known.keys]
+    _require_baseline(known, tested)
 
-    blocks, predictions = [], []
-    with series.running([folds, test_size, val_size], fits=folds + 1):
-        for number, start in enumerate(range(end - tested, end, test_size), 1):
-            found = series.search(start, val_size, test_size)
-            blocks.append(_fold(found, dates[start], dates[start + test_size - 1]))
-            features = series.features[start : start + test_size]
+    blocks = [Block(stop, val_size, test_size) for stop in range(end - tested, end, test_size)]
+    last = Block(end, val_size, 0)
+    runner, chosen, predictions = history.runner([*blocks, last]), [], []
+    with runner.running() as found:
+        for number, block in enumerate(blocks, 1):
+            search, periods = (
+                history.result(block, found, runner),
+                slice(block.stop, block.stop + test_size),
+            )
+            chosen.append(fold := _fold(search, dates[periods][0], dates[periods][-1]))
             with torch.no_grad():
-                predictions.append(
-                    {name: each(features) for name, each in found.predictors.items()}
-                )
-            if series.progress:
-                series.say(
-                    f"Block {number} of {folds}, from {dates[start]}: chose {blocks[-1].choice}"
-                )
+                models = search.predictors.items()
+                predictions.append({name: each(known.features[periods]) for name, each in models})
+            if progress:
+                runner.say(f"Block {number} of {folds}, from {fold.first}: chose {fold.choice}")
+        final = history.result(last, found, runner)
         result = BacktestResult(
             table=table,
-            problem=found.oracle.bind(series.problem[end - tested :]),
-            costs=series.costs[-tested:],
+            problem=final.oracle.bind(history.problem[end - tested :]),
+            costs=known.costs[-tested:],
             dates=dates[-tested:],
             # A method that failed in some block has no figure for the whole.
             predictions={
@@ -139,13 +149,13 @@ def backtest(
                 for name in predictions[0]
                 if all(name in block for block in predictions)
             },
-            folds=blocks,
-            final=series.search(end, val_size, 0),
+            folds=chosen,
+            final=final,
             unit=unit,
         )
         if directory is not None:
             result.save(directory)
-    if series.progress:
+    if progress:
         print(printable(result))
     return result
 

@@ -1,18 +1,15 @@
 """Choosing the final forecast of a time series, on validation regret."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import torch
-from torch import nn
 
-from cilo_torch.predictors import Average, Forecaster
-from cilo_torch.training._averaging import Scored, comes_close, rivals
+from cilo_torch.predictors import Forecaster
+from cilo_torch.training._averaging import Scored, Validate, comes_close, mean_prediction, rivals
 
 RECENT_MEAN, ALL_METHODS = "the recent mean", "the average of the methods"
 _WEIGHTS = [step / 10 for step in range(11)]
-
-Validate = Callable[[nn.Module], Scored]
 
 
 class Blend(NamedTuple):
@@ -58,8 +55,7 @@ def blend(models: Mapping[str, Forecaster], validate: Validate, baseline: Scored
 def _choices(models: Mapping[str, Forecaster]) -> dict[str, Forecaster]:
     first, choices = next(iter(models.values())), dict(models)
     if len(models) > 1:
-        members = (member for each in models.values() for member in each.predictor.members)  # type: ignore[union-attr]
-        choices[ALL_METHODS] = first.around(Average(members))
+        choices[ALL_METHODS] = mean_prediction([*models.values()])
     return choices | {RECENT_MEAN: uncorrected(first)}
 
 

@@ -1,6 +1,7 @@
 """The built-in methods, with six candidates each, and the order in which methods run."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from cilo_torch import layers, losses
 from cilo_torch.oracles import Oracle, Problem
-from cilo_torch.predictors import Scaled
+from cilo_torch.predictors import Forecaster, Scaled
 from cilo_torch.training._method import Method, Settings
 
 
@@ -65,7 +66,7 @@ _BUILT_IN = [
         [{"slack": slack, "rate": 0.05} for slack in (0.3, 0.45, 0.55, 0.65, 0.75, 0.9)],
         units={"slack": "regret"},
         # Proximal steps are expensive but accurate, so it takes fewer steps with larger batches.
-        step_share=0.2,
+        step_share=0.3,
         min_batch_size=4096,
         report=_beta,
     ),
@@ -111,23 +112,51 @@ DEFAULT_METHODS = ("mse", "spo+", "cilo", "s-cilo")
 """The names of the methods that `search` runs unless you choose others."""
 
 
-def is_built_in(method: Method) -> bool:
-    return METHODS.get(method.name) is method
+DEFAULT_SERIES_METHODS = ("mse", "spo+", "cilo")
+"""The names of the methods that `search_series` and `backtest` run unless you choose others."""
+
+ALL_METHODS = "average"
+
+# A few validation rows cannot choose among a network's settings. So these have one, and spend
+# their effort on several seeds.
+_STEADY: dict[str, dict[str, Any]] = {
+    "mse": {"plan": [{"rate": 0.08}], "stops_on_loss": True},
+    "spo+": {"plan": [{"rate": 0.08}], "stops_on_loss": True},
+    "cilo": {"plan": [{"fraction": 0.9, "rate": 0.012}], "step_share": 1 / 3},
+    "s-cilo": {"plan": [{"slack": 0.6, "rate": 0.05}], "step_share": 0.05, "min_batch_size": 256},
+}
 
 
-def in_running_order(
-    methods: Sequence[str | Method], known: Mapping[str, Method] = METHODS
-) -> list[Method]:
+def is_built_in(method: str | Method) -> bool:
+    return isinstance(method, str) or METHODS.get(method.name) is method
+
+
+def methods_for(model: Scaled, asked: Sequence[str | Method]) -> list[Method]:
+    """The methods in the order to run, the built-in ones with the settings that suit the model."""
+    methods = in_running_order(asked)
+    reserved = {"best", "baseline", "perfect"} if isinstance(model, Forecaster) else {ALL_METHODS}
+    for taken in reserved & {each.name for each in methods if not model.has_closed_form}:
+        raise ValueError(f"the name {taken!r} is reserved for the results; rename your method")
+    changes = {} if model.has_closed_form else dict(_STEADY)
+    if isinstance(model, Forecaster):
+        # Spikes would dominate a squared error. And SPO+ learns more from the simple forecast than
+        # from a network that has settled.
+        is_first = not any(each is METHODS["spo+"] for each in methods)
+        changes["mse"] = changes["mse"] | {"loss": losses.MAELoss, "warm_start": is_first}
+    return [replace(m, **changes.get(m.name, {})) if is_built_in(m) else m for m in methods]
+
+
+def in_running_order(methods: Sequence[str | Method]) -> list[Method]:
     """Least squares, the other warm starts, then the rest. Built-in methods lead each group."""
     expected = f"methods must be a list of some of {list(METHODS)}, or of your own Methods"
     if isinstance(methods, str | Method):
         raise ValueError(f"{expected}, got {getattr(methods, 'name', methods)!r} outside a list")
-    asked: list[Any] = [known.get(m, m) if isinstance(m, str) else m for m in ["mse", *methods]]
+    asked: list[Any] = [METHODS.get(m, m) if isinstance(m, str) else m for m in ["mse", *methods]]
     for unknown in (each for each in asked if not isinstance(each, Method)):
         raise ValueError(f"{expected}, got {unknown!r}")
-    chosen = [method for method in known.values() if any(method is each for each in asked)]
+    chosen = [method for method in METHODS.values() if any(method is each for each in asked)]
     for method in asked:
-        if known.get(method.name) is not method:
+        if METHODS.get(method.name) is not method:
             # Some file systems ignore case.
             if any(method.name.casefold() == other.name.casefold() for other in chosen):
                 raise ValueError(f"two methods are named {method.name!r}; rename one of your own")

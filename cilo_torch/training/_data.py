@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any, Self, get_args
@@ -98,6 +98,8 @@ class DecisionData(LightningDataModule):
     ) -> None:
         super().__init__()
         self.batch_size, self.seed = whole_number("batch_size", batch_size), seed
+        self._rows: dict[str, Tensor] = {}
+        self._seeds: list[int] = []
         asked = {"train": train, "val": val, "test": test}
         oracle, self.schema, self.seen, splits = meet(
             require_oracle(oracle, Oracle).exact, asked, drop_infeasible
@@ -246,9 +248,14 @@ class DecisionData(LightningDataModule):
     def train_dataloader(self) -> "Batches":
         """Return the training batches, which are shuffled anew in each epoch."""
         batches = self._shared_out(
-            Batches(self._on_device("train"), self.batch_size, self._epoch_seed)
+            Batches(
+                self._on_device("train"),
+                self.batch_size,
+                self._epoch_seeds,
+                self._rows.get("train"),
+            )
         )
-        if (rows := len(batches.tensors[0]) // len(batches)) < batches.processes:
+        if (rows := batches.count // len(batches)) < batches.processes:
             raise ValueError(
                 f"{batches.processes} processes cannot share a batch of {how_many(rows, 'row')}; "
                 "use larger batches or fewer devices"
@@ -271,19 +278,34 @@ class DecisionData(LightningDataModule):
             batches.rank, batches.processes = self.trainer.global_rank, self.trainer.world_size
         return batches
 
-    def _in_batches_of(self, batch_size: int) -> "DecisionData":
-        resized = copy.copy(self)
-        resized.batch_size = batch_size
-        return resized
+    def _only(self, **rows: Tensor | slice) -> "DecisionData":
+        """A copy with only these rows of these splits."""
+        fewer = copy.copy(self)
+        fewer._splits = {
+            name: tuple(part[chosen] for part in self._splits[name])
+            for name, chosen in rows.items()
+        }
+        return fewer
+
+    def _for_models(
+        self, seeds: list[int], train: Sequence[Tensor], val: Sequence[Tensor], batch_size: int
+    ) -> "DecisionData":
+        """A copy whose batches serve several models, each with its own seed and rows."""
+        shared = copy.copy(self)
+        shared._rows = {"train": torch.stack([*train]), "val": torch.stack([*val])}
+        shared._seeds, shared.batch_size = seeds, batch_size
+        return shared
 
     def _evaluation_batches(self, name: str) -> "Batches":
         tensors = self._on_device(name)
         # Large instances, such as images, are evaluated in batches no larger than in training.
         rows = _EVALUATION_ROWS * 256 // max(tensors[0][0].numel(), 256)
-        return Batches(tensors, max(rows, self.batch_size))
+        rows //= max(len(self._seeds), 1)
+        return Batches(tensors, max(rows, self.batch_size), rows=self._rows.get(name))
 
-    def _epoch_seed(self) -> int:
-        return hash((self.seed, self.trainer.current_epoch if self.trainer else 0))
+    def _epoch_seeds(self) -> list[int]:
+        epoch = self.trainer.current_epoch if self.trainer else 0
+        return [hash((seed, epoch)) for seed in self._seeds or [self.seed]]
 
     def _on_device(self, name: str) -> Rows:
         if name not in self._splits:

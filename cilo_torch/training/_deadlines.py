@@ -9,7 +9,7 @@ from lightning import Callback, Trainer
 
 
 def deadline_after(time_limit: float | None) -> float:
-    """On the clock of `time.monotonic`, which forked processes share."""
+    """On the clock of `time.monotonic`."""
     if time_limit is None:
         return math.inf
     if isinstance(time_limit, bool) or not isinstance(time_limit, Real) or not time_limit > 0:
@@ -21,6 +21,10 @@ def share_of(deadline: float, parts: float) -> float:
     """When the next of this many equal parts must end. Time that a part leaves goes to the rest."""
     now = time.monotonic()
     return now + (deadline - now) / max(parts, 1)
+
+
+def seconds_to(deadline: float) -> float:
+    return max(deadline - time.monotonic(), 1e-9)
 
 
 def has_passed(deadline: float) -> bool:

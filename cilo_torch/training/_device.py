@@ -25,6 +25,7 @@ def choose_accelerator(
     data: DecisionData,
     trainer: Mapping[str, Any],
     stored: str | None = None,
+    models: int = 1,
 ) -> str | None:
     """Choose between the CPU and the GPU, from the size of a training step.
 
@@ -40,6 +41,7 @@ def choose_accelerator(
         trainer: The arguments for Lightning's `Trainer`. If they ask for several devices, a
             strategy, or a half or mixed precision, an available GPU is always chosen.
         stored: When resuming a run, the choice that it made, which is kept. None is for a new run.
+        models: How many such models take each step together.
 
     Returns:
         "cpu" or "cuda", or None if `trainer` already names an accelerator other than "auto".
@@ -65,7 +67,7 @@ def choose_accelerator(
     if stored is not None:
         log("Training on %s, as this run did before", stored)
         return stored
-    operations = _operations(predictor, losses, data)
+    operations = models * _operations(predictor, losses, data)
     device, size = ("cuda", "large") if operations >= _LARGE_STEP else ("cpu", "small")
     log(
         "Training on %s, since a step of %.2g operations is %s. To choose for yourself, set the "

@@ -26,7 +26,8 @@ _NAME = re.compile(r"\w[\w+.-]{0,63}")
 class Method:
     """One way of training for `search` to try: a loss, and a list of settings for it.
 
-    The search trains one model, a *candidate*, for each entry of `plan`.
+    The search trains one model, a *candidate*, for each entry of `plan`. For a network, the
+    entries take its seeds in turn, and are repeated until every seed has one.
 
     Attributes:
         name: Its name in the results and in TensorBoard: up to 64 letters, digits and `_+.-`.
@@ -41,6 +42,8 @@ class Method:
             from its model, if that is clearly better on validation data than their current start.
         step_share: The number of steps that a candidate takes, as a multiple of the usual number.
         min_batch_size: The batch size to use if that of the search is smaller.
+        stops_on_loss: Whether a candidate keeps the weights with the lowest validation loss, which
+            is less noisy than regret. The loss must be a `RowLoss` that takes `reduction`.
         module: Builds the Lightning module that trains a candidate. It is called as
             `module(predictor, loss, train, rate)`, where `train` is `(features, costs, problem)`
             and `problem` is the `oracles.Problem` of the training rows.
@@ -72,6 +75,7 @@ class Method:
     warm_start: bool = False
     step_share: float = 1.0
     min_batch_size: int = 1
+    stops_on_loss: bool = False
     module: Callable[[nn.Module, Loss, Any, float], DecisionModule] = module_for
     exact: Callable[[Any, Tensor, Tensor, Problem], nn.Module | None] | None = None
     report: Callable[[Problem, Settings, Mapping[str, float]], Mapping[str, float]] | None = None

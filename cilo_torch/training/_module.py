@@ -1,8 +1,7 @@
 """The Lightning module."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
@@ -22,7 +21,7 @@ from cilo_torch.losses import Loss, ProximalLoss
 from cilo_torch.metrics import Scores
 from cilo_torch.oracles import Oracle, cost_names
 from cilo_torch.predictors import Scaled
-from cilo_torch.training._batches import Rows, unpacked
+from cilo_torch.training._batches import Batches, Rows, unpacked
 from cilo_torch.training._data import DecisionData
 from cilo_torch.training._precision import HalfPredictor, predict
 
@@ -92,7 +91,7 @@ class DecisionModule(LightningModule):
             Scores(loss.oracle, is_checked=True),
         )
         self._scores_training = loss.oracle.exact is loss.oracle  # A pool is there to save solves.
-        self._recent: dict[str, list[Any]] = defaultdict(list)
+        self._recent: list[list[dict[str, Any]]] = []
         self.data_description: dict[str, Any] = {}
         self._own_optimizer: torch.optim.Optimizer | None = None
         self._new_optimizer: Callable[[list[nn.Parameter]], Optimizer] | None = None
@@ -223,13 +222,22 @@ class DecisionModule(LightningModule):
         return self._new_optimizer is None and self._new_scheduler is None
 
     def _adam(self, parameters: list[nn.Parameter]) -> Optimizer:
+        return torch.optim.Adam(parameters, self.learning_rate, **self._adam_options(parameters))
+
+    def _adam_options(self, parameters: list[nn.Parameter]) -> dict[str, Any]:
         # The fused step is quicker, but Lightning cannot clip gradients around it under AMP.
         fused = not self.trainer.gradient_clip_val and all(map(torch.is_floating_point, parameters))
         # In float16, Adam's usual epsilon is zero, and so is the square of a small gradient.
         epsilon = 1e-4 if any(p.dtype == torch.float16 for p in parameters) else 1e-8
-        return torch.optim.Adam(parameters, self.learning_rate, eps=epsilon, fused=fused)
+        return {"eps": epsilon, "fused": fused}
+
+    def on_train_end(self) -> None:
+        self.loss.checks_inputs = self._loss_checked
 
     def on_train_start(self) -> None:
+        # That data is checked already, and a model that has diverged is found at validation.
+        self._loss_checked = self.loss.checks_inputs
+        self.loss.checks_inputs &= not isinstance(self.trainer.train_dataloader, Batches)
         steps = self.trainer.estimated_stepping_batches
         self._last_step = steps if self.decay and steps > 0 else math.inf
         # Lightning does not store the generators, on which dropout depends.
@@ -243,9 +251,9 @@ class DecisionModule(LightningModule):
         if optimizer is not self._own_optimizer or self._new_optimizer is not None:
             return
         # A scheduler's stored state would hold the rate at zero in a run resumed for more epochs.
-        if self._follows_own_schedule:
-            optimizer.param_groups[0]["lr"] = self._present_rate()
-        for parameter in optimizer.param_groups[0]["params"]:
+        for group in optimizer.param_groups if self._follows_own_schedule else ():
+            group["lr"] = self._present_rate() * group.get("multiple", 1.0)
+        for parameter in (each for group in optimizer.param_groups for each in group["params"]):
             if parameter.grad is not None and parameter.grad.is_sparse:  # Adam needs it dense.
                 parameter.grad = parameter.grad.to_dense()
 
@@ -262,8 +270,9 @@ class DecisionModule(LightningModule):
             given = unpacked(batch)[2].get("given", {})
             self._needs = tuple(n for n in getattr(given, "given", given) if n != "available")
 
-    def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        self._score(batch, self.trainer.val_dataloaders)
+    def validation_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        """Score a batch, and return its predicted costs."""
+        return self._score(batch, self.trainer.val_dataloaders)
 
     def test_step(self, batch: Batch, batch_idx: int) -> None:
         self._score(batch, self.trainer.test_dataloaders)
@@ -301,7 +310,7 @@ class DecisionModule(LightningModule):
         if resuming:
             self._resumed_with = checkpoint.get("optimized_by", _DEFAULT_OPTIMIZATION)
 
-    def _score(self, batch: Batch, loader: object) -> None:
+    def _score(self, batch: Batch, loader: object) -> Tensor:
         real, sampler = len(batch[0]), getattr(loader, "sampler", None)
         if isinstance(sampler, DistributedSampler):  # It pads its shares with repeated rows.
             share = range(sampler.rank, len(sampler.dataset), sampler.num_replicas)  # type: ignore[arg-type]
@@ -311,7 +320,9 @@ class DecisionModule(LightningModule):
         problem = self.oracle.bind(given.get("given"), targets[0])
         if real < len(features):
             problem = problem[:real]
-        self._scores.update(*(part[:real] for part in (self(features), *targets)), given=problem)
+        predicted = self(features)
+        self._scores.update(*(part[:real] for part in (predicted, *targets)), given=problem)
+        return predicted
 
     def _predict(self, predictor: nn.Module, features: Tensor) -> Tensor:
         return predict(predictor, features) if self._narrowed else predictor(features)
@@ -320,22 +331,35 @@ class DecisionModule(LightningModule):
         """The predictor to validate, save and use."""
         return self.predictor
 
+    def _trained_predictors(self) -> list[nn.Module]:
+        return [self._trained_predictor()]
+
     def _present_rate(self) -> float:
         return self.learning_rate * max(1 - self.global_step / self._last_step, 0.0)
 
     def _record(self, loss: Tensor, predicted: Tensor, batch: Batch) -> None:
         """Log means over the steps since the last log. Logging each step would double its cost."""
-        for name, value in {"loss": loss.detach(), **self.loss.diagnostics}.items():
-            self._recent[f"train/{name}"].append(value)
+        self._recent.append(self._figures(loss.detach()))
         interval = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
-        if interval and (self.global_step + 1) % interval == 0:
-            self._recent["train/loss"] = torch.stack(self._recent["train/loss"]).tolist()
-            self.log_dict({name: fmean(values) for name, values in self._recent.items()})
-            self._recent.clear()
-            if self._scores_training:
-                _, targets, given = unpacked(batch)
-                self._train_scores.update(predicted.detach(), *targets, **given)
-                self._log_scores("train", self._train_scores)
+        if not interval or (self.global_step + 1) % interval:
+            return
+        means = [_means(steps) for steps in zip(*self._recent, strict=True)]
+        self._recent.clear()
+        if self._scores_training:
+            _, targets, given = unpacked(batch)
+            self._train_scores.update(predicted.detach(), *targets, **given)
+            totals = self._train_scores.latest_terms.reshape(len(means), -1, 4).sum(1)
+            for figures, own in zip(means, self.trainer.strategy.reduce(totals), strict=True):
+                figures |= {name: each.item() for name, each in Scores.summary(own).items()}
+        self._publish("train", means)
+
+    def _figures(self, loss: Tensor) -> list[dict[str, Any]]:
+        """What to log of the latest step, for each model."""
+        return [{"loss": loss, **self.loss.diagnostics}]
+
+    def _publish(self, stage: str, figures: list[dict[str, float]]) -> None:
+        for name, value in figures[0].items():
+            self.log(f"{stage}/{name}", value, prog_bar=name == "regret")
 
     def _log_scores(self, stage: str, scores: Scores) -> None:
         for name, value in scores.compute().items():
@@ -343,3 +367,12 @@ class DecisionModule(LightningModule):
             self.log(f"{stage}/{name}", value, prog_bar=name == "regret", sync_dist=True)
         scores.reset()
         self._rows_scored = 0
+
+
+def _means(steps: Sequence[dict[str, Any]]) -> dict[str, float]:
+    """A tensor's values are read from its device all at once."""
+    columns = {name: [step[name] for step in steps if name in step] for name in steps[-1]}
+    return {
+        name: fmean(torch.stack(values).tolist() if isinstance(values[0], Tensor) else values)
+        for name, values in columns.items()
+    }

@@ -18,7 +18,11 @@ from cilo_torch._lightning import build_trainer, default_accelerator
 from cilo_torch.training._data import DecisionData
 from cilo_torch.training._precision import HALF_PRECISIONS
 
-_VALIDATIONS = 20
+_VALIDATIONS, _MOST_EPOCHS_UNSEEN, _LOGS = 10, 10, 20
+_FOR_ONE_MODEL = (
+    *("logger", "profiler", "enable_checkpointing", "model_registry"),
+    *("gradient_clip_val", "max_time"),
+)
 _log = logging.getLogger("cilo_torch")
 
 
@@ -31,7 +35,8 @@ class TrainerOptions:
         precision: Lightning's name for the precision, such as "32-true".
         test_batches: How many batches of test data to score, or None for all.
         validations: How often a fit validates, unless the user says.
-        is_plain_cpu: Whether fits run on the CPU, with no callback or other object of the user's.
+        is_plain: Whether no setting looks at a single model, as a callback or a logger would.
+        is_cpu: Whether fits run on the CPU.
     """
 
     def __init__(
@@ -77,9 +82,9 @@ class TrainerOptions:
         """With `overfit_batches`, only the first rows: Lightning cannot stop our shuffling."""
         if not self._given.get("overfit_batches"):
             return data
-        rows = self._epoch_batches(data) * data.batch_size
+        count = self._epoch_batches(data) * data.batch_size
         fewer = copy.copy(data)
-        fewer._splits = data._splits | {"train": tuple(t[:rows] for t in data._splits["train"])}
+        fewer._rows = data._rows | {"train": data._rows["train"][:, :count]}
         return fewer
 
     def trainer(self, data: DecisionData, default_steps: int, *callbacks: Callback) -> Trainer:
@@ -131,9 +136,10 @@ class TrainerOptions:
                 "1, or train a single model with `cilo fit` or `Trainer.fit`"
             )
         self.precision = trainer.precision
-        plain = str | int | float | Path | None
-        self.is_plain_cpu = trainer.strategy.root_device.type == "cpu" and all(
-            isinstance(value, plain) and name != "profiler" and (name != "logger" or not value)
+        self.is_cpu = trainer.strategy.root_device.type == "cpu"
+        self.is_plain = self.precision not in ("16-mixed", *HALF_PRECISIONS) and all(
+            isinstance(value, str | int | float | Path | None)
+            and not (value and name in _FOR_ONE_MODEL)
             for name, value in self._given.items()
         )
         return trainer
@@ -151,6 +157,8 @@ class TrainerOptions:
 
         # Lightning counts the validation interval in batches, of which a step may take several.
         interval = max(steps * batches // self._epoch_steps(data) // self.validations, 1)
+        if self.validations == _VALIDATIONS:  # On a few rows, a network soon passes its best.
+            interval = min(interval, _MOST_EPOCHS_UNSEEN * batches)
         epochs = given.get("check_val_every_n_epoch")
         interval = given.get("val_check_interval", interval if epochs is None else 1.0)
         if isinstance(interval, float):
@@ -160,7 +168,7 @@ class TrainerOptions:
         schedule |= {"val_check_interval": interval, "check_val_every_n_epoch": epochs}
 
         if not given.get("barebones"):
-            every = max(steps // _VALIDATIONS, 1)
+            every = max(steps // _LOGS, 1)
             schedule["log_every_n_steps"] = given.get("log_every_n_steps", every)
         return schedule | {
             "limit_train_batches": self._limit("limit_train_batches", data.train_dataloader()),

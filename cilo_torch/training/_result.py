@@ -1,7 +1,6 @@
 """What a search found, as objects, a table and files."""
 
 import json
-import logging
 import math
 import textwrap
 from collections.abc import Mapping
@@ -176,20 +175,6 @@ class SearchResult:
         )
         source = _source_of_costs(self._data_description.get("settings"), values)
         return [line for text in (meaning, source) for line in textwrap.wrap(text, 88)]
-
-
-def warn_of_time_limit(result: SearchResult, planned: Mapping[str, int]) -> None:
-    """Warn if the time limit shortened or skipped candidates. `planned` counts them by method."""
-    whole = sum(not candidate.cut_short for candidate in result.candidates)
-    if whole < (total := sum(planned.values())):
-        missing = [name for name in planned if name not in result.winners]
-        logging.getLogger("cilo_torch").warning(
-            "Within the time limit, the search fully trained %d of its %s%s. More time may give a "
-            "better model",
-            whole,
-            how_many(total, "candidate model"),
-            f", and there is no model for {', '.join(missing)}" * bool(missing),
-        )
 
 
 def _source_of_costs(settings: dict[str, Any] | None, values: str) -> str:

@@ -1,53 +1,48 @@
 """The loop over methods and their candidates."""
 
-import time
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import nn
-from tqdm.auto import tqdm
 
+from cilo_torch._checks import whole_number
 from cilo_torch._files import unused_path
-from cilo_torch._lightning import quiet_lightning
 from cilo_torch._modules import copy_of
-from cilo_torch._names import printable
+from cilo_torch._names import how_many, printable
 from cilo_torch.data import Table
-from cilo_torch.losses import SPOPlusLoss
 from cilo_torch.oracles import Oracle, Pool
 from cilo_torch.predictors import Forecaster, Scaled
 from cilo_torch.training import _tensorboard
-from cilo_torch.training._built_in_methods import DEFAULT_METHODS, in_running_order, is_built_in
-from cilo_torch.training._cores import usable_processes
+from cilo_torch.training._averaging import comes_close, ensemble, mean_prediction
+from cilo_torch.training._built_in_methods import ALL_METHODS, DEFAULT_METHODS
 from cilo_torch.training._data import DecisionData, Instances
-from cilo_torch.training._deadlines import deadline_after
-from cilo_torch.training._device import choose_accelerator
-from cilo_torch.training._identity import identity
-from cilo_torch.training._journal import Journal, plain
+from cilo_torch.training._deadlines import deadline_after, seconds_to
+from cilo_torch.training._fitting import validate
 from cilo_torch.training._log_costs import Estimate
 from cilo_torch.training._log_report import report_on_logs
 from cilo_torch.training._method import Method
-from cilo_torch.training._options import TrainerOptions
-from cilo_torch.training._random import own_random_state
-from cilo_torch.training._result import SearchResult, warn_of_time_limit
-from cilo_torch.training._searcher import Searcher
-from cilo_torch.training._stand_ins import TrainOn, choose_stand_in
-
-_LINEAR_STEPS, _NONLINEAR_STEPS = 300, 600
+from cilo_torch.training._random import built_with
+from cilo_torch.training._result import Candidate, SearchResult
+from cilo_torch.training._runner import Runner, RunSettings
+from cilo_torch.training._searcher import Found, Job, Seed
+from cilo_torch.training._stand_ins import TrainOn
 
 
 def search(
-    predictor: nn.Module,
+    predictor: nn.Module | Callable[[], nn.Module],
     oracle: Oracle,
     train: Instances,
     val: Instances | None = None,
     *,
     test: Instances | None = None,
     seed: int = 0,
+    seeds: int = 4,
     methods: Sequence[str | Method] = DEFAULT_METHODS,
-    batch_size: int = 256,
+    batch_size: int | None = None,
     scale: bool = True,
     directory: str | Path | None = None,
     progress: bool = True,
@@ -70,8 +65,12 @@ def search(
     CILO and s-CILO aim at a target β for the mean true cost of the decisions. They try several
     values between the best possible training cost and that of the starting model.
 
+    A network is trained from several seeds, whose predictions are averaged. Its `best` model is the
+    average of all the methods, unless one of them is clearly better.
+
     Args:
-        predictor: Any module that maps features to costs. It is left unchanged.
+        predictor: Any module that maps features to costs. It is left unchanged. Pass a function
+            that builds the module to give each seed its own initial weights.
         oracle: The optimisation problem, which maps `dim` costs to the best decision.
         train: The training data: a `data.Table`, whose items are matched to the oracle by name, or
             else `(features, costs)` or `(features, costs, given)`. Features are
@@ -82,13 +81,15 @@ def search(
             be a whole table, which is divided by its `split`.
         test: Data that is only reported on, in any of the same forms. None reports no test scores.
         seed: Fixes the order of the batches, and any dropout.
+        seeds: How many copies of a network each method trains and averages. With 1, every
+            returned model is a single network. A linear model needs only one.
         methods: The methods to run, as names or as your own `Method` objects. Least squares always
             runs, since the others start from it. Besides "mse", "spo+", "cilo" and "s-cilo", the
             names are "fenchel-young", "perturbation-gradient", "perturbed", "blackbox",
             "implicit-mle", "adaptive-imle", "identity", "regularized", "nce", "contrastive-map",
             "pointwise", "pairwise", "listwise" and "cave".
-        batch_size: The largest number of rows in a training batch. A method may raise it, as
-            s-CILO does to 4,096.
+        batch_size: The largest number of rows in a training batch. None means 256, or 64 for a
+            network whose items have their own features. A method may raise it, as s-CILO does.
         scale: Whether to scale features and costs to about unit size. The scaling is part of each
             returned model. Turn it off for a predictor that is already trained on raw features.
         directory: The folder for `best.ckpt`, `results.json` and TensorBoard logs. If the same
@@ -96,8 +97,8 @@ def search(
             is used if you set one, and otherwise nothing is written.
         progress: Whether to show a progress bar and print the table of results.
         trainer: Arguments for Lightning's `Trainer`, such as `accelerator` or `max_epochs`, which
-            apply to each candidate. Unless they set a length, a candidate takes 300 steps, or 600
-            for a non-linear predictor, and at least one epoch. s-CILO takes a fifth as many.
+            apply to each candidate. Unless they set a length, a candidate takes 150 steps, or 600
+            for a network, and at least one epoch. s-CILO, and CILO on a network, take fewer.
         drop_infeasible: Whether to leave out the rows whose `given` allows no decision, with a
             warning that counts them. Otherwise such a row is an error.
         time_limit: The number of seconds that the whole search should take, or None for no limit.
@@ -146,27 +147,34 @@ def search(
         train,
         val,
         test,
-        batch_size=batch_size,
+        batch_size=256 if batch_size is None else batch_size,
         seed=seed,
         drop_infeasible=drop_infeasible,
         estimate=estimate,
         regression=regression,
     ).with_limits()
     features, costs, problem = data.split("train")
-    model = copy_of(predictor).to(features.device)
-    if not isinstance(model, Scaled):
-        kind = Forecaster if isinstance(train, Table) and train.period else Scaled
-        model = kind.from_data(model, features, costs, rescale=scale, available=problem.available)
+    kind = Forecaster if isinstance(train, Table) and train.period else Scaled
+
+    def scaled() -> Scaled:
+        model = copy_of(predictor) if isinstance(predictor, nn.Module) else predictor()
+        if isinstance(model := model.to(features.device), Scaled):
+            return model
+        return kind.from_data(model, features, costs, rescale=scale, available=problem.available)
+
+    if batch_size is None:
+        data.batch_size = batch_size_for(built_with(seed, scaled), features)
     logs = None if directory is None else unused_path(Path(directory) / "tensorboard", "search")
     result = run_search(
-        model,
+        scaled,
         data,
         methods,
+        seeds=seeds,
         directory=directory,
         logs=logs,
         progress=progress,
         trainer=trainer,
-        time_limit=time_limit and max(deadline - time.monotonic(), 1e-9),
+        time_limit=time_limit and seconds_to(deadline),
         train_on=oracle if isinstance(oracle, Pool) and train_on in ("auto", "pool") else train_on,
     )
     for trained in result.predictors.values():
@@ -176,11 +184,31 @@ def search(
     return result
 
 
+def batch_size_for(model: Scaled, features: torch.Tensor) -> int:
+    """Return the number of rows that `search` puts in a batch by default.
+
+    Args:
+        model: The model to train.
+        features: The training features. If each item has its own, a network learns enough from
+            fewer rows.
+
+    Examples:
+        >>> import torch
+        >>> from cilo_torch import predictors, training
+        >>> features, costs = torch.randn(9, 24, 3), torch.randn(9, 24)
+        >>> model = predictors.Scaled.from_data(predictors.ItemNet(3, 24), features, costs)
+        >>> training.batch_size_for(model, features)
+        64
+    """
+    return 64 if features.ndim > 2 and not model.has_closed_form else 256
+
+
 def run_search(
-    predictor: Scaled,
+    predictor: Scaled | Callable[[], Scaled],
     data: DecisionData,
     methods: Sequence[str | Method] = DEFAULT_METHODS,
     *,
+    seeds: int = 4,
     directory: str | Path | None = None,
     logs: str | Path | None = None,
     progress: bool = True,
@@ -194,11 +222,12 @@ def run_search(
     Use it to control the scaling, or to reuse one `DecisionData`. It prints no table of results.
 
     Args:
-        predictor: The model to start from, wrapped by `predictors.Scaled.from_data`. It is left
-            unchanged.
+        predictor: The model to start from, wrapped by `predictors.Scaled.from_data`, or a function
+            that builds one for each seed. It is left unchanged.
         data: The oracle and the training, validation and any test data, from
             `DecisionData(...).with_limits()`.
         methods: The methods to run, as in `search`.
+        seeds: How many copies of a network each method trains, as in `search`.
         directory: The folder for `best.ckpt` and `results.json`. If the same search was
             interrupted there, it continues. With None, those files are not written.
         logs: The folder for TensorBoard logs. With None, there are none.
@@ -222,70 +251,67 @@ def run_search(
         'mse'
     """
     deadline = deadline_after(time_limit)
-    if not isinstance(predictor, Scaled):
-        raise TypeError(
-            f"run_search needs a Scaled predictor, got {type(predictor).__name__}; wrap it with "
-            "predictors.Scaled.from_data, or call search, which does that for you"
-        )
-    chosen, trainer = in_running_order(methods), trainer or {}
-    folder = None if directory is None else Path(directory)
-    with quiet_lightning():
-        options = TrainerOptions(trainer, data, folder)
-    predictor.check_output(*data.split("train")[:2])
-    log_folder = Path(logs) if logs is not None and options.allows_logs else None
-    if trainer.get("enable_progress_bar") is not None:
-        progress = trainer["enable_progress_bar"]
+    folder, logs = (None if each is None else Path(each) for each in (directory, logs))
+    settings = RunSettings(
+        methods, folder, logs, progress, trainer or {}, description or {}, deadline, train_on
+    )
+    runner = Runner([_job(predictor, data, whole_number("seeds", seeds))], settings)
+    with runner.running() as results:
+        result = _result(next(results), data, runner)
+        for split in [name for name in data._splits if name != "train"]:
+            data.warn_of_limits(result.best, split)
+        if runner.logs is not None:
+            _tensorboard.log_line_search(runner.logs / "summary", result)
+        _tensorboard.log_winners(runner.options.loggers, result)
+        if folder is not None:
+            result.save(folder)
+    return result
 
-    model = copy_of(predictor).double() if options.precision == "64-true" else predictor
-    steps = _LINEAR_STEPS if model.has_closed_form else _NONLINEAR_STEPS
-    searcher = Searcher(model, data, steps, log_folder, options)
-    searcher.result._data_description.update(description or {})
-    plans = {method.name: searcher.plan(method) for method in chosen}
-    own = [identity(vars(method)) for method in chosen if folder and not is_built_in(method)]
-    own += ["limited in time"] * (time_limit is not None)
-    own_pool, asked = (train_on, "pool") if isinstance(train_on, Pool) else (None, train_on)
-    own += [(asked, own_pool and (own_pool.share, own_pool.capacity))] * (
-        asked not in ("auto", "exact")
-    )
-    journal = Journal(folder, predictor, data.oracle, data, [plans, plain(trainer), *own])
-    done = journal.restore(searcher.result, searcher.trained, model)
-    rows = len(data.split("train")[0]) // len(data.train_dataloader())
-    solves = options.steps(data, searcher.steps) * rows * max(map(len, plans.values()))
-    journal.train_on = choose_stand_in(asked, data, solves, journal.train_on)
-    searcher.train_on(journal.train_on, own_pool)
-    journal.accelerator = choose_accelerator(
-        model, [SPOPlusLoss(data.oracle)], data, trainer, journal.accelerator
-    )
-    total, hidden = sum(map(len, plans.values())), None if progress else True
-    with (
-        quiet_lightning(),
-        own_random_state(),
-        # With disable=None, tqdm draws only on a terminal or in a notebook.
-        tqdm(total=total, initial=done, unit="model", disable=hidden, leave=False) as bar,
-    ):
-        options.use(journal.accelerator, data)
-        processes = usable_processes(model, data, options)
-        with closing(searcher.run(chosen, plans, deadline, processes, done)) as candidates:
-            for method, number in candidates:
-                journal.save(searcher.result, searcher.trained, number)
-                bar.set_description(method.name, refresh=False)
-                bar.update()
-    if time_limit is not None:
-        warn_of_time_limit(searcher.result, {name: len(plan) for name, plan in plans.items()})
-    report = report_on_logs(data, searcher.result.predictors, searcher.result.best_method)
-    searcher.result = replace(
-        searcher.result,
-        log_report=report,
-        trained_on=journal.train_on,
+
+def _job(predictor: Any, data: DecisionData, count: int) -> Job:
+    rows = [torch.arange(len(data.split(name)[0])) for name in ("train", "val")]
+    seeds = []
+    for number in range(data.seed, data.seed + count):
+        model = predictor if isinstance(predictor, nn.Module) else built_with(number, predictor)
+        if not isinstance(model, Scaled):
+            raise TypeError(
+                f"run_search needs a Scaled predictor, got {type(model).__name__}; wrap it with "
+                "predictors.Scaled.from_data, or call search, which does that for you"
+            )
+        seeds.append(Seed(number, model, *rows))
+        if model.has_closed_form:
+            break
+    return Job("", data, seeds)
+
+
+def _result(found: Found, data: DecisionData, runner: Runner) -> SearchResult:
+    check, scored, winners = partial(validate, data=data), {}, {}
+    for name, of_seeds in found.models.items():
+        scored[name], places = ensemble([*map(check, of_seeds)], check)
+        own = [found.winners[name][place] for place in places]
+        averaged, with_start = sum(e.averaged for e in own), any(e.with_start for e in own)
+        lead = next((each for each in own if each.averaged), own[0])
+        winners[name] = replace(lead, averaged=averaged, with_start=with_start)
+    chosen = None
+    if len(scored) > 1 and len(runner.jobs[0].seeds) > 1:
+        # With few validation rows, which one method wins is mostly luck.
+        name, best = ALL_METHODS, min(scored.values(), key=lambda each: each.regrets.mean())
+        winners[name] = Candidate(name, f"the average of {how_many(len(scored), 'method')}", {}, {})
+        scored[name] = check(mean_prediction([each.predictor for each in scored.values()]))
+        chosen = name if comes_close(scored[name], best) else None
+    models = {name: each.predictor for name, each in scored.items()}
+    for name, model in models.items():
+        scores: dict[str, float] = {}
+        for split in data._splits:
+            batches = runner.options.test_batches if split == "test" else None
+            scores |= data.score(model, split, batches) if batches != 0 else {}
+        winners[name] = replace(winners[name], scores=scores)
+    description = dict(runner.settings.description)
+    result = SearchResult(data.oracle, models, winners, found.candidates, description, chosen)
+    return replace(
+        result,
+        log_report=report_on_logs(data, models, result.best_method),
+        trained_on=runner.trained_on,
         stopped_early=data.stopped_early,
-        _model=data.calibrated(searcher.result.best),
+        _model=data.calibrated(result.best),
     )
-    for split in [name for name in data._splits if name != "train"]:
-        data.warn_of_limits(searcher.result.best, split)
-    if log_folder is not None:
-        _tensorboard.log_line_search(log_folder / "summary", searcher.result)
-    _tensorboard.log_winners(options.loggers, searcher.result)
-    if folder is not None:
-        searcher.result.save(folder)
-    journal.discard()
-    return searcher.result

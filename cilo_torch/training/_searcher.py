@@ -1,245 +1,330 @@
-"""Training a search's candidates, and choosing each method's model among them."""
+"""Training every method from some seeds, and choosing each seed's model among the candidates."""
 
-import logging
 import math
 import sys
 import warnings
-from collections.abc import Callable, Generator, Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property, partial
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from torch import nn
+from lightning.pytorch.loggers import TensorBoardLogger
+from torch import Tensor, nn
 
 from cilo_torch._lightning import log_settings, run_logger
 from cilo_torch._modules import copy_of, frozen_parts, in_training
 from cilo_torch.losses import LinearizationError, ProjectionWarning
 from cilo_torch.oracles import Oracle, Pool
-from cilo_torch.training._averaging import Scored, average, comes_close
-from cilo_torch.training._built_in_methods import is_built_in
-from cilo_torch.training._cores import side_by_side
+from cilo_torch.predictors import Scaled
+from cilo_torch.training._averaging import average, comes_close
 from cilo_torch.training._data import DecisionData
 from cilo_torch.training._deadlines import EndBy, has_passed, share_of
-from cilo_torch.training._fitting import DIVERGENCE, fit, validate
+from cilo_torch.training._fitting import DIVERGENCE, Goal, fit, validate
+from cilo_torch.training._journal import Records, Trial
 from cilo_torch.training._method import Method, Settings, without_rate
+from cilo_torch.training._module import DecisionModule
 from cilo_torch.training._options import TrainerOptions
-from cilo_torch.training._random import own_random_state, seed_torch
-from cilo_torch.training._result import Candidate, SearchResult
+from cilo_torch.training._random import seed_torch
+from cilo_torch.training._result import Candidate
 from cilo_torch.training._settings import candidate_name, recorded
+from cilo_torch.training._stack import Stack
 from cilo_torch.training._stand_ins import pool_for
 
+_LINEAR_STEPS, _NETWORK_STEPS = 150, 600
+# No one weight decay suits all data, and a few validation rows cannot pick one. So a network's
+# seeds take these in turn, which also makes their errors less alike.
+_WEIGHT_DECAYS = (0.2, 1.0, 0.05, 0.1)
 # Where solves are slow, a candidate gets few validations, small batches and half of the steps.
 _FEW_VALIDATIONS, _SMALL_BATCH = 3, 64
 
 
-class _Trial(NamedTuple):
-    candidate: Candidate
-    predictor: nn.Module
+class Seed(NamedTuple):
+    """A model to start from, with the rows of the data that it trains and validates on."""
+
+    number: int
+    model: Scaled
+    train: Tensor
+    val: Tensor
+
+
+class Job(NamedTuple):
+    """Seeds that train together, and depend on no others. All have the same number of rows."""
+
+    name: str
+    data: DecisionData
+    seeds: list[Seed]
+
+
+@dataclass
+class Found:
+    """By method, the model of each seed, and the candidate that describes it."""
+
+    models: dict[str, list[nn.Module]] = field(default_factory=dict)
+    winners: dict[str, list[Candidate]] = field(default_factory=dict)
+    candidates: list[Candidate] = field(default_factory=list)
+    failures: dict[str, Exception] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class _Lane:
+    """One seed's way through the methods. Its scores are empty until its start is trained."""
+
+    seed: Seed
+    data: DecisionData
+    weight_decay: float
+    start: nn.Module
+    scores: dict[str, float] = field(default_factory=dict)
+
+
+class _Entry(NamedTuple):
+    name: str
+    lane: _Lane
+    settings: Settings
+
+
+def default_steps(job: Job) -> int:
+    steps = _LINEAR_STEPS if job.seeds[0].model.has_closed_form else _NETWORK_STEPS
+    return max(steps, math.ceil(len(job.seeds[0].train) / job.data.batch_size))
 
 
 class Searcher:
+    """Runs one job. `train_on` is "exact", "pool" or "relaxation", or the user's own pool."""
+
     def __init__(
         self,
-        model: nn.Module,
-        data: DecisionData,
-        steps: int,
-        logs: Path | None,
+        job: Job,
         options: TrainerOptions,
+        train_on: str | Pool,
+        logs: Path | None,
+        done: Records,
     ) -> None:
-        self.data, self.logs, self.options = data, logs, options
-        self.steps = max(steps, len(data.train_dataloader()))
-        self.result = SearchResult(data.oracle, {}, {}, [])
-        self._training_data = data
-        self._batch_size, self._largest_batch = data.batch_size, sys.maxsize
-        self._training_oracle: Callable[[], Oracle] = lambda: data.oracle
-        self.trained: dict[str, list[nn.Module]] = {}  # Until their method has a winner.
-        self.frozen = frozen_parts(model)
-        self.start = model
-        self.start_scores: dict[str, float] = {}  # Empty until the start is a trained model.
-        self.exact: dict[str, nn.Module] = {}
-        self.failure: Exception | None = None
-        self.late: set[str] = set()  # The methods that the time limit has cut short.
+        self.job, self.options, self.logs, self.done = job, options, logs, done
+        self.found, self.steps = Found(), default_steps(job)
+        self.is_network = not job.seeds[0].model.has_closed_form
+        self.frozen = frozen_parts(job.seeds[0].model)
+        self.lanes = [
+            _Lane(
+                seed,
+                job.data._only(train=_as_slice(seed.train), val=_as_slice(seed.val)),
+                _WEIGHT_DECAYS[place % len(_WEIGHT_DECAYS)],
+                copy_of(seed.model).double() if options.precision == "64-true" else seed.model,
+            )
+            for place, seed in enumerate(job.seeds)
+        ]
+        self._train_on(train_on)
 
-    def plan(self, method: Method) -> list[dict[str, Any]]:
-        """Each candidate's settings, as recorded. An exact fit runs now, and has no settings."""
-        if method.exact is not None:
-            with own_random_state():
-                seed_torch(self.data.seed)
-                fitted = method.exact(copy_of(self.start), *self.data.split("train"))
-            if fitted is not None:
-                self.exact[method.name] = fitted
-                return [{}]
-        return [_recorded(settings) for settings in method.plan]
+    def run(self, methods: Sequence[Method], deadline: float) -> Iterator[list[Trial]]:
+        """Train every method in turn, and yield the candidates as they are finished.
 
-    def run(
-        self,
-        methods: Sequence[Method],
-        plans: Mapping[str, list[dict[str, Any]]],
-        deadline: float = math.inf,
-        processes: int = 1,
-        done: int = 0,
-    ) -> Generator[tuple[Method, int], None, None]:
-        """Train every method in turn, and yield the count of candidates after each new one.
-
-        The first `done` candidates are there already. What the deadline leaves no time for is
-        skipped, though never the first candidate.
+        What the deadline leaves no time for is skipped, though never the first candidate.
         """
-        number = 0
         for place, method in enumerate(methods):
-            timed = sum(each.name not in self.exact for each in methods[place:])
-            names = [candidate.name for candidate in self.result.candidates]
-            first = min(max(done - number, 0), len(plans[method.name]))
-            left: list[tuple[int, str]] = []
-            for settings in plans[method.name][first:]:
-                names.append(candidate_name(method.name, settings, names))
-                left.append((first + len(left), names[-1]))
-            number += first
-            sharing = processes if is_built_in(method) else 1
-            train = partial(self._trial, method, share_of(deadline, timed), sharing)
-            with side_by_side(train, left, sharing) as trials:
-                for trial in trials:
-                    self._record(method, trial)
-                    yield method, (number := number + 1)
-            self.finish(method)
+            trained: dict[_Lane, list[Trial]] = {lane: [] for lane in self.lanes}
+            for pairs in self._train(method, share_of(deadline, len(methods) - place)):
+                for entry, trial in pairs:
+                    trained[entry.lane].append(trial)
+                    self.found.candidates.append(trial.candidate)
+                yield [trial for _, trial in pairs]
+            for lane, trials in trained.items():
+                if trials:
+                    self._choose(method, lane, trials)
 
-    def _trial(
-        self, method: Method, deadline: float, sharing: int, job: tuple[int, str]
-    ) -> _Trial | Exception | None:
-        """A trained candidate, the error that ended it, or None if there was no time for it."""
-        (place, name), exact = job, self.exact.get(method.name)
-        if has_passed(deadline) and (place or self.result.candidates):
-            return None
-        settings = method.plan[place] if exact is None else {}
-        shown, arguments = _recorded(settings), self._arguments(method, settings)
-        logger = None if self.logs is None else run_logger(self.logs / name)
+    def _train(self, method: Method, deadline: float) -> Iterator[list[tuple[_Entry, Trial]]]:
+        if exact := self._exact(method):
+            yield exact
+            return
+        left, most = self._entries(method), sys.maxsize if self.options.is_plain else 1
+        yield [(entry, self._recalled(entry)) for entry in left if self._key(entry) in self.done]
+        left = [entry for entry in left if self._key(entry) not in self.done]
+        while left and not (has_passed(deadline) and self.found.candidates):
+            group = left[:1]
+            try:
+                seed_torch(left[0].lane.seed.number)
+                modules = [self._module(method, left[0])]
+                if _can_join(modules[0]):
+                    group = left[:most]
+                    modules += [self._module(method, entry) for entry in group[1:]]
+                timer = EndBy(share_of(deadline, math.ceil(len(left) / len(group))))
+                yield self._fit(method, group, modules, timer)
+            except (*DIVERGENCE, LinearizationError) as error:
+                if len(group) > 1:  # One of them has stopped all, so they go one at a time.
+                    most = 1
+                    continue
+                self.found.failures[method.name] = error
+            left = left[len(group) :]
+
+    def _entries(self, method: Method) -> list[_Entry]:
+        entries: list[_Entry] = []
+        for place in range(max(len(method.plan), len(self.lanes))):
+            lane, settings = (
+                self.lanes[place % len(self.lanes)],
+                method.plan[place % len(method.plan)],
+            )
+            taken = [each.name for each in self.found.candidates] + [each.name for each in entries]
+            name = candidate_name(method.name, self._shown(lane, settings), taken)
+            entries.append(_Entry(name, lane, settings))
+        return entries
+
+    def _exact(self, method: Method) -> list[tuple[_Entry, Trial]]:
+        pairs = []
+        for lane in self.lanes if method.exact else ():
+            assert method.exact is not None
+            seed_torch(lane.seed.number)
+            if (model := method.exact(copy_of(lane.seed.model), *lane.data.split("train"))) is None:
+                return []
+            entry = _Entry(candidate_name(method.name, self._shown(lane, {}), []), lane, {})
+            model = model.double() if self.options.precision == "64-true" else model
+            pairs.append((entry, self._scored(method, entry, model, self._logger(entry), False)))
+        return pairs
+
+    def _module(self, method: Method, entry: _Entry) -> DecisionModule:
+        loss = method.loss(self._training_oracle(), **self._arguments(method, entry))
+        predictor = in_training(copy_of(entry.lane.start), self.frozen)
+        features, costs, problem = entry.lane.data.split("train")
+        train = features, costs, self._oracle.bind(problem)
+        module = method.module(predictor, loss, train, float(entry.settings["rate"]))
+        if self._data is not self.job.data:
+            module.judge_with(self.job.data.oracle)
+        return module
+
+    def _fit(
+        self, method: Method, group: list[_Entry], modules: list[DecisionModule], timer: EndBy
+    ) -> list[tuple[_Entry, Trial]]:
+        lanes, loggers, module = [e.lane for e in group], [*map(self._logger, group)], modules[0]
+        options = self.options.also_logging_to(loggers[0] if len(group) == 1 else None)
+        if _can_join(module):
+            module = Stack(
+                modules, [each.weight_decay for each in lanes] if self.is_network else None
+            )
+            module.run_loggers = [each for each in loggers if each and len(group) > 1]
+        if not module.allows_half_weights:
+            options = options.without_half_weights()
+        numbers, _, train, val = zip(*(lane.seed for lane in lanes), strict=True)
+        size = min(max(self._batch_size, method.min_batch_size), self._largest_batch)
+        judge: Any = None
+        if method.stops_on_loss:
+            arguments = self._arguments(method, group[0])
+            judge = method.loss(self.job.data.oracle, **arguments, reduction="none")
+        # An unfinished projection does no harm here, since validation judges the result.
+        with warnings.catch_warnings(action="ignore", category=ProjectionWarning):
+            predictors = fit(
+                module,
+                self._data._for_models([*numbers], train, val, size),
+                [Goal(each.data, each.scores.get("val_mean_regret", math.inf)) for each in lanes],
+                max(round(method.step_share * self.steps), 1),
+                options,
+                timer,
+                judge,
+            )
+        return [
+            (entry, self._scored(method, entry, predictor, logger, timer.has_cut))
+            for entry, predictor, logger in zip(group, predictors, loggers, strict=True)
+        ]
+
+    def _logger(self, entry: _Entry) -> TensorBoardLogger | None:
         for own in self.options.loggers:  # A user's logger gets all candidates, so number them.
-            own.log_metrics({"candidate": len(self.result.candidates)}, step=0)
-        seed_torch(self.data.seed)
-        timer = EndBy(share_of(deadline, math.ceil((len(method.plan) - place) / sharing)))
-        try:
-            if (predictor := exact) is None:
-                predictor = self._fit(method, arguments, float(settings["rate"]), logger, timer)
-        except (*DIVERGENCE, LinearizationError) as error:
-            return error
+            own.log_metrics({"candidate": len(self.found.candidates)}, step=0)
+        is_logged = self.logs is not None and self._key(entry) not in self.done
+        return run_logger(self.logs / self._key(entry)) if self.logs and is_logged else None
 
-        scores = self.data.score(predictor, "train") | self.data.score(predictor, "val")
+    def _scored(
+        self,
+        method: Method,
+        entry: _Entry,
+        predictor: nn.Module,
+        logger: TensorBoardLogger | None,
+        is_cut: bool,
+    ) -> Trial:
+        data, shown = entry.lane.data, self._shown(entry.lane, entry.settings)
+        scores = data.score(predictor, "train") | data.score(predictor, "val")
         if method.report is not None:
-            reported = method.report(self.data.split("train")[2], arguments, scores)
+            reported = method.report(data.split("train")[2], self._arguments(method, entry), scores)
             shown |= {key: float(value) for key, value in reported.items()}
         if logger:
             described = {"method": method.name, "batch_size": self._batch_size, **shown}
             log_settings(logger, described, scores["val_regret"])
-        return _Trial(
-            Candidate(method.name, name, shown, scores, cut_short=timer.has_cut), predictor
-        )
+        candidate = Candidate(method.name, entry.name, shown, scores, cut_short=is_cut)
+        return Trial(self._key(entry), candidate, predictor)
 
-    def _record(self, method: Method, trial: _Trial | Exception | None) -> None:
-        if isinstance(trial, _Trial):
-            self.result.candidates.append(trial.candidate)
-            self.trained.setdefault(method.name, []).append(trial.predictor)
-        elif trial is not None:
-            self.failure = trial
-        else:
-            self.late.add(method.name)
+    def _recalled(self, entry: _Entry) -> Trial:
+        record, predictor = self.done[self._key(entry)], copy_of(entry.lane.start).eval()
+        predictor.load_state_dict(record["weights"])
+        return Trial(self._key(entry), Candidate(**record["candidate"]), predictor)
 
-    def finish(self, method: Method) -> None:
-        result, name = self.result, method.name
-        if name in self.trained:
-            self._choose_winner(name, self.trained.pop(name))
-        elif name in self.late and name not in result.winners and result.winners:
-            return
-        elif name not in result.winners:
-            message = f"training by {name} failed with every setting that was tried"
-            if self.failure is not None:  # A continued search may not have seen the cause.
-                message += f": {self.failure}"
-            if not result.winners:
-                raise ValueError(message) from self.failure
-            logging.getLogger("cilo_torch").warning("Leaving out a method, since %s", message)
-            return
-        if method.warm_start and self._beats_start(result.predictors[name]):
-            self.start, self.start_scores = result.predictors[name], result.winners[name].scores
-
-    def _beats_start(self, predictor: nn.Module) -> bool:
-        """If the difference could be luck, the earlier start stays: it has fitted less noise."""
-        if not self.start_scores:
-            return True
-        return not comes_close(self._validate(self.start), self._validate(predictor))
-
-    def _choose_winner(self, method: str, trained: list[nn.Module]) -> None:
-        tried = [candidate for candidate in self.result.candidates if candidate.method == method]
-        start = [copy_of(self.start)] if self.start_scores else []
-        mean, places = average([*map(self._validate, start + trained)], self._validate)
+    def _choose(self, method: Method, lane: _Lane, trials: list[Trial]) -> None:
+        check = partial(validate, data=lane.data)
+        start = [check(copy_of(lane.start))] if lane.scores else []
+        mean, places = average([*start, *(check(each.predictor) for each in trials)], check)
+        tried = [each.candidate for each in trials]
         members = [tried[place - len(start)] for place in places if place >= len(start)]
         lead = min(members or tried, key=lambda candidate: candidate.scores["val_mean_regret"])
-        scores: dict[str, float] = {}
-        for split in self.data._splits:
-            batches = self.options.test_batches if split == "test" else None
-            if batches != 0:
-                scores |= self.data.score(mean.predictor, split, batches)
-        self.result.predictors[method] = mean.predictor
-        self.result.winners[method] = replace(
-            lead, scores=scores, averaged=len(members), with_start=len(members) < len(places)
+        scores = lead.scores
+        if len(places) > 1 or not members:
+            scores = lane.data.score(mean.predictor, "train") | lane.data.score(
+                mean.predictor, "val"
+            )
+        self.found.models.setdefault(method.name, []).append(mean.predictor)
+        self.found.winners.setdefault(method.name, []).append(
+            replace(
+                lead, scores=scores, averaged=len(members), with_start=len(members) < len(places)
+            )
         )
+        # If the difference could be luck, the earlier start stays: it has fitted less noise.
+        if method.warm_start and not (start and comes_close(start[0], mean)):
+            lane.start, lane.scores = mean.predictor, scores
 
-    def _validate(self, predictor: nn.Module) -> Scored:
-        return validate(predictor, self.data.oracle, self.data)
+    def _key(self, entry: _Entry) -> str:
+        return f"{self.job.name}/{entry.name}".lstrip("/")
 
-    def _arguments(self, method: Method, settings: Settings) -> dict[str, Any]:
+    def _shown(self, lane: _Lane, settings: Settings) -> dict[str, Any]:
+        shown = {name: recorded(value) for name, value in settings.items()}
+        return shown | {"seed": lane.seed.number} if self.is_network else shown
+
+    def _arguments(self, method: Method, entry: _Entry) -> dict[str, Any]:
         """What the loss is built from, with relative settings in the costs' own units."""
-        arguments = without_rate(settings)
+        arguments, lane = without_rate(entry.settings), entry.lane
         for name in arguments.keys() & method.units.keys():
             is_cost = method.units[name] == "cost"
-            unit = self._cost_spread if is_cost else self.start_scores["train_mean_regret"]
+            unit = _cost_spread(lane.data) if is_cost else lane.scores["train_mean_regret"]
             arguments[name] = arguments[name] * unit
         return arguments
 
-    def train_on(self, choice: str, own_pool: Pool | None) -> None:
-        """Set up training on what `choose_stand_in` chose: "exact", "pool" or "relaxation"."""
-        _, costs, problem = self.data.split("train")
-        oracle = self.data.oracle.relaxed() if choice == "relaxation" else self.data.oracle
-        if oracle is not self.data.oracle:
-            self._training_data = self.data.for_training_on(oracle)
-        tuned = oracle if problem.varies else oracle.tuned_to(costs)
-        self._training_oracle = lambda: tuned
-        if choice == "pool":  # Each candidate has its own, so that none depends on another.
-            self._training_oracle = lambda: pool_for(
-                self.data, self.steps * self._batch_size, own_pool
-            )
+    def _train_on(self, choice: str | Pool) -> None:
+        self._choice, self._data, data = choice, self.job.data, self.job.data
+        self._batch_size, self._largest_batch = data.batch_size, sys.maxsize
+        _, costs, problem = self.lanes[0].data.split("train")
+        oracle = data.oracle.relaxed() if choice == "relaxation" else data.oracle
+        if oracle is not data.oracle:
+            self._data = data.for_training_on(oracle)
+        self._oracle = oracle if problem.varies else oracle.tuned_to(costs)
         if choice != "exact":
             self.options.validations = _FEW_VALIDATIONS
             # The steps must still reach every row.
-            self.steps = max(self.steps // 2, len(self.data.train_dataloader()))
+            self.steps = max(self.steps // 2, math.ceil(len(costs) / data.batch_size))
             size = max(_SMALL_BATCH, math.ceil(len(costs) / self.steps))
             self._batch_size = self._largest_batch = min(self._batch_size, size)
 
-    @cached_property
-    def _cost_spread(self) -> float:
-        _, costs, problem = self.data.split("train")
-        if problem.available is not None and problem.available.any():
-            costs = costs[problem.available.to(costs.device)]
-        return costs.double().std(correction=0).item() or 1.0
-
-    def _fit(
-        self, method: Method, arguments: Settings, rate: float, logger: Any, timer: EndBy
-    ) -> nn.Module:
-        loss, data = method.loss(self._training_oracle(), **arguments), self._training_data
-        predictor = in_training(copy_of(self.start), self.frozen)
-        module = method.module(predictor, loss, data.split("train"), rate)
-        if data is not self.data:
-            module.judge_with(self.data.oracle)
-        size = min(max(self._batch_size, method.min_batch_size), self._largest_batch)
-        data = data._in_batches_of(size)
-        options = self.options.also_logging_to(logger)
-        if not module.allows_half_weights:
-            options = options.without_half_weights()
-        with warnings.catch_warnings():
-            # An unfinished projection does no harm here, since validation judges the result.
-            warnings.simplefilter("ignore", ProjectionWarning)
-            steps = max(round(method.step_share * self.steps), 1)
-            rival = self.start_scores.get("val_mean_regret", math.inf)
-            return fit(module, data, steps, options, timer, rival)
+    def _training_oracle(self) -> Oracle:
+        """Each candidate has its own pool, so that none depends on another."""
+        if self._choice in ("exact", "relaxation"):
+            return self._oracle
+        own = self._choice if isinstance(self._choice, Pool) else None
+        return pool_for(self.job.data, self.steps * self._batch_size, own)
 
 
-def _recorded(settings: Settings) -> dict[str, Any]:
-    return {name: recorded(value) for name, value in settings.items()}
+def _can_join(module: DecisionModule) -> bool:
+    return type(module) is DecisionModule and module._follows_own_schedule
+
+
+def _as_slice(rows: Tensor) -> Tensor | slice:
+    """A slice makes no copy of the data. The rows are in rising order."""
+    first, last = int(rows[0]), int(rows[-1])
+    return slice(first, last + 1) if last - first + 1 == len(rows) else rows
+
+
+def _cost_spread(data: DecisionData) -> float:
+    _, costs, problem = data.split("train")
+    if problem.available is not None and problem.available.any():
+        costs = costs[problem.available.to(costs.device)]
+    return costs.double().std(correction=0).item() or 1.0

@@ -8,10 +8,10 @@ from cilo_torch._checks import whole_number
 from cilo_torch._names import printable
 from cilo_torch.data import Table
 from cilo_torch.oracles import Oracle
-from cilo_torch.training._deadlines import deadline_after
+from cilo_torch.training._built_in_methods import DEFAULT_SERIES_METHODS
 from cilo_torch.training._method import Method
-from cilo_torch.training._result import SearchResult, warn_of_time_limit
-from cilo_torch.training._series_fits import DEFAULT_SERIES_METHODS, Network, SeriesSearch
+from cilo_torch.training._result import SearchResult
+from cilo_torch.training._series import Block, History, Network
 
 
 def search_series(
@@ -24,7 +24,6 @@ def search_series(
     methods: Sequence[str | Method] = DEFAULT_SERIES_METHODS,
     seed: int = 0,
     directory: str | Path | None = None,
-    time_limit: float | None = None,
     **options: Any,
 ) -> SearchResult:
     r"""Run `search` on a time series: train on the earlier periods, and validate on the later ones.
@@ -51,10 +50,8 @@ def search_series(
         seed: Fixes the networks' initial weights and the order of the batches.
         directory: The folder for `best.ckpt`, `results.json` and TensorBoard logs. If the same
             search was interrupted there, it continues. With None, nothing is written.
-        time_limit: The number of seconds to aim for, as in `search`, which all the seeds share.
-            None means no limit.
         **options: Any of `seeds`, `batch_size`, `progress`, `trainer`, `drop_infeasible`,
-            `description` and `logs`, as in `backtest`.
+            `description`, `logs`, `time_limit` and `train_on`, as in `backtest`.
 
     Returns:
         The models and scores of each method, of "best", and of "baseline". If the table has no
@@ -81,18 +78,15 @@ def search_series(
         >>> result.best(table.features[-1:]).shape  # The predicted costs of the last day.
         torch.Size([1, 2])
     """
-    deadline = deadline_after(time_limit)
-    series = SeriesSearch(table, oracle, predictor, methods, seed, directory, "search", **options)
-    series.deadline = deadline
-    stop = len(series.costs) - whole_number("test_size", test_size, 0)
-    series.require_periods(whole_number("val_size", val_size), test_size)
-    with series.running([stop, val_size, time_limit is None], fits=1):
-        result = series.search(stop, val_size, test_size)
-        if time_limit is not None:
-            planned = {each.name: 2 * len(series.seeds) * len(each.plan) for each in series.methods}
-            warn_of_time_limit(result, planned)
+    history = History(table, oracle, predictor, methods, seed, directory, "search", **options)
+    stop = len(history.known) - whole_number("test_size", test_size, 0)
+    history.require_periods(whole_number("val_size", val_size), test_size)
+    block = Block(stop, val_size, test_size)
+    runner = history.runner([block])
+    with runner.running() as found:
+        result = history.result(block, found, runner)
         if directory is not None:
             result.save(directory)
-    if series.progress:
+    if history.settings.progress:
         print(printable(result))
     return result

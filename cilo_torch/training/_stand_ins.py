@@ -25,11 +25,11 @@ _SOLVES_A_ROW, _SHARES = 2, (0.01, 0.1)
 _warn = logging.getLogger("cilo_torch").warning
 
 
-def choose_stand_in(asked: str, data: DecisionData, solves: int, stored: str | None) -> str:
+def choose_stand_in(asked: str, data: DecisionData, solves: int) -> str:
     """Return "exact", "pool" or "relaxation", given that SPO+ will need about `solves` solves."""
     oracle = data.oracle
-    if one_of("train_on", asked, get_args(TrainOn)) != "auto" or stored is not None:
-        return stored or asked
+    if one_of("train_on", asked, get_args(TrainOn)) != "auto":
+        return asked
     relaxed = _relaxation(oracle)
     # A linear program has too many vertices for a pool to help, and the work of a user's own
     # solver is unknown.

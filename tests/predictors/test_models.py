@@ -21,3 +21,10 @@ def test_mlp_has_the_layers_asked_for():
 def test_a_wrong_width_is_named(kind):
     with pytest.raises(ValueError, match=r"takes 3 features.*\(2, 7, 4\)"):
         kind(3, 7)(torch.ones(2, 7, 4))
+
+
+@pytest.mark.parametrize(("instances", "learns"), [(7, False), (8, True)])
+def test_an_item_has_its_own_vector_only_with_enough_instances(instances, learns):
+    network = predictors.ItemNet(2, 3, hidden=8)
+    predictors.Scaled.from_data(network, torch.randn(instances, 3, 2), torch.randn(instances, 3))
+    assert (network.items.requires_grad, bool(network.items.any())) == (learns, learns)

@@ -274,3 +274,14 @@ def test_the_studies_of_logs(run):
     assert " of 2 " in run("logged.py coverage --rows 60 --logs 2 --tasks totals")
     assert len(cells(run("logged.py deciding --rows 20 --seeds 1"))) == 3
     assert "60 rows" in run("logged.py size --rows 60")
+
+
+@pytest.mark.usefixtures("short_searches")
+def test_the_real_tasks_and_the_speed_of_a_search(run):
+    random = np.random.default_rng(0)
+    features, weights = random.normal(size=(789, 48, 8)).astype("f"), random.integers(3, 8, 48)
+    np.savez("knapsack_energy.npz", features=features, values=9 + features[..., 0], weights=weights)
+    printed = run("real_tasks.py . --tasks energy --seeds 2 --steps 1")
+    assert "energy: mse 0.00," in printed
+    assert "cilo-plain − spo+again: +0.00 ± 0.00" in printed
+    assert 0 < json.loads(run("speed_search.py two-methods"))["regret"] < 30

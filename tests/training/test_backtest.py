@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from html.parser import HTMLParser
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pytest
 import torch
@@ -250,4 +251,24 @@ def test_item_net_is_the_default_where_a_row_is_an_item():
     rows = (f"{n // ITEMS},{n * n % 7},{n * n % 5}\n" for n in range(80))
     Path("t.csv").write_text("day,load,price\n" + "".join(rows))
     main(["search", *re.sub("--data.time time", "--data.group_by day", COMMAND).split()])
-    assert type(load("o/best.ckpt").predictor.predictor) is predictors.ItemNet
+    assert any(type(each) is predictors.ItemNet for each in load("o/best.ckpt").predictor.modules())
+
+
+def test_a_backtest_takes_a_stand_in_and_a_time_limit(caplog):
+    write()
+    assert run(train_on="pool", methods=["spo+"], folds=1).final.trained_on == "pool"
+    hurried = run(time_limit=1e-6, folds=1)
+    assert list(hurried.predictions) == ["baseline", "mse", "best"]
+    assert "there is no model for spo+, cilo" in caplog.text
+
+
+def test_blocks_spread_over_a_dask_cluster_give_the_same_backtest():
+    distributed = pytest.importorskip("distributed")
+    write()
+    alone = run(methods=["spo+"], folds=1, steps=4)
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with distributed.Client(**options, host="127.0.0.1") as client, joblib.parallel_config("dask"):
+        spread = run(methods=["spo+"], folds=1, steps=4, directory="o")
+        assert all(client.run(lambda: "cilo_torch.training" in __import__("sys").modules).values())
+    assert_close(spread.predictions, alone.predictions)
+    assert len([*Path("o").glob("tensorboard/*/until-*/spo+*")]) == 4

@@ -1,6 +1,7 @@
 """A run that is killed loses nothing that it finished."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ from lightning import Callback
 from torch import nn
 from torch.testing import assert_close
 
-from cilo_torch import data, oracles, predictors
+from cilo_torch import data, losses, oracles, predictors
 from cilo_torch.cli import main
 from cilo_torch.training import load, search
 from tests import forks, networks
@@ -69,7 +70,7 @@ def test_an_interrupted_search_continues(tmp_path, stop_at):
         Counter.fits, Counter.stop_at = 0, stop_at
         return search(
             model, task.oracle, task.train, task.val, test=task.test, methods=["spo+", "cilo"],
-            seed=seed, directory=tmp_path / folder, progress=False,
+            seed=seed, seeds=2, directory=tmp_path / folder, progress=False,
             trainer={"max_steps": 2, "callbacks": [Counter()]},
         )  # fmt: skip
 
@@ -94,7 +95,12 @@ def test_an_interrupted_search_continues(tmp_path, stop_at):
 def test_a_network_that_deepcopy_refuses_continues_and_loads(tmp_path):
     network, *split = networks.make("weight-norm")
     arguments = network, oracles.Simplex(networks.COSTS), split, split
-    options = {"methods": [], "directory": tmp_path, "trainer": {"callbacks": Counter()}}
+    options = {
+        "methods": [],
+        "seeds": 2,
+        "directory": tmp_path,
+        "trainer": {"callbacks": Counter()},
+    }
     Counter.fits, Counter.stop_at = 0, 2
     with pytest.raises(OSError, match="power"):
         search(*arguments, **options)
@@ -102,3 +108,20 @@ def test_a_network_that_deepcopy_refuses_continues_and_loads(tmp_path):
     assert Counter.fits == 3
     loaded = load(tmp_path / "best.ckpt", predictor=network)
     assert torch.equal(loaded.predictor(split[0]), result.best(split[0]))
+
+
+@pytest.mark.usefixtures("short_searches")
+def test_a_search_that_is_killed_between_its_batches_of_models_ends_as_an_unbroken_one(tmp_path):
+    task, model = data.polynomial(60, grid=(3, 3), test_rows=20), predictors.MLP(5, 12, 4)
+    arguments = {"methods": ["spo+", "cilo"], "progress": False, "trainer": {"logger": False}}
+    run = partial(search, model, task.oracle, task.train, task.val, **arguments)
+    assert forks.status(forks.start(die_in_cilo, partial(run, directory=tmp_path))) == 9
+    assert len(torch.load(next(tmp_path.glob("unfinished-*")))["candidates"]) == 8
+    whole, continued = run(), run(directory=tmp_path)
+    assert continued.candidates == whole.candidates
+    assert torch.equal(continued.best(task.test[0]), whole.best(task.test[0]))
+
+
+def die_in_cilo(run):
+    losses.CILOLoss.__init__ = lambda *_, **__: os._exit(9)
+    run()

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pytest
@@ -12,7 +11,6 @@ from torch import nn
 
 from cilo_torch import data, losses, predictors
 from cilo_torch.training import METHODS, Method, module_for, search
-from cilo_torch.training._identity import identity
 
 TASK = data.polynomial(120, grid=(2, 3), test_rows=1)
 RATE = [{"rate": 0.1}]
@@ -108,9 +106,9 @@ def test_a_warm_start_runs_first_and_is_built_on(warm_start):
     assert starts == [Clairvoyant if warm_start else predictors.Scaled]
 
 
-def test_a_search_continues_only_with_the_same_method(tmp_path, monkeypatch, caplog):
+def test_a_search_continues_only_with_the_same_settings(tmp_path, monkeypatch, caplog):
     def method(power):
-        plan = [{"bend": lambda error: error.abs() ** power, "rate": rate} for rate in (0.1, 0.3)]
+        plan = [{"bend": nn.Softplus(power), "rate": rate} for rate in (0.1, 0.3)]
         return Method("bent", Bent, plan)
 
     def fail(*_):
@@ -125,31 +123,6 @@ def test_a_search_continues_only_with_the_same_method(tmp_path, monkeypatch, cap
     continued = run([method(2)], tmp_path)
     assert "after 3 candidates" in caplog.text
     assert continued.candidates == run([method(2)]).candidates != other.candidates
-
-
-SOURCE = """
-LIMIT = 1
-def helper(x): return x + 2
-class Own(Bent):
-    power = 3
-    def row_losses(self, problem, predicted, true, floor=4):
-        return super().row_losses(problem, predicted, true) * helper(LIMIT) * 5
-layer = nn.Linear(1, 1)
-nn.init.constant_(layer.weight, 6), nn.init.constant_(layer.bias, 0)
-method = Method("own", partial(Own, note={"a", 7}), [{"bend": layer, "rate": 0.1}], step_share=8)
-"""
-
-
-def test_a_methods_identity_follows_its_code_and_data_and_no_address():
-    def of(source):
-        names = {"__name__": "mine", "Bent": Bent, "Method": Method, "nn": nn, "partial": partial}
-        exec(source, names)
-        return repr(identity(vars(names["method"]))), names
-
-    first, _kept_alive = of(SOURCE)
-    assert of("\n\n" + SOURCE)[0] == first
-    for number in ["= 1", "+ 2", "= 3", "=4", "* 5", ", 6", ", 7", "=8"]:
-        assert of(SOURCE.replace(number, number + "9"))[0] != first
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ class Watch(Callback):
 def run(trainer, network=None, split=None, **arguments):
     split = split or networks.make("tied")[1:]
     network = nn.Linear(4, 4) if network is None else network
-    arguments = {"methods": ["spo+"], "batch_size": 6, "progress": False} | arguments
+    arguments = {"methods": ["spo+"], "batch_size": 6, "progress": False, "seeds": 1} | arguments
     return search(network, ORACLE, split, split, trainer=trainer, **arguments)
 
 
@@ -174,7 +174,7 @@ def test_a_smoothed_module_takes_double_precision_and_refuses_half():
         ({"max_epochs": 4, "check_val_every_n_epoch": 2}, (16, 16, 2)),
         ({"max_epochs": 2, "val_check_interval": 0.5}, (8, 8, 4)),
         ({"max_steps": 2, "limit_val_batches": 0}, (2, 2, 0)),
-        ({"min_steps": 320}, (320, 320, 20)),
+        ({"min_steps": 320}, (320, 320, 10)),
         ({"max_time": {"seconds": 0}, "min_epochs": 2}, (8, 8, 0)),
         ({"fast_dev_run": 2}, (2, 2, 1)),
         ({"max_steps": 2, "barebones": True}, (2, 2, 2)),

@@ -1,12 +1,15 @@
 """The full method: warm start, log-CILO, s-CILO and norm restoration."""
 
+import math
+
 import pytest
 import torch
 from lightning import Callback, Trainer
 
 from cilo_torch import data, losses, metrics, oracles, predictors
 from cilo_torch.training import DecisionData, SmoothedModule, load, search
-from cilo_torch.training._fitting import fit
+from cilo_torch.training._deadlines import EndBy
+from cilo_torch.training._fitting import Goal, fit
 from cilo_torch.training._options import TrainerOptions
 
 pytestmark = pytest.mark.filterwarnings(
@@ -73,7 +76,8 @@ def test_an_unreachable_beta_leaves_a_usable_predictor(oracle, kind):
 
     module = SmoothedModule(start, kind(oracle, slack=0.0, tol=0.05, max_steps=20), split)
     rows = DecisionData(oracle, split, split)
-    kept = fit(module, rows, 60, TrainerOptions({"callbacks": Record()}, rows))
+    options = TrainerOptions({"callbacks": Record()}, rows)
+    (kept,) = fit(module, rows, [Goal(rows)], 60, options, EndBy(math.inf))
     best = min(states, key=torch.mean)
     assert best.mean() < 1.1 * regret(oracle, start, split)
     excess = row_regrets(oracle, kept, split) - best

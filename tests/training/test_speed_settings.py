@@ -1,17 +1,13 @@
 """A search's time limit, its use of the cores, and its choice of device."""
 
-import os
-
 import pytest
 import torch
 from lightning import Callback
 from torch import nn
-from torch.testing import assert_close
 
 from cilo_torch import data, losses, predictors, training
 from cilo_torch.cli import main
 from cilo_torch.training import Method, _deadlines, _device, search
-from cilo_torch.training._cores import side_by_side
 
 TASK = data.polynomial(60, grid=(3, 3), test_rows=1)
 
@@ -39,7 +35,6 @@ def fits(monkeypatch):
     Steps.fits = []
     clock = type("Clock", (), {"monotonic": lambda: float(sum(map(len, Steps.fits)))})
     monkeypatch.setattr(_deadlines, "time", clock)
-    monkeypatch.setattr("cilo_torch.training._search.time", clock)
     return Steps.fits
 
 
@@ -54,7 +49,7 @@ def test_with_no_time_the_best_so_far_is_returned(fits, caplog):
     result = run(time_limit=1, trainer={"callbacks": [Steps()]})
     assert (sum(map(len, fits)), list(result.winners)) == (1, ["mse", "spo+"])
     assert (
-        "fully trained 1 of its 19 candidate models, and there is no model for cilo, s-cilo"
+        "1 of the 19 candidate models were fully trained, and there is no model for cilo, s-cilo"
         in caplog.text
     )
     assert [each.cut_short for each in result.candidates] == [False, True]
@@ -72,35 +67,6 @@ def test_a_hopeless_candidate_stops_half_way(fits):
     run(methods=methods, trainer={"callbacks": [Steps()], "max_steps": 40})
     assert len(fits[0]) == 40
     assert 20 <= len(fits[-1]) < 30
-
-
-@pytest.mark.usefixtures("short_searches")
-def test_sharing_the_cores_changes_no_result(monkeypatch, tmp_path):
-    alone, forks, fork = run(trainer={"accelerator": "cpu"}), [], os.fork
-    monkeypatch.setattr(os, "fork", lambda: forks.append(1) or fork())
-    torch.set_num_threads(2)
-    shared = run(trainer={"accelerator": "cpu"}, directory=tmp_path)
-    assert (len(forks), torch.get_num_threads()) == (3, 2)
-    assert [each.name for each in shared.candidates] == [each.name for each in alone.candidates]
-    assert len([*tmp_path.glob("tensorboard/*/*rate*/events*")]) >= 6
-    for name, predictor in alone.predictors.items():
-        assert_close(shared.predictors[name].state_dict(), predictor.state_dict())
-    run(trainer={"callbacks": [Callback()]}, methods=["spo+"])
-    assert len(forks) == 3
-
-
-def test_a_job_that_a_helper_fails_at_is_done_here():
-    parent = os.getpid()
-
-    def job(number):
-        if number == 3 and os.getpid() != parent:
-            raise MemoryError
-        return 10 // (7 - number), os.getpid() == parent
-
-    with side_by_side(job, range(8), 2) as results:
-        assert [next(results)[1] for _ in range(7)] == [True, False, *[True] * 5]
-        with pytest.raises(ZeroDivisionError):
-            next(results)
 
 
 @pytest.fixture

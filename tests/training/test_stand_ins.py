@@ -83,7 +83,7 @@ def test_slow_solves_are_noticed_and_said(task, tight, expected, monkeypatch, ca
 )
 def test_the_choice_follows_the_problem_and_no_clock(oracle, expected):
     splits = training.DecisionData(oracle, (torch.ones(4, 1), 1 + torch.rand(4, oracle.dim)))
-    assert _stand_ins.choose_stand_in("auto", splits, 500_000, None) == expected
+    assert _stand_ins.choose_stand_in("auto", splits, 500_000) == expected
 
 
 @pytest.mark.parametrize(("train_on", "steps", "rows"), [("exact", 10, 200), ("pool", 5, 50)])

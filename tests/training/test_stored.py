@@ -1,9 +1,8 @@
 """Files that release 0.1.0 wrote still open and resume. Never write these files again.
 
-The runs used the commands below. expected.pt and finished_search.json hold what the release gave.
+The runs used the commands below. expected.pt holds what the release gave.
 """
 
-import json
 import re
 import shutil
 from pathlib import Path
@@ -29,18 +28,12 @@ def expected(tmp_path, monkeypatch):
     return torch.load("expected.pt")
 
 
-def test_an_unfinished_search_continues(caplog):
-    main(f"search {SHOP} --trainer.max_steps 2 --trainer.default_root_dir search".split())
-    assert "after 9 candidates" in caplog.text
-    assert not list(Path("search").glob("unfinished-*"))
-    assert not list(Path("search/tensorboard").glob("*/spo+*"))
-    found, released = (
-        json.loads(Path(name).read_text())["candidates"]
-        for name in ("search/results.json", "finished_search.json")
-    )
-    assert [each["name"] for each in found] == [each["name"] for each in released]
-    for now, then in zip(found[:9], released, strict=False):
-        assert now["val_cost"] == then["val_cost"]
+def test_an_unfinished_search_opens_as_a_checkpoint_and_is_left_alone(expected):
+    (unfinished,) = Path("search").glob("unfinished-*")
+    before = load(unfinished).decide(expected["table"])
+    assert before.sum(1).tolist() == [1] * len(before)
+    main(f"search {SHOP} --methods [] --trainer.default_root_dir search".split())
+    assert load(unfinished).decide(expected["table"]).equal(before)
 
 
 def test_a_fit_resumes(expected):

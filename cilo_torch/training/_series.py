@@ -1,0 +1,203 @@
+"""A time series as jobs for the runner, and their models as one forecast."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+
+from cilo_torch._checks import whole_number
+from cilo_torch._files import unused_path
+from cilo_torch._modules import copy_of
+from cilo_torch._names import how_many
+from cilo_torch.data import Table, bind
+from cilo_torch.inference import Seen
+from cilo_torch.oracles import Oracle, Pool
+from cilo_torch.predictors import Forecaster, ItemNet
+from cilo_torch.training._averaging import mean_prediction
+from cilo_torch.training._blending import blend, uncorrected
+from cilo_torch.training._data import DecisionData
+from cilo_torch.training._deadlines import deadline_after
+from cilo_torch.training._fitting import validate
+from cilo_torch.training._method import Method
+from cilo_torch.training._random import built_with
+from cilo_torch.training._realised import as_decided
+from cilo_torch.training._result import Candidate, SearchResult
+from cilo_torch.training._runner import Runner, RunSettings
+from cilo_torch.training._searcher import Found, Job, Seed
+from cilo_torch.training._stand_ins import TrainOn
+from cilo_torch.training._tables import matched
+
+Network = nn.Module | Callable[[], nn.Module] | None
+
+_FEWEST_TRAINING_PERIODS = 8
+
+
+class Block(NamedTuple):
+    """A search that uses what is known when period `stop` is decided, and tests from there."""
+
+    stop: int
+    val_size: int
+    test_size: int
+
+
+class History:
+    """The periods whose costs are known. The keywords are those of `backtest`.
+
+    Attributes:
+        known: Those periods.
+        problem: The problem of each.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        oracle: Oracle,
+        predictor: Network,
+        methods: Sequence[str | Method],
+        seed: int,
+        directory: str | Path | None,
+        name: str,
+        *,
+        seeds: int = 4,
+        batch_size: int = 64,
+        progress: bool = True,
+        trainer: Mapping[str, Any] | None = None,
+        drop_infeasible: bool = False,
+        description: Mapping[str, Any] | None = None,
+        logs: str | Path | None = None,
+        time_limit: float | None = None,
+        train_on: TrainOn | Pool = "auto",
+    ) -> None:
+        deadline = deadline_after(time_limit)
+        if not isinstance(table, Table) or table.period is None:
+            raise ValueError(
+                f"this {name} needs a time series, so read the table with read_table(..., time=...)"
+            )
+        if isinstance(oracle, Pool) and train_on in ("auto", "pool"):
+            train_on = oracle
+        self.oracle, self.schema = matched(table, oracle.exact)
+        self.known, self.problem, _ = bind(
+            table.known, self.oracle, drop_infeasible=drop_infeasible
+        )
+        self.predictor, self.batch_size = predictor, batch_size
+        self.seeds = range(seed, seed + whole_number("seeds", seeds))
+        folder = None if directory is None else Path(directory)
+        logs = Path(logs) if logs else folder and unused_path(folder / "tensorboard", name)
+        self.settings = RunSettings(
+            methods, folder, logs, progress, trainer or {}, description or {}, deadline, train_on
+        )
+
+    def require_periods(self, val_size: int, tested: int) -> None:
+        needed = _FEWEST_TRAINING_PERIODS + val_size + tested + self.known.delay * (tested > 0)
+        if len(self.known) < needed:
+            period = str(self.known.period)
+            raise ValueError(
+                f"the table has {how_many(len(self.known), period)} with costs, not counting the "
+                f"first ones, which only supply features. Testing on {tested} and validating on "
+                f"{val_size} needs at least {needed}; use a longer history, or test and validate "
+                f"on fewer {period}s"
+            )
+
+    def runner(self, blocks: Sequence[Block]) -> Runner:
+        self._data = {block: self._splits(block) for block in blocks}
+        return Runner([job for block in blocks for job in self._jobs(block)], self.settings)
+
+    def result(self, block: Block, found: Iterator[Found], runner: Runner) -> SearchResult:
+        """Choose the winner among the models of the block's two jobs."""
+        data, first, second = self._data[block], next(found), next(found)
+        judged = {name: mean_prediction(models) for name, models in first.models.items()}
+        members = {name: first.models[name] + second.models.get(name, []) for name in judged}
+        final = {name: mean_prediction(models) for name, models in members.items()}
+        has_baseline = self.known.baseline is not None
+        own = as_decided(uncorrected(next(iter(judged.values())), 1.0), data, "val")[0]
+        best = blend(judged, partial(validate, data=data), own if has_baseline else None)
+        judged, final = (
+            {
+                "baseline": uncorrected(best.predictor, 1.0),
+                **models,
+                "best": best.applied_to(models),
+            }
+            for models in (judged, final)
+        )
+        origins = {
+            "baseline": "your own forecast" if has_baseline else "the recent mean",
+            **{
+                n: f"the average of {how_many(len(each), 'network')}" for n, each in members.items()
+            },
+            "best": str(best),
+        }
+        chosen = {"model": best.model, "baseline_weight": best.baseline_weight}
+        winners = {}
+        for name, origin in origins.items():
+            scores: dict[str, float] = {}
+            for split in data._splits:
+                scores |= as_decided((final if split == "test" else judged)[name], data, split)[1]
+            winners[name] = Candidate(name, origin, chosen if name == "best" else {}, scores)
+        data.warn_of_limits(final["best"], [*data._splits][-1])
+        # The saved model has seen the validation periods, so only the first set is scored there.
+        parts = {
+            "train": self.known[: block.stop],
+            "test": self.known[block.stop :][: block.test_size],
+        }
+        seen = Seen.of(
+            {name: part for name, part in parts.items() if len(part)},
+            {n: winners["best"].scores[f"val_{n}"] for n in ("regret", "mean_regret", "cost")},
+        )
+        return SearchResult(
+            *(data.oracle, final, winners, first.candidates + second.candidates),
+            *(dict(self.settings.description), "best"),
+            trained_on=runner.trained_on,
+            stopped_early=data.stopped_early,
+            _model=replace(data.calibrated(judged["best"]), predictor=final["best"], seen=seen),
+        )
+
+    def _bounds(self, block: Block) -> tuple[int, int]:
+        """Where the validation periods begin and end."""
+        known = block.stop - self.known.delay * (block.test_size > 0)
+        return known - block.val_size, known
+
+    def _splits(self, block: Block) -> DecisionData:
+        (train, known), stop = self._bounds(block), block.stop
+        parts = slice(train), slice(train, known), slice(stop, stop + block.test_size)
+        data = self._data_of(self.oracle, *parts[: 2 + (block.test_size > 0)])
+        return data.with_limits()
+
+    def _data_of(self, oracle: Oracle, *parts: slice) -> DecisionData:
+        splits = [(self.known.features[p], self.known.costs[p], self.problem[p]) for p in parts]
+        data = DecisionData(oracle, *splits, batch_size=self.batch_size, seed=self.seeds[0])
+        data.schema = self.schema
+        return data
+
+    def _jobs(self, block: Block) -> list[Job]:
+        (train, known), own = self._bounds(block), self._data[block]
+        data, periods = self._data_of(own.oracle, slice(known)), torch.arange(known)
+        data._splits["val"] = data._splits["train"]
+        first = [Seed(n, self._start(own, n), periods[:train], periods[train:]) for n in self.seeds]
+        # The latest periods say most about the next ones. So a second set of networks trains on
+        # the validation periods too, and each of those validates on an earlier block instead.
+        second, size = [], min(block.val_size, train // 2)
+        for place, number in enumerate(n + len(self.seeds) for n in self.seeds):
+            start = (train - size) * (2 * place + 1) // (2 * len(self.seeds))
+            rest = torch.cat([periods[:start], periods[start + size :]])
+            second.append(Seed(number, self._start(own, number), rest, periods[start:][:size]))
+        return [Job(f"until-{known}", data, first), Job(f"until-{known}-refit", data, second)]
+
+    def _start(self, data: DecisionData, seed: int) -> Forecaster:
+        (features, costs, problem), predictor = data.split("train"), self.predictor
+        items, width = features.shape[1:]
+        if isinstance(predictor, nn.Module):
+            network = copy_of(predictor)
+        else:
+            network = built_with(seed, predictor or partial(ItemNet, width, self.oracle.dim))
+        flatten = items > 1 and getattr(network, "in_features", None) == items * width
+        return Forecaster.from_data(
+            network.to(features.device),
+            features,
+            costs,
+            flatten=flatten,
+            available=problem.available,
+        )
