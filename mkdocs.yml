@@ -43,11 +43,13 @@ nav:
   - Tutorials:
       - tutorials/first-decisions.md
       - tutorials/battery-backtest.md
+      - tutorials/tomorrows-orders.md
       - tutorials/routes-in-your-loop.md
       - tutorials/learning-from-a-log.md
   - How-to guides:
       - own-problem.md
       - given.md
+      - demand.md
       - routes.md
       - hard-problems.md
       - tables.md

@@ -81,8 +81,8 @@ def main(args: list[str] | None = None) -> None:
 
 
 def __getattr__(name: str) -> Any:
-    """Let a config refer to `from_file` and `from_edges` as members of this module."""
-    if name in ("from_file", "from_edges"):
+    """Let a config refer to `from_file` and its like as members of this module."""
+    if name in ("from_file", "from_edges", "two_stage"):
         from cilo_torch._commands import oracle_files
 
         return getattr(oracle_files, name)

@@ -16,7 +16,7 @@ from torchmetrics.utilities import dim_zero_cat
 
 from cilo_torch._checks import checked_together, require_oracle
 from cilo_torch.logs import interval_terms, intervals
-from cilo_torch.oracles import GivenValues, Oracle
+from cilo_torch.oracles import GivenValues, Oracle, Plan
 
 __all__ = ["DecisionCost", "OffPolicyCost", "Regret", "Scores"]
 
@@ -88,7 +88,7 @@ class _DecisionMetric(_OracleMetric):
             given: Problem data that changes from row to row, such as a capacity, as a dict from a
                 name to a tensor. None uses the values that the oracle was built with.
         """
-        problem = self.oracle.bind(given, predicted)
+        problem = self.oracle.bind(given, true if isinstance(self.oracle, Plan) else predicted)
         with checked_together():
             predicted, true = problem.lift_pair(predicted, true)
             problem = problem.with_best(true, true_decisions)

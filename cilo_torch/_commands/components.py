@@ -13,9 +13,16 @@ from torch import Tensor, nn
 
 from cilo_torch.data import Table
 from cilo_torch.inference import Checkpoint
-from cilo_torch.losses import CILOLoss, DecisionLoss, Loss, PerturbationGradientLoss, ProximalLoss
-from cilo_torch.oracles import Oracle, Pool, TravellingSalesman, match_costs
-from cilo_torch.predictors import Forecaster, ItemNet, Linear, Predictor, Scaled, SharedLinear
+from cilo_torch.losses import (
+    CILOLoss,
+    DecisionLoss,
+    Loss,
+    PerturbationGradientLoss,
+    PinballLoss,
+    ProximalLoss,
+)
+from cilo_torch.oracles import Oracle, Plan, Pool, TravellingSalesman, match_costs
+from cilo_torch.predictors import ItemNet, Linear, Predictor, Scaled, SharedLinear, scaled_for
 from cilo_torch.training import METHODS, DecisionData, Method
 
 _DEFAULT_FRACTION = 0.9
@@ -59,7 +66,8 @@ def add_arguments(parser: LightningArgumentParser) -> None:
             Loss,
             {"oracle", "layer.init_args.oracle"},
             "The loss to train with, as a class name or an import path. The "
-            f"default is CILOLoss with --model.loss.fraction {_DEFAULT_FRACTION}. DecisionLoss "
+            f"default is CILOLoss with --model.loss.fraction {_DEFAULT_FRACTION}, or for a plan "
+            "PinballLoss. DecisionLoss "
             "also needs a layer, as in --model.loss.layer Perturbed.",
         ),
     ):
@@ -137,8 +145,9 @@ def build_scaled_predictor(config: Namespace | None, splits: DecisionData) -> Sc
     (features, costs, problem), schema = splits.split("train"), splits.schema
     any_size = schema is not None and schema.takes_any_size
     predictor, flatten = build_predictor(config, features, costs.shape[-1], any_size=any_size)
-    model = (Forecaster if schema and schema.time else Scaled).from_data(
-        predictor, features, costs, flatten=flatten, dtype=costs.dtype, available=problem.available
+    is_series = bool(schema and schema.time)
+    model = scaled_for(
+        predictor, features, costs, problem, is_series=is_series, flatten=flatten, dtype=costs.dtype
     )
     model.check_output(features, costs)
     return model
@@ -204,15 +213,16 @@ def find_method(name: str) -> str | Method:
     return method
 
 
-def needs_trained_start(config: Namespace | None) -> bool:
+def needs_trained_start(config: Namespace | None, oracle: Oracle) -> bool:
     """Whether a loss gets stuck far from a good model if it starts from random weights."""
     local = CILOLoss, ProximalLoss, PerturbationGradientLoss
-    return config is None or issubclass(_class_of(config), local)
+    return not isinstance(oracle, Plan) and (config is None or issubclass(_class_of(config), local))
 
 
 def build_loss(config: Namespace | None, oracle: Oracle, start_regret: float) -> Loss:
     if config is None:
-        return CILOLoss(oracle, fraction=_DEFAULT_FRACTION)
+        is_plan = isinstance(oracle, Plan)
+        return PinballLoss(oracle) if is_plan else CILOLoss(oracle, fraction=_DEFAULT_FRACTION)
     given = arguments(config)
     has_beta = any(given.get(form) is not None for form in ("beta", "slack", "fraction"))
     if _class_of(config) is CILOLoss and not has_beta:

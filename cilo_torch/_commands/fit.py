@@ -26,7 +26,7 @@ from cilo_torch._lightning import build_trainer, log_settings, run_logger
 from cilo_torch._modules import frozen_parts, in_training
 from cilo_torch._names import how_many
 from cilo_torch.inference import Checkpoint, DecisionModel
-from cilo_torch.losses import SPOPlusLoss
+from cilo_torch.losses import Loss, SPOPlusLoss
 from cilo_torch.oracles import Oracle, Pool
 from cilo_torch.predictors import Scaled
 from cilo_torch.training import (
@@ -73,7 +73,7 @@ class _Fit(Run):
             )
         predictor = self._starting_predictor()
         stored = None if ckpt_path is None else Checkpoint(ckpt_path).contents.get("accelerator")
-        trial = [SPOPlusLoss(self.oracle)]
+        trial = [Loss(self.oracle)]
         chosen = choose_accelerator(predictor, trial, self.data, self.options, stored)
         self.options["accelerator"] = chosen or self.options["accelerator"]
         module = self._module(predictor)
@@ -160,7 +160,7 @@ class _Fit(Run):
             oracle = oracle.relaxed()
             self.data = self.data.for_training_on(oracle)
         is_random = self.start is None and not predictor.has_closed_form
-        if is_random and components.needs_trained_start(self.model.loss):
+        if is_random and components.needs_trained_start(self.model.loss, oracle):
             self._warm_up(predictor, SPOPlusLoss(oracle))
         start = self.data.score(predictor, "train")
         loss = components.build_loss(self.model.loss, oracle, start["train_mean_regret"])

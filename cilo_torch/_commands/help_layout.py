@@ -43,8 +43,8 @@ _LATER_TABLE = (
     "trainer.accelerator trainer.precision"
 )
 _SCORING = (
-    f"{_LATER_TABLE} data.costs data.decisions data.paid data.probabilities model.regression "
-    "trainer.devices"
+    f"{_LATER_TABLE} data.costs data.uncertain data.decisions data.paid data.probabilities "
+    "model.regression trainer.devices"
 )
 _TRAINING = (
     "seed_everything data.* model.predictor model.oracle trainer.default_root_dir "

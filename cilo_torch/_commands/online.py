@@ -247,9 +247,8 @@ class _Entrant:
         """The true costs of these instances, and the true objectives of the model's decisions."""
         table = self.table.known[rows]
         table, problem, _ = self.model.bind(table, drop_infeasible=self.source.drop_infeasible)
-        predicted = self.model.predictor(table.features).double()
-        predicted, true = problem.lift_pair(predicted, table.costs)
-        return table.costs, problem.sign * (true * problem.minimize(predicted)).sum(-1)
+        decisions = problem.decide(self.model.predictor(table.features))
+        return table.costs, problem.realised(decisions, table.costs)
 
 
 def _log_simulation(folder: Path, result: online.Simulation) -> None:

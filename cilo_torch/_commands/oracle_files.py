@@ -39,6 +39,29 @@ class from_file(oracles.Oracle):
         return oracle if is_exact else oracle.with_effort(time_limit=time_limit, gap=gap)
 
 
+class two_stage(oracles.Oracle):
+    """A plan for uncertain quantities, from an .mps or .lp file that is written for known ones.
+
+    Args:
+        path: The .mps or .lp file. In a config, the path is relative to the config file.
+        first: The variables that are decided before the quantities are known, by name or pattern.
+        uncertain: The constraints whose right-hand sides are those quantities, by name or pattern.
+        given: The constraints and bounds whose values differ between instances and are known. By
+            default, those that --data.given names.
+        scenarios: How many scenarios the model forecasts and plans for.
+    """
+
+    def __new__(
+        cls,
+        path: Path_fr,
+        first: list[str] | str,
+        uncertain: list[str] | str,
+        given: _Names = None,
+        scenarios: int = 32,
+    ) -> Any:
+        return oracles.TwoStage(path, first, uncertain, given or (), scenarios=scenarios)
+
+
 class from_edges(oracles.Oracle):
     """The cheapest route through a graph, read from a table with a row for each edge.
 
@@ -78,4 +101,4 @@ class from_edges(oracles.Oracle):
 
 
 # Saved configs name them by this path.
-from_file.__module__ = from_edges.__module__ = "cilo_torch.cli"
+from_file.__module__ = two_stage.__module__ = from_edges.__module__ = "cilo_torch.cli"

@@ -26,6 +26,7 @@ _DTYPES = {
     "bf16-mixed": torch.bfloat16,
 }
 _OTHER_FORMATS = re.compile(r"\.(ckpt|gz|html|json|lp|mps|npz|parquet|pq|pt|py|tsv|xlsx|ya?ml)")
+_FORECAST = re.compile(r"predicted_|(expected|low|high)(\[|$)")
 _FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?$)[=+\-@\t\r]")
 
 
@@ -64,7 +65,7 @@ def _cells(name: str, values: Any) -> Iterator[str]:
     if isinstance(values, list):
         yield from map(_as_text, values)
     else:
-        form = ".7g" if name.startswith("predicted_") else ".15g"
+        form = ".7g" if _FORECAST.match(name) else ".15g"
         yield from (
             "" if math.isnan(value) else format(value + 0.0, form) for value in map(float, values)
         )

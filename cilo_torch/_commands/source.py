@@ -98,7 +98,9 @@ class Source(data.Log, data.Series, data.Parsing, data.Columns, _Origin):
 
     def read(self, stored: Schema | None) -> Table:
         """The table to train on. A model to start from fixes its columns and categories."""
-        if not (self.features or self.time) or not (self.costs or self.decisions or self.paid):
+        if not (self.features or self.time) or not any(
+            (self.costs, self.uncertain, self.decisions, self.paid)
+        ):
             needed = "--data.costs" if self.time else "--data.features and --data.costs"
             raise ValueError(f"name the columns of {self.path} with {needed}")
         return data.read_table(self.path, schema=stored, **self.schema_settings(stored))

@@ -11,7 +11,7 @@ from cilo_torch.data._sheets.sheet import Sheet
 
 Request = dict[str, str | list[str]]
 
-_PER_ITEM = ("available", "weights", "lower", "upper")
+_PER_ITEM = ("available", "weights", "lower", "upper", "short", "over", "stock")
 
 
 @dataclass(frozen=True)

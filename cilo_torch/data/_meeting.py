@@ -14,7 +14,7 @@ from cilo_torch._names import how_many, some
 from cilo_torch.data._schema import Schema
 from cilo_torch.data._table import Table
 from cilo_torch.logs import Logged
-from cilo_torch.oracles import InfeasibleError, Oracle, Problem, cost_names, match_costs
+from cilo_torch.oracles import InfeasibleError, Oracle, Plan, Problem, cost_names, match_costs
 
 _DROP = "Set `drop_infeasible` to leave such instances out"
 
@@ -73,6 +73,15 @@ def match(schema: Schema | None, oracle: Oracle) -> Match:
     """
     if schema is None or schema.settled is None:
         raise ValueError("only a table from read_table has names to match")
+    if isinstance(oracle, Plan) != bool(schema.uncertain) and (schema.costs or schema.is_log):
+        wanted, other = (
+            ("uncertain", "costs") if isinstance(oracle, Plan) else ("costs", "uncertain")
+        )
+        raise ValueError(
+            f"the unknowns of this {type(oracle).__name__} are "
+            f"{'quantities' if isinstance(oracle, Plan) else 'costs'}, so name their columns in "
+            f"`{wanted}` and not in `{other}`"
+        )
     settled = schema.settled
     is_numbered = bool(schema.group_by) and not schema.item  # Those numbers only count the rows.
     oracle, words = match_costs(

@@ -140,10 +140,8 @@ class Roles:
                 f"column {header[column]!r} holds the costs, so it cannot be both a feature and a "
                 f"cost, or a baseline{past}"
             )
-        if len(self.item) > 1 or ((self.item or self.group_by) and len(self.costs) > 1):
-            raise ValueError(
-                "a row is one item here, so `costs` and `item` must each name one column"
-            )
+        if (self.item or self.group_by) and len(self.costs) > 1:
+            raise ValueError("a row is one item here, so `costs` must name one column")
         if len(self.time) > 2:
             raise ValueError("`time` must name one column, or one of dates and one of clock times")
 

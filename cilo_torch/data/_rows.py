@@ -18,6 +18,7 @@ from cilo_torch.data._roles import Roles
 from cilo_torch.data._schema import Schema
 from cilo_torch.data._sheets.sheet import Sheet
 from cilo_torch.data._table import Table
+from cilo_torch.data._values import joined
 
 
 def read_rows(
@@ -86,7 +87,7 @@ def _tuples(cells: Encoded, columns: list[int]) -> list[Key]:
 def _groups(
     sheet: Sheet, schema: Schema, roles: Roles, cells: Encoded, keys: list[Key]
 ) -> tuple[NDArray[np.int64], list[Key], list[str], int]:
-    labels, known = list(cells.texts[roles.item[0]]) if roles.item else None, schema.known_items
+    labels, known = [*joined([cells.texts[c] for c in roles.item])] or None, schema.known_items
     drops_odd_groups = schema.drop_incomplete and not schema.pads
     if labels and "" in labels and "" not in (known or ()) and not drops_odd_groups:
         raise sheet.missing_value(labels.index(""), roles.item[0], "every row needs its item")

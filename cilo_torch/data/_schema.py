@@ -22,10 +22,12 @@ class Columns:
         costs: The true costs, or rewards if the oracle maximises: a column for each item, or one
             column if a row is an item. A table that is only to be decided needs none, unless it is
             a time series.
+        uncertain: In place of `costs`, the true quantities that a plan such as a Newsvendor is
+            made for, such as each day's sales.
         group_by: If a row is an item, the columns, such as a date, whose values are the same in
             all the rows of one instance. Those rows are called a group.
-        item: With `group_by` or `time`, the column that says which item a row describes. Without
-            it, the rows of a group are taken in the file's order.
+        item: With `group_by` or `time`, the column or columns that say which item a row
+            describes. Without it, the rows of a group are taken in the file's order.
         items: The names of the items, in the order in which the oracle takes them. An oracle that
             has its own list of numbers, such as a knapsack's weights, needs this unless the items
             are numbers or times.
@@ -38,8 +40,8 @@ class Columns:
             Map each name that the oracle takes to its columns, as in {capacity: truck_kg} or
             {demand_*: load_*}, or list names that are also columns.
         given_per_item: If a row is an item, the names in `given` that have a value for each item,
-            and not one for the whole instance. By default they are available, weights, lower and
-            upper.
+            and not one for the whole instance. By default they are available, weights, lower,
+            upper, short, over and stock.
         given_labels: The names in `given` whose cells are labels, such as place names. All others
             are then read as numbers. By default, a column of words or of codes such as 007 holds
             labels.
@@ -57,8 +59,9 @@ class Columns:
 
     features: Selection = None
     costs: Selection = None
+    uncertain: Selection = None
     group_by: Selection = None
-    item: str | None = None
+    item: Selection = None
     items: list[str | int] | None = None
     keys: Selection = None
     pad: bool | int | None = None
@@ -210,6 +213,9 @@ class Schema(Log, Series, Parsing, Columns):
     def __post_init__(self) -> None:
         for each in fields(self):
             object.__setattr__(self, each.name, _plain(getattr(self, each.name)))
+        if self.uncertain and self.costs and self.costs != self.uncertain:
+            raise ValueError("give either `costs` or `uncertain`, not both")
+        object.__setattr__(self, "costs", self.costs or self.uncertain)  # They are read alike.
         one_of("period", self.period, get_args(Period))
         object.__setattr__(self, "week_start", str(self.week_start).lower())
         one_of("week_start", self.week_start, get_args(Weekday))
@@ -268,6 +274,9 @@ class Schema(Log, Series, Parsing, Columns):
         Args:
             **settings: Any settings, such as another `encoding` or renamed `features`.
         """
+        if self.uncertain and settings.keys() & {"costs", "uncertain"}:
+            renamed = settings.get("uncertain", settings.get("costs"))
+            settings |= {"costs": renamed, "uncertain": renamed}
         if self.settled is not None:
             for name in ("period", "week_start", "delay"):
                 if settings.get(name, getattr(self, name)) != getattr(self, name):
@@ -320,7 +329,8 @@ class Schema(Log, Series, Parsing, Columns):
                 ),
                 (
                     not self.costs,
-                    "a time series needs `costs`, since its features are built from past costs",
+                    "a time series needs `costs` or `uncertain`, since its features are built from "
+                    "their past",
                 ),
             ]
         has_totals = self.decisions and self.paid and not self.unseen
@@ -330,6 +340,7 @@ class Schema(Log, Series, Parsing, Columns):
                 for name, default in asdict(Series()).items()
                 if getattr(self, name)
             ),
+            (self.is_log and self.uncertain, "a log cannot be read with `uncertain`"),
             (not self.features, "`features` must name at least one column"),
             (
                 self.is_log and self.costs and not self.unseen,

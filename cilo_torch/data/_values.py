@@ -46,6 +46,13 @@ def as_labels(sheet: Sheet, column: int, cells: NDArray[np.object_]) -> NDArray[
     return np.array([re.sub(r"\.0+$", "", cell) for cell in cells], object)
 
 
+def joined(columns: Sequence[NDArray[np.object_]]) -> NDArray[np.object_]:
+    """One label for each row, as in "North / Bread". It is empty if any of its parts is."""
+    return np.array(
+        [" / ".join(parts) * all(parts) for parts in zip(*columns, strict=True)], object
+    )
+
+
 def without_marked(sheet: Sheet, numbers: Column) -> Column:
     """NaN in place of the numbers that the user lists as marks of a missing value."""
     for mark in sheet.notation.own_missing:

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from cilo_torch.oracles import Problem
+from cilo_torch.oracles import Oracle, Plan, Problem
 
+INTERVAL = 0.8
 _ROWS_FOR_A_SEGMENT, _MOST_SEGMENTS, _ROWS_FOR_A_SLOPE = 40, 6, 10
 
 
@@ -43,7 +45,7 @@ class Calibration:
 
     @classmethod
     def fitted(cls, problem: Problem, predicted: Predicted, true: Tensor) -> Self:
-        lifted = problem.lift(predicted.costs.double(), "predicted costs")
+        lifted = problem.lift_forecast(predicted.costs.double())
         decisions = problem.unlift(problem.minimize(lifted), lifted).cpu()
         decisions[problem.unbounded_rows(lifted)[0]] = 0  # Their size is an artificial limit.
         pair = predicted.signal, true.to(predicted.level) - predicted.level
@@ -59,11 +61,65 @@ class Calibration:
         costs = predicted.level + _along(self.costs, predicted.signal)
         return costs + self.offsets.to(costs) if costs.shape[-1] == len(self.offsets) else costs
 
-    def objectives(self, predicted: Predicted, lifted_decisions: Tensor) -> Tensor:
+    def objectives(self, problem: Problem, predicted: Predicted, variables: Tensor) -> Tensor:
+        lifted_decisions = problem.from_variables(variables)
         decisions, known = lifted_decisions.double().tensor_split([predicted.costs.shape[-1]], -1)
         per_unit = _along(self.plans, _per_unit(predicted.signal, decisions))
         per_unit += _per_unit(predicted.level, decisions)
         return per_unit * decisions.abs().sum(-1) + known.sum(-1)
+
+
+@dataclass(frozen=True)
+class ScenarioCalibration:
+    """How the truth has differed from a plan's scenarios.
+
+    Attributes:
+        errors: The mean of an item's errors, and the ends of the middle 80% of them. They are in
+            standard deviations of its scenarios, from the scenarios' mean.
+        floor: The lowest value that an item can have.
+        surprise: How much the realised objective tends to exceed its mean over the scenarios.
+    """
+
+    errors: Tensor
+    floor: Tensor
+    surprise: Tensor
+
+    @classmethod
+    def fitted(cls, problem: Problem, predicted: Predicted, true: Tensor) -> Self:
+        scenarios, true = predicted.costs.double(), true.to(predicted.costs.device).double()
+        counts = problem.masked(torch.ones_like(true)).bool()
+        errors, spreads = (true - scenarios.mean(-1))[counts], _spreads(scenarios)[counts]
+        ends = np.quantile((errors / spreads).cpu(), [(1 - INTERVAL) / 2, (1 + INTERVAL) / 2])
+        paid = problem.realised(problem.decide(scenarios), true)
+        return cls(
+            torch.tensor([(errors.sum() / spreads.sum()).item(), *ends]),
+            torch.tensor(-torch.inf if (true[counts] < 0).any() or (scenarios < 0).any() else 0.0),
+            (paid - problem.oracle.value(scenarios, problem)).mean().cpu(),
+        )
+
+    def item_costs(self, predicted: Predicted) -> Tensor:
+        return self._at(predicted)[..., 0]
+
+    def intervals(self, predicted: Predicted) -> Tensor:
+        return self._at(predicted)[..., 1:]
+
+    def objectives(self, problem: Problem, predicted: Predicted, variables: Tensor) -> Tensor:
+        return problem.oracle.value(predicted.costs, problem) + self.surprise
+
+    def _at(self, predicted: Predicted) -> Tensor:
+        scenarios = predicted.costs.double()
+        offsets = _spreads(scenarios)[..., None] * self.errors.to(scenarios)
+        return (scenarios.mean(-1, keepdim=True) + offsets).clamp(min=self.floor.item())
+
+
+def calibration_for(oracle: Oracle) -> type[Calibration] | type[ScenarioCalibration]:
+    return ScenarioCalibration if isinstance(oracle, Plan) else Calibration
+
+
+def _spreads(scenarios: Tensor) -> Tensor:
+    """Scenarios that all agree, as on no demand, may still be wrong."""
+    spreads = scenarios.std(-1, correction=0)
+    return spreads.maximum(1e-3 * spreads.mean(-1, keepdim=True)).clamp(min=1e-9)
 
 
 def _per_unit(costs: Tensor, decisions: Tensor) -> Tensor:

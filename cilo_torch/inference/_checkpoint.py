@@ -12,7 +12,7 @@ from cilo_torch import data, oracles, predictors
 from cilo_torch._modules import copy_of
 from cilo_torch.data import Schema
 from cilo_torch.inference import _archive, _rows
-from cilo_torch.inference._calibration import Calibration
+from cilo_torch.inference._calibration import calibration_for
 from cilo_torch.inference._migration import migrated
 from cilo_torch.inference._model import FORMAT_VERSION, KEY, DecisionModel
 from cilo_torch.inference._seen import Seen
@@ -212,7 +212,7 @@ class Checkpoint:
             oracle.exact,
             self.schema,
             needs=tuple(stored["needs"]),
-            calibration=stored["calibration"] and Calibration(**stored["calibration"]),
+            calibration=stored["calibration"] and calibration_for(oracle)(**stored["calibration"]),
             seen=self.seen,
         )
 

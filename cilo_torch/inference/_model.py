@@ -15,7 +15,12 @@ from cilo_torch._files import save_whole
 from cilo_torch._modules import evaluating
 from cilo_torch.data import Schema, Table
 from cilo_torch.inference import _rows
-from cilo_torch.inference._calibration import Calibration, Predicted
+from cilo_torch.inference._calibration import (
+    Calibration,
+    Predicted,
+    ScenarioCalibration,
+    calibration_for,
+)
 from cilo_torch.inference._seen import Seen
 from cilo_torch.inference._wrappers import unwrapped
 from cilo_torch.oracles import GivenValues, Oracle, Problem
@@ -53,7 +58,9 @@ class DecisionModel:
     oracle: Oracle
     schema: Schema | None = field(default=None, repr=False)
     needs: tuple[str, ...] = field(default=(), kw_only=True)
-    calibration: Calibration | None = field(default=None, kw_only=True, repr=False)
+    calibration: Calibration | ScenarioCalibration | None = field(
+        default=None, kw_only=True, repr=False
+    )
     seen: Seen | None = field(default=None, kw_only=True, repr=False)
 
     @property
@@ -165,9 +172,9 @@ class DecisionModel:
         """
         predicted = self._predictions(features)
         problem = self.problem_for(predicted.costs, given)
-        lifted = problem.lift(predicted.costs.double(), "predicted costs")
+        lifted = problem.lift_forecast(predicted.costs.double())
         problem.require_bounded(lifted, "predicted costs")
-        return self._calibration().objectives(predicted, problem.minimize(lifted))
+        return self._calibration().objectives(problem, predicted, problem.variables(lifted))
 
     @torch.no_grad()
     def predicted_costs(self, features: Tensor) -> Tensor:
@@ -182,6 +189,22 @@ class DecisionModel:
             The forecasts, `(rows, dim)`, in float64.
         """
         return self._calibration().item_costs(self._predictions(features))
+
+    @torch.no_grad()
+    def predicted_interval(self, features: Tensor) -> Tensor:
+        """For a plan, forecast the range in which each item's quantity lies 80 times in 100.
+
+        `predicted_costs` gives the expected quantities.
+
+        Args:
+            features: The raw features, as in `decide`.
+
+        Returns:
+            The lower and upper ends, `(rows, items, 2)`, in float64.
+        """
+        if not isinstance(calibration := self._calibration(), ScenarioCalibration):
+            raise ValueError("only a model of a plan's uncertain quantities has intervals")
+        return calibration.intervals(self._predictions(features))
 
     @torch.no_grad()
     def calibrated(self, features: Tensor, costs: Tensor, given: GivenValues = None) -> Self:
@@ -208,7 +231,9 @@ class DecisionModel:
         predicted = self._predictions(features)
         problem = self.problem_for(predicted.costs, given)
         problem.lift_pair(predicted.costs, costs)  # Checks their shapes and values.
-        return replace(self, calibration=Calibration.fitted(problem, predicted, costs))
+        return replace(
+            self, calibration=calibration_for(self.oracle).fitted(problem, predicted, costs)
+        )
 
     def problem_for(self, costs: Tensor, given: GivenValues = None) -> Problem:
         """Bind the oracle to some rows' problem data, which must have the names in `needs`.
@@ -219,6 +244,7 @@ class DecisionModel:
         """
         names = given.given if isinstance(given, Problem) else given or {}
         self._require_names(names)
+        costs = self.oracle.point(costs)
         oracle, any_size = self.oracle, self.schema is not None and self.schema.takes_any_size
         if (any_size or "available" in names) and costs.shape[-1] != oracle.dim:
             oracle = oracle.resized(costs.shape[-1])
@@ -264,7 +290,7 @@ class DecisionModel:
         with evaluating(predictor):
             signal = costs = torch.cat([*map(predictor, parts)])
             level = torch.zeros_like(costs)
-            if isinstance(predictor, predictors.Forecaster):
+            if isinstance(predictor, predictors.Forecaster) and costs.ndim < features.ndim:
                 level, signal = map(torch.cat, zip(*map(predictor.parts, parts), strict=True))
         return Predicted(costs, level.double(), signal.double())
 
@@ -279,7 +305,7 @@ class DecisionModel:
     def _settled(self, name: str) -> dict[str, Any]:
         return getattr(self.schema.settled, name) if self.schema else {}
 
-    def _calibration(self) -> Calibration:
+    def _calibration(self) -> Calibration | ScenarioCalibration:
         if self.calibration is None:
             raise ValueError(
                 "the model has no calibration, so its predictions rank decisions but are no "

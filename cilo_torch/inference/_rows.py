@@ -11,9 +11,10 @@ from torch import Tensor
 
 from cilo_torch._names import how_many
 from cilo_torch.data import Log, Schema, Table, read_table
-from cilo_torch.inference._calibration import Calibration, Predicted
+from cilo_torch.inference._calibration import Calibration, Predicted, ScenarioCalibration
 from cilo_torch.oracles import (
     LimitWarning,
+    Newsvendor,
     Problem,
     ShortestPath,
     TravellingSalesman,
@@ -32,7 +33,9 @@ def read(stored: Schema | None, source: Any, with_costs: bool, settings: dict[st
         raise ValueError("the model was not trained on a table, so name the columns in `features`")
     schema = Schema(**settings) if stored is None else stored.changed(**settings)
     if not (with_costs or schema.time):
-        return read_table(source, schema=replace(schema, costs=None, **asdict(Log())))
+        return read_table(
+            source, schema=replace(schema, costs=None, uncertain=None, **asdict(Log()))
+        )
     try:
         return read_table(source, schema=schema)
     except ValueError:
@@ -62,11 +65,14 @@ def to_decide(table: Table) -> Table:
 
 
 def decided_rows(
-    table: Table, problem: Problem, predicted: Predicted, calibration: Calibration | None
+    table: Table,
+    problem: Problem,
+    predicted: Predicted,
+    calibration: Calibration | ScenarioCalibration | None,
 ) -> Rows:
     """A row for each instance, or for each item if every group has its own."""
     # In float64 a decision at a bound such as 0.1 is written as that bound.
-    lifted = problem.lift(predicted.costs.double(), "predicted costs")
+    lifted = problem.lift_forecast(predicted.costs.double())
     is_stopped = _stopped_at_limits(table, problem, lifted)
     variables = problem.variables(lifted)
     if calibration is None:
@@ -76,6 +82,12 @@ def decided_rows(
         )
     if table.item_keys:
         return _item_rows(table, variables, predicted, calibration)
+    forecasts = {}
+    if isinstance(calibration, ScenarioCalibration):
+        low, high = calibration.intervals(predicted).unbind(-1)
+        forecasts = {"expected": calibration.item_costs(predicted), "low": low, "high": high}
+    if isinstance(problem.oracle, Newsvendor):
+        return _order_rows(table, {"order": variables, **forecasts})
 
     rows, names = (
         _columns(table.key_names, table.keys),
@@ -88,8 +100,12 @@ def decided_rows(
     for (name, _), column in zip(names, amounts.numpy().T, strict=True):
         _add(rows, name, column)
     if calibration is not None:
-        objectives = calibration.objectives(predicted, problem.from_variables(variables))
+        objectives = calibration.objectives(problem, predicted, variables)
         _add(rows, "predicted_objective", objectives.cpu().numpy())
+    for kind, values in forecasts.items():
+        items = table.item_names or range(values.shape[1])
+        for item, column in zip(items, values.cpu().numpy().T, strict=True):
+            _add(rows, f"{kind}[{item}]", column)
     if (routes := _routes(problem, variables)) is not None:
         _add(rows, "route", [" > ".join(map(str, route)) for route in routes])
     if is_stopped.any():
@@ -97,8 +113,23 @@ def decided_rows(
     return rows
 
 
+def _order_rows(table: Table, columns: dict[str, Tensor]) -> Rows:
+    """A row for each item that is on offer."""
+    orders = columns["order"]
+    items = table.item_names or [*map(str, range(orders.shape[1]))]
+    is_offered = table.given.get("available", torch.ones_like(orders, dtype=torch.bool)).cpu()
+    keys = [(*table.keys[row], items[item]) for row, item in is_offered.nonzero().tolist()]
+    rows = _columns([*table.key_names, "item"], keys)
+    for name, values in columns.items():
+        _add(rows, name, values.cpu()[is_offered].numpy())
+    return rows
+
+
 def _item_rows(
-    table: Table, variables: Tensor, predicted: Predicted, calibration: Calibration | None
+    table: Table,
+    variables: Tensor,
+    predicted: Predicted,
+    calibration: Calibration | ScenarioCalibration | None,
 ) -> Rows:
     groups = zip(table.keys, table.item_keys, strict=True)
     keys = [(*key, *own) for key, group in groups for own in group]

@@ -5,19 +5,34 @@ from typing import Any
 from torch import Tensor, nn
 
 from cilo_torch._modules import copy_of
-from cilo_torch.predictors import Average, Forecaster, Scaled, describe
+from cilo_torch.predictors import (
+    Average,
+    Forecaster,
+    Quantiles,
+    Scaled,
+    ScenarioForecaster,
+    Scenarios,
+    describe,
+)
 
 Wrappers = list[dict[str, Any]]
 
-_KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Forecaster, Scaled, Average)}
+_KINDS: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (ScenarioForecaster, Scenarios, Forecaster, Scaled, Average, Quantiles)
+}
 
 
 def unwrapped(predictor: nn.Module) -> tuple[Wrappers, nn.Module]:
     """Split a predictor into its wrappers, outermost first, and the network inside them."""
     if isinstance(predictor, Scaled):
-        kind = "Forecaster" if isinstance(predictor, Forecaster) else "Scaled"
+        kind = next(name for name, each in _KINDS.items() if isinstance(predictor, each))
         inner, network = unwrapped(predictor.predictor)
         return [{"kind": kind, "flatten": predictor.flatten}, *inner], network
+    if type(predictor) is Quantiles:
+        inner, network = unwrapped(predictor.network)
+        sizes = [predictor.items, predictor.count, predictor.features]
+        return [{"kind": "Quantiles", "sizes": sizes}, *inner], network
     if type(predictor) is Average:
         (inner, network), *others = map(unwrapped, predictor.members)
         if all((each, describe(other)) == (inner, describe(network)) for each, other in others):
@@ -32,6 +47,8 @@ def wrapped(
     if not wrappers or isinstance(network, _KINDS[wrappers[0]["kind"]]):
         return network
     first, *inner = wrappers
+    if first["kind"] == "Quantiles":
+        return Quantiles(wrapped(network, inner, weights, f"{prefix}network."), *first["sizes"])
     if first["kind"] != "Average":
         scaling = (weights[prefix + name] for name in ("shift", "feature_scale", "cost_scale"))
         network = wrapped(network, inner, weights, f"{prefix}predictor.")

@@ -26,6 +26,7 @@ from cilo_torch.losses._ranking import (
     PairwiseRankingLoss,
     PointwiseRankingLoss,
 )
+from cilo_torch.losses._scenarios import LinearisedLoss, PinballLoss, RealisedLoss
 from cilo_torch.losses._smoothed import LogCILOLoss, SmoothedCILOLoss
 from cilo_torch.losses._spo_plus import SPOPlusLoss
 from cilo_torch.losses._together import together
@@ -37,6 +38,7 @@ __all__ = [
     "ContrastiveMAPLoss",
     "DecisionLoss",
     "FenchelYoungLoss",
+    "LinearisedLoss",
     "LinearizationError",
     "ListwiseRankingLoss",
     "LogCILOLoss",
@@ -46,10 +48,12 @@ __all__ = [
     "NCELoss",
     "PairwiseRankingLoss",
     "PerturbationGradientLoss",
+    "PinballLoss",
     "PointwiseRankingLoss",
     "ProjectionWarning",
     "ProximalLoss",
     "ProximalStep",
+    "RealisedLoss",
     "RowLoss",
     "SPOPlusLoss",
     "SmoothedCILOLoss",

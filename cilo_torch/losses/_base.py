@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from cilo_torch._autograd import eager, is_compiling
 from cilo_torch._checks import checked_together, one_of, require_oracle
 from cilo_torch.losses._batch import Batch, processes
-from cilo_torch.oracles import GivenValues, Oracle, Pool, Problem
+from cilo_torch.oracles import GivenValues, Oracle, Plan, Pool, Problem
 
 Reduction = Literal["mean", "sum", "none"]
 Method = TypeVar("Method", bound=Callable[..., Tensor])
@@ -51,12 +51,20 @@ class Loss(nn.Module):
     """
 
     checks_inputs = True
+    _is_for_plans = False
     cost_power = 1
     distributed = True
 
     def __init__(self, oracle: Oracle) -> None:
         super().__init__()
         self.oracle = require_oracle(oracle, Oracle)
+        is_built_in = type(self) is not Loss and type(self).__module__.startswith(__package__)
+        if is_built_in and isinstance(oracle, Plan) != self._is_for_plans:
+            takes = "a Plan, such as a Newsvendor" if self._is_for_plans else "costs, and no Plan"
+            raise TypeError(
+                f"{type(self).__name__} is a loss for {takes}. The losses for a plan are "
+                "PinballLoss, RealisedLoss and LinearisedLoss"
+            )
         self.diagnostics: dict[str, Any] = {}
 
     def _can_compile(self, given: GivenValues) -> bool:
@@ -69,7 +77,9 @@ class Loss(nn.Module):
     def _lifted(
         self, predicted: Tensor, true: Tensor, true_decisions: Tensor | None, given: GivenValues
     ) -> tuple[Problem, Tensor, Tensor]:
-        problem = self.oracle.bind(given, predicted).for_training()
+        problem = self.oracle.bind(
+            given, true if isinstance(self.oracle, Plan) else predicted
+        ).for_training()
         with nullcontext() if is_compiling() else checked_together(self.checks_inputs):
             predicted, true = problem.lift_pair(predicted, true)
             return problem.with_best(true, true_decisions), predicted, true

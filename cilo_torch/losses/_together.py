@@ -64,7 +64,7 @@ def together(
 def _require_equal_parts(
     models: int, predicted: Tensor, true: Tensor, decisions: Tensor | None, given: Problem | None
 ) -> None:
-    if not models or predicted.ndim != 2 or predicted.shape[0] % models:
+    if not models or predicted.ndim < 2 or predicted.shape[0] % models:
         raise ValueError(
             f"the predicted costs must have shape (K × B, dim) for K = {models} losses, with K at "
             f"least 1, but the shape is {tuple(predicted.shape)}"

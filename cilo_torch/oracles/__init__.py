@@ -38,12 +38,14 @@ from cilo_torch.oracles._adapters.file import from_file
 from cilo_torch.oracles._adapters.function import from_function
 from cilo_torch.oracles._adapters.pool import Pool, PooledProblem
 from cilo_torch.oracles._adapters.pyepo import from_pyepo, to_pyepo
+from cilo_torch.oracles._adapters.two_stage import TwoStage
 from cilo_torch.oracles._columns import cost_names, match_costs, variable_names
 from cilo_torch.oracles._contract.description import describe, from_description, require_match
 from cilo_torch.oracles._contract.given import Given, InfeasibleError
 from cilo_torch.oracles._contract.hull import Hull
 from cilo_torch.oracles._contract.layer import Layer
 from cilo_torch.oracles._contract.oracle import Oracle
+from cilo_torch.oracles._contract.plan import Plan
 from cilo_torch.oracles._contract.problem import GivenValues, LimitWarning, Problem
 from cilo_torch.oracles._contract.repeated import RepeatedSolves
 from cilo_torch.oracles._problems.assignment import Assignment
@@ -51,6 +53,7 @@ from cilo_torch.oracles._problems.box import Box
 from cilo_torch.oracles._problems.grid import GridShortestPath
 from cilo_torch.oracles._problems.knapsack import Knapsack
 from cilo_torch.oracles._problems.linear_program import LinearProgram
+from cilo_torch.oracles._problems.newsvendor import Newsvendor
 from cilo_torch.oracles._problems.shortest_path import ShortestPath
 from cilo_torch.oracles._problems.top_k import Simplex, TopK
 from cilo_torch.oracles._problems.travelling_salesman import TravellingSalesman
@@ -67,7 +70,9 @@ __all__ = [
     "Layer",
     "LimitWarning",
     "LinearProgram",
+    "Newsvendor",
     "Oracle",
+    "Plan",
     "Pool",
     "PooledProblem",
     "Problem",
@@ -76,6 +81,7 @@ __all__ = [
     "Simplex",
     "TopK",
     "TravellingSalesman",
+    "TwoStage",
     "cost_names",
     "describe",
     "from_cvxpy",

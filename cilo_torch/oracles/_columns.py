@@ -11,8 +11,10 @@ from cilo_torch._names import some
 from cilo_torch.oracles._contract.cost_map import choose_costs, drop_helper_costs, predicted_names
 from cilo_torch.oracles._contract.description import describe
 from cilo_torch.oracles._contract.oracle import Oracle
+from cilo_torch.oracles._contract.plan import Plan
 from cilo_torch.oracles._problems.box import Box
 from cilo_torch.oracles._problems.knapsack import Knapsack
+from cilo_torch.oracles._problems.newsvendor import Newsvendor
 from cilo_torch.oracles._problems.shortest_path import ShortestPath
 from cilo_torch.oracles._problems.top_k import Simplex, TopK
 from cilo_torch.oracles._problems.travelling_salesman import TravellingSalesman
@@ -59,7 +61,8 @@ def match_costs(
     """
     names = [*map(str, range(columns))] if isinstance(columns, int) else list(columns)
     items = Names("the table's items", names, is_ordered)
-    if oracle._naming is not None and oracle.dim > len(names):
+    oracle = oracle.sized_for(len(names))
+    if oracle._naming is not None and oracle.dim > len(names) and not isinstance(oracle, Plan):
         oracle = copy.deepcopy(oracle)
         drop_helper_costs(oracle, len(names))
     own = _own_names(oracle)
@@ -84,6 +87,8 @@ def match_costs(
         items, pairs = replace(items, names=earlier), None
     order = list(range(len(names))) if items.names == own.names else pair(items, own, pairs)
     shown = some([f"{name} -> {own.names[at]}" for name, at in zip(names, order, strict=True)])
+    if isinstance(oracle, Plan):
+        return _reordered(oracle, order), f"Items go to the model's quantities: {shown}"
     targets = "edges" if isinstance(oracle, ShortestPath) else "variables"
     return _reordered(oracle, order), f"Costs go to {targets}: {shown}"
 
@@ -91,7 +96,7 @@ def match_costs(
 def _reordered(oracle: Oracle, order: list[int]) -> Oracle:
     if order == sorted(order):
         return oracle
-    if isinstance(oracle, ShortestPath):
+    if isinstance(oracle, ShortestPath | Plan):
         return oracle._reordered(order)
     oracle = copy.deepcopy(oracle)
     choose_costs(oracle, order)
@@ -117,6 +122,8 @@ def cost_names(oracle: Oracle) -> list[str] | None:
 
 
 def _own_names(oracle: Oracle) -> Names | None:
+    if isinstance(oracle, Plan):
+        return Names("the uncertain quantities", oracle.item_names) if oracle.item_names else None
     if type(oracle) is ShortestPath and oracle._cost_map is None:
         named = oracle.edge_names
         labels = [*map(str, named)] if named else [f"{tail} {head}" for tail, head in oracle.edges]
@@ -129,7 +136,7 @@ def _own_names(oracle: Oracle) -> Names | None:
 def _treats_items_alike(oracle: Oracle, given: Collection[str]) -> bool:
     if oracle.dim == 1:
         return True
-    if type(oracle) not in (Box, Knapsack, Simplex, TopK):
+    if type(oracle) not in (Box, Knapsack, Newsvendor, Simplex, TopK):
         return False
     described = describe(oracle)
     lists = described["arguments"] | described["objective"]

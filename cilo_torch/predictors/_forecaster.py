@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from cilo_torch.predictors._scaled import Scaled
 
 # The places of the first features of a time series.
-_RECENT_MEAN, _BASELINE, _HAS_BASELINE = range(3)
+RECENT_MEAN, BASELINE, HAS_BASELINE = range(3)
 _MOST_DEVIATIONS = 5.0
 
 
@@ -93,7 +93,7 @@ class Forecaster(Scaled):
             features, costs = (each[available.to(each.device)] for each in (features, costs))
         deviation, mean = torch.std_mean(features.flatten(0, -2).double(), 0, correction=0)
         # Unlike a root mean square, the mean size of the error is not set by a few spikes.
-        error = (costs.double() - features[..., _RECENT_MEAN]).abs().mean()
+        error = (costs.double() - features[..., RECENT_MEAN]).abs().mean()
         # What varies by rounding alone, as a centred constant does, must not be blown up.
         deviation = deviation.where(deviation > 1e-12 * features.abs().max(), 1.0)
         scales = [each.to(features.dtype) for each in (mean, deviation, error + (error == 0))]
@@ -109,17 +109,17 @@ class Forecaster(Scaled):
         features = torch.as_tensor(features)
         recent, correction = self.parts(features)
         own = correction + recent.to(correction.dtype)
-        weight = self.baseline_weight * features[..., _HAS_BASELINE]
-        return own.lerp(features[..., _BASELINE].to(own.dtype), weight.to(own.dtype))
+        weight = self.baseline_weight * features[..., HAS_BASELINE]
+        return own.lerp(features[..., BASELINE].to(own.dtype), weight.to(own.dtype))
 
     def parts(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """Return the recent mean and the correction, each `(..., items)`, without the baseline."""
-        return features[..., _RECENT_MEAN], super().forward(features)
+        return features[..., RECENT_MEAN], super().forward(features)
 
     def inputs(self, features: Tensor, dtype: torch.dtype | None = None) -> Tensor:
         """Scale the features as `Scaled.inputs` does, clamp them, and zero the first three."""
         scaled = super().inputs(features, dtype).clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
-        scaled.view(features.shape)[..., : _HAS_BASELINE + 1] = 0
+        scaled.view(features.shape)[..., : HAS_BASELINE + 1] = 0
         return scaled
 
     def around(self, predictor: nn.Module, baseline_weight: float = 0.0) -> Self:
@@ -135,3 +135,22 @@ class Forecaster(Scaled):
         other = super().around(predictor)
         other.baseline_weight.fill_(baseline_weight)
         return other
+
+    def uncorrected(self, baseline_weight: float = 0.0) -> Self:
+        """Return the forecaster that makes no correction.
+
+        Args:
+            baseline_weight: 0 gives the recent mean, and 1 the baseline wherever there is one.
+        """
+        plain = self.around(self.predictor, baseline_weight)
+        plain.cost_scale.zero_()
+        return plain
+
+    def baselines(self, features: Tensor, true: Tensor) -> dict[str, Self]:
+        """Return the forecasts that need no training, by name. The last is the one to beat.
+
+        Args:
+            features: The features of the periods that are known.
+            true: Their true values.
+        """
+        return {"baseline": self.uncorrected(1.0)}

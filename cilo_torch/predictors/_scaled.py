@@ -147,8 +147,12 @@ class Scaled(nn.Module):
         Args:
             predictor: The new inner model, which is not copied.
         """
-        scaling = self.shift.clone(), self.feature_scale.clone(), self.cost_scale.clone()
-        return type(self)(predictor, *scaling, self.flatten).eval()
+        other = type(self)(
+            predictor, self.shift, self.feature_scale, self.cost_scale, self.flatten
+        ).eval()
+        for name, buffer in self.named_buffers(recurse=False):
+            setattr(other, name, buffer.clone())
+        return other
 
     @property
     def has_closed_form(self) -> bool:
@@ -199,7 +203,7 @@ class Scaled(nn.Module):
         modes = {module: module.training for module in self.modules()}
         shape = tuple(features.shape[1:])
         try:
-            predicted = self.eval()(features[:2])
+            predicted = self.eval()._centre(features[:2])
         except RuntimeError as error:
             raise ValueError(
                 f"the predictor fails on features of shape {shape}: {error}"
@@ -238,6 +242,9 @@ class Scaled(nn.Module):
         """The dtype of the inner predictor's weights, to which its inputs are cast."""
         weights = (p for p in self.predictor.parameters() if p.is_floating_point())
         return next(weights, self.shift).dtype
+
+    def _centre(self, features: Tensor) -> Tensor:
+        return self(features)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "Scaled":
         # Every cast goes through this method, also a parent module's, and torch has no public hook.

@@ -9,9 +9,8 @@ import torch
 from cilo_torch._checks import whole_number
 from cilo_torch._names import how_many, printable
 from cilo_torch.data import Table
-from cilo_torch.oracles import Oracle, Pool
+from cilo_torch.oracles import Oracle, Plan, Pool
 from cilo_torch.training._backtest_result import BacktestResult, Fold
-from cilo_torch.training._built_in_methods import DEFAULT_SERIES_METHODS
 from cilo_torch.training._method import Method
 from cilo_torch.training._result import SearchResult
 from cilo_torch.training._series import Block, History, Network
@@ -24,7 +23,7 @@ def backtest(
     predictor: Network = None,
     folds: int = 4,
     test_size: int = 91,
-    methods: Sequence[str | Method] = DEFAULT_SERIES_METHODS,
+    methods: Sequence[str | Method] | None = None,
     seed: int = 0,
     directory: str | Path | None = None,
     *,
@@ -59,7 +58,8 @@ def backtest(
         folds: The number of test blocks.
         test_size: The number of periods in each block.
         methods: The methods to run, as in `search`. Here "mse" is trained on absolute error, which
-            is less sensitive to spikes.
+            is less sensitive to spikes. None means `DEFAULT_SERIES_METHODS`, or for a plan "mse"
+            and "realised".
         seed: Fixes the networks' initial weights and the order of the batches.
         directory: The folder for `report.html`, `backtest.json`, `best.ckpt` and TensorBoard logs.
             If the same backtest was interrupted there, it continues. With None, nothing is written.
@@ -125,6 +125,7 @@ def backtest(
     blocks = [Block(stop, val_size, test_size) for stop in range(end - tested, end, test_size)]
     last = Block(end, val_size, 0)
     runner, chosen, predictions = history.runner([*blocks, last]), [], []
+    intervals = []
     with runner.running() as found:
         for number, block in enumerate(blocks, 1):
             search, periods = (
@@ -135,6 +136,8 @@ def backtest(
             with torch.no_grad():
                 models = search.predictors.items()
                 predictions.append({name: each(known.features[periods]) for name, each in models})
+            if isinstance(search.oracle, Plan):
+                intervals.append(search.model.predicted_interval(known.features[periods]))
             if progress:
                 runner.say(f"Block {number} of {folds}, from {fold.first}: chose {fold.choice}")
         final = history.result(last, found, runner)
@@ -152,6 +155,7 @@ def backtest(
             folds=chosen,
             final=final,
             unit=unit,
+            intervals=torch.cat(intervals) if intervals else None,
         )
         if directory is not None:
             result.save(directory)

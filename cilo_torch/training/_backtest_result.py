@@ -8,20 +8,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from cilo_torch._files import replacing, set_aside_earlier_run
 from cilo_torch._names import amount, how_many, percent
 from cilo_torch.data import Table
 from cilo_torch.inference import DecisionModel
-from cilo_torch.oracles import Oracle, Problem
+from cilo_torch.oracles import Oracle, Plan, Problem
 from cilo_torch.training._bootstrap import Gain, total_gain
-from cilo_torch.training._realised import realised
 from cilo_torch.training._report.page import report
 from cilo_torch.training._result import SearchResult
 
 _FORMAT_VERSION = 1
 _ROUNDING = 1e-10
+_SAFETY = "safety stock"
 
 
 @dataclass(frozen=True)
@@ -57,18 +58,21 @@ class BacktestResult:
     Each forecast has a name. "baseline" is your own forecast, or each item's recent mean cost if
     the table has none. Each method goes by its own name. "best" is the *winner*, the model that was
     chosen before each test block. `objectives`, `regret`, `gains` and `gain` also know "perfect",
-    for perfect foresight: deciding on the true costs.
+    for perfect foresight: deciding on the true costs. For a plan, "safety stock" is the baseline
+    with scenarios from its own past errors.
 
     Attributes:
         table: The whole time series.
         problem: The optimisation problem of each tested period, as an `oracles.Problem`.
         costs: The true costs of those periods, `(folds × test_size, dim)`, in time order.
         dates: The date of each tested period.
-        predictions: Each forecast's predicted costs by name, in the same shape as `costs`. A method
+        predictions: Each forecast's predicted costs by name, in the same shape as `costs`, or a
+            plan's scenarios. A method
             that failed to train before some block is left out.
         folds: The test blocks, each with the winner that was chosen for it.
         final: The result of the last search, which used all the periods.
         unit: The unit of the objective, such as "EUR".
+        intervals: For a plan, the winner's 80% interval for each item, `(periods, items, 2)`.
     """
 
     table: Table
@@ -79,6 +83,7 @@ class BacktestResult:
     folds: list[Fold]
     final: SearchResult
     unit: str = ""
+    intervals: Tensor | None = None
 
     @property
     def best(self) -> nn.Module:
@@ -108,9 +113,35 @@ class BacktestResult:
         The entry "perfect" holds the best possible objective in each period.
         """
         return {
-            name: self.problem.sign * realised(self.problem, predicted, self.costs)
-            for name, predicted in (self.predictions | {"perfect": self.costs}).items()
+            name: self.problem.realised(each, self.costs) for name, each in self._lifted.items()
         }
+
+    @cached_property
+    def decisions(self) -> dict[str, Tensor]:
+        """Each forecast's decisions, by the same names, as calling the oracle returns them."""
+        return {name: self.problem.unlift(each, each) for name, each in self._lifted.items()}
+
+    @cached_property
+    def service(self) -> dict[str, dict[str, float]]:
+        """For a `Newsvendor`, each forecast's `fill_rate` and `waste`, as in `Plan.service`."""
+        plan, named = self.problem.oracle, self.decisions.items()
+        if not isinstance(plan, Plan):
+            return {name: {} for name, _ in named}
+        return {name: plan.service(each, self.costs, self.problem) for name, each in named}
+
+    @property
+    def coverage(self) -> float | None:
+        """How often the winner's `intervals` held the true quantity, if it has any."""
+        if self.intervals is None:
+            return None
+        low, high = self.intervals.unbind(-1)
+        held = self.problem.masked(((low <= self.costs) & (self.costs <= high)).double())
+        return (held.sum() / self.problem.masked(torch.ones_like(held)).sum()).item()
+
+    @cached_property
+    def _lifted(self) -> dict[str, Tensor]:
+        forecasts = self.predictions | {"perfect": self.problem.as_forecast(self.costs)}
+        return {name: self.problem.decide(each) for name, each in forecasts.items()}
 
     def regret(self, name: str, periods: slice = slice(None)) -> float:
         """Return how far a forecast's decisions fell short of perfect foresight, as a share.
@@ -164,20 +195,34 @@ class BacktestResult:
         return self.problem.oracle.maximize or bool(self.objectives["perfect"].sum() < 0)
 
     @property
+    def baseline_name(self) -> str:
+        """What the baseline is, in words."""
+        recent = "the recent level" if isinstance(self.oracle, Plan) else "the recent mean"
+        return recent if self.table.baseline is None else "your own forecast"
+
+    @property
     def verdict(self) -> str:
         """The winner's gain over the baseline, and whether that could be chance, in words."""
-        gain, unit = self.gain(), f" {self.unit}".rstrip()
-        rival = "the recent mean" if self.table.baseline is None else "your own forecast"
+        rival = self.baseline_name
         span = f"Over the {how_many(len(self.dates), str(self.table.period))}"
         span += f" from {self.dates[0]} to {self.dates[-1]}"
-        if not self.gains().any():
-            return f"{span}, the winner's decisions did exactly as well as those from {rival}."
+        sentences = [f"{span}, {self._comparison('baseline', rival)}"]
+        if _SAFETY in self.predictions:
+            sentences.append(
+                f"With a safety stock added to {rival}, {self._comparison(_SAFETY, 'it')}"
+            )
+        return " ".join(sentences)
+
+    def _comparison(self, against: str, rival: str) -> str:
+        gain, unit = self.gain("best", against), f" {self.unit}".rstrip()
+        if not self.gains("best", against).any():
+            return f"the winner's decisions did exactly as well as those from {rival}."
         size = f"{amount(abs(gain.total))}{unit}"
         if self.earns:
             outcome = f"earned {size} {'more' if gain.total >= 0 else 'less'} than"
         else:
             outcome = f"saved {size} against" if gain.total >= 0 else f"cost {size} more than"
-        sentence = f"{span}, the winner {outcome} {rival}"
+        sentence = f"the winner {outcome} {rival}"
         if math.isnan(gain.low):
             return f"{sentence}. That is too short a test to tell whether this is chance."
         interval = f"95% interval of the gain: {amount(gain.low)} to {amount(gain.high)}{unit}"
@@ -200,19 +245,25 @@ class BacktestResult:
 
     def __str__(self) -> str:
         width = max(map(len, self.objectives))
-        lines = [f"{'':<{width}}  {'regret':>8}  {'gain over the baseline':>24}  95% interval"]
+        # With perfect foresight a plan may cost nothing, so a percentage of that says little.
+        is_plan = isinstance(self.oracle, Plan)
+        first = "total" if is_plan else "regret"
+        lines = [f"{'':<{width}}  {first:>8}  {'gain over the baseline':>24}  95% interval"]
         for name in self.objectives:
             gain = self.gain(name)
             has_interval = name != "baseline" and not math.isnan(gain.low)
             interval = f"{amount(gain.low)} to {amount(gain.high)}" * has_interval
-            regret = percent(self.regret(name))
+            total = amount(self.objectives[name].sum().item())
+            score = total if is_plan else percent(self.regret(name))
             lines.append(
-                f"{name:<{width}}  {regret:>8}  {amount(gain.total):>24}  {interval}".rstrip()
+                f"{name:<{width}}  {score:>8}  {amount(gain.total):>24}  {interval}".rstrip()
             )
         legend = (
-            'The row "perfect" decides on the true costs. Regret is how far a forecast falls short '
-            'of that result, as a percentage of it. The row "best" is the winner, which was chosen '
-            "before each test block from earlier periods alone."
+            'The row "perfect" decides on what came true. '
+            + "Regret is how far a forecast falls short of that result, as a percentage of it. "
+            * (not is_plan)
+            + 'The row "best" is the winner, which was chosen before each test block from earlier '
+            "periods alone."
         )
         return "\n".join([*textwrap.wrap(self.verdict, 88), *lines, *textwrap.wrap(legend, 88)])
 
@@ -230,6 +281,7 @@ class BacktestResult:
                 name: {
                     "regret": finite(self.regret(name)),
                     "objective": objectives.sum().item(),
+                    **{key: finite(share) for key, share in self.service[name].items()},
                     "gain": {
                         key: finite(value) for key, value in self.gain(name)._asdict().items()
                     },
@@ -242,6 +294,7 @@ class BacktestResult:
                 for fold, block in zip(self.folds, self.blocks, strict=True)
             ],
             "final_choice": self.final.winners["best"].name,
+            **({} if self.coverage is None else {"interval_coverage": self.coverage}),
             "dates": self.dates,
             "objectives": {name: each.tolist() for name, each in self.objectives.items()},
         }

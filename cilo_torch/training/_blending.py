@@ -31,13 +31,6 @@ class Blend(NamedTuple):
         return self.model + mixed * (self.baseline_weight > 0)
 
 
-def uncorrected(model: Forecaster, baseline_weight: float = 0.0) -> Forecaster:
-    """The recent mean, or with a weight of 1 the user's forecast wherever there is one."""
-    plain = model.around(model.predictor, baseline_weight)
-    plain.cost_scale.zero_()
-    return plain
-
-
 def blend(models: Mapping[str, Forecaster], validate: Validate, baseline: Scored | None) -> Blend:
     """The result is never worse on validation than the baseline, or else than the recent mean."""
     name, model = _choose_model(models, validate)
@@ -56,7 +49,7 @@ def _choices(models: Mapping[str, Forecaster]) -> dict[str, Forecaster]:
     first, choices = next(iter(models.values())), dict(models)
     if len(models) > 1:
         choices[ALL_METHODS] = mean_prediction([*models.values()])
-    return choices | {RECENT_MEAN: uncorrected(first)}
+    return choices | {RECENT_MEAN: first.uncorrected()}
 
 
 def _choose_model(models: Mapping[str, Forecaster], validate: Validate) -> tuple[str, Forecaster]:

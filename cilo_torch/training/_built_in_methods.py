@@ -8,7 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from cilo_torch import layers, losses
-from cilo_torch.oracles import Oracle, Problem
+from cilo_torch.oracles import Oracle, Plan, Problem
 from cilo_torch.predictors import Forecaster, Scaled
 from cilo_torch.training._method import Method, Settings
 
@@ -43,6 +43,8 @@ def _grid(name: str, values: tuple[float, float, float]) -> list[Settings]:
 
 _RATES = [{"rate": rate} for rate in (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)]
 _SIGMAS = _grid("sigma", (0.05, 0.2, 0.8))
+# For a network that is already trained.
+_FINE_RATE = 0.012
 _BUILT_IN = [
     Method("mse", losses.MSELoss, _RATES, warm_start=True, exact=_least_squares),
     Method("spo+", losses.SPOPlusLoss, _RATES, warm_start=True),
@@ -70,6 +72,7 @@ _BUILT_IN = [
         min_batch_size=4096,
         report=_beta,
     ),
+    Method("realised", losses.RealisedLoss, [{"rate": _FINE_RATE}], step_share=1 / 3),
     Method("fenchel-young", losses.FenchelYoungLoss, _SIGMAS, units={"sigma": "cost"}),
     Method("perturbation-gradient", losses.PerturbationGradientLoss, _grid("h", (0.03, 0.1, 0.3))),
     Method("perturbed", _through(layers.Perturbed), _SIGMAS, units={"sigma": "cost"}),
@@ -115,6 +118,7 @@ DEFAULT_METHODS = ("mse", "spo+", "cilo", "s-cilo")
 DEFAULT_SERIES_METHODS = ("mse", "spo+", "cilo")
 """The names of the methods that `search_series` and `backtest` run unless you choose others."""
 
+_DEFAULT_PLAN_METHODS = ("mse", "realised")
 ALL_METHODS = "average"
 
 # A few validation rows cannot choose among a network's settings. So these have one, and spend
@@ -122,7 +126,7 @@ ALL_METHODS = "average"
 _STEADY: dict[str, dict[str, Any]] = {
     "mse": {"plan": [{"rate": 0.08}], "stops_on_loss": True},
     "spo+": {"plan": [{"rate": 0.08}], "stops_on_loss": True},
-    "cilo": {"plan": [{"fraction": 0.9, "rate": 0.012}], "step_share": 1 / 3},
+    "cilo": {"plan": [{"fraction": 0.9, "rate": _FINE_RATE}], "step_share": 1 / 3},
     "s-cilo": {"plan": [{"slack": 0.6, "rate": 0.05}], "step_share": 0.05, "min_batch_size": 256},
 }
 
@@ -131,12 +135,19 @@ def is_built_in(method: str | Method) -> bool:
     return isinstance(method, str) or METHODS.get(method.name) is method
 
 
-def methods_for(model: Scaled, asked: Sequence[str | Method]) -> list[Method]:
+def methods_for(
+    model: Scaled, oracle: Oracle, asked: Sequence[str | Method] | None
+) -> list[Method]:
     """The methods in the order to run, the built-in ones with the settings that suit the model."""
+    if asked is None:
+        asked = DEFAULT_SERIES_METHODS if isinstance(model, Forecaster) else DEFAULT_METHODS
+        asked = _DEFAULT_PLAN_METHODS if isinstance(oracle, Plan) else asked
     methods = in_running_order(asked)
     reserved = {"best", "baseline", "perfect"} if isinstance(model, Forecaster) else {ALL_METHODS}
     for taken in reserved & {each.name for each in methods if not model.has_closed_form}:
         raise ValueError(f"the name {taken!r} is reserved for the results; rename your method")
+    if isinstance(oracle, Plan):
+        return [_for_plan(each, oracle) if is_built_in(each) else each for each in methods]
     changes = {} if model.has_closed_form else dict(_STEADY)
     if isinstance(model, Forecaster):
         # Spikes would dominate a squared error. And SPO+ learns more from the simple forecast than
@@ -144,6 +155,19 @@ def methods_for(model: Scaled, asked: Sequence[str | Method]) -> list[Method]:
         is_first = not any(each is METHODS["spo+"] for each in methods)
         changes["mse"] = changes["mse"] | {"loss": losses.MAELoss, "warm_start": is_first}
     return [replace(m, **changes.get(m.name, {})) if is_built_in(m) else m for m in methods]
+
+
+def _for_plan(method: Method, plan: Plan) -> Method:
+    """Accuracy comes first. A loss on costs then trains on the plan's linear form."""
+    if method.name == "realised":  # An estimated gradient takes four solves.
+        return method if plan.is_differentiable else replace(method, step_share=1 / 12)
+    if method.name == "mse":
+        return replace(method, **_STEADY["mse"], loss=losses.PinballLoss)
+    if method.name not in ("spo+", "cilo"):
+        raise ValueError(f"a plan is trained by mse, realised, spo+ or cilo, not by {method.name}")
+    settings = [{"rate": _FINE_RATE} | ({"fraction": 0.9} if method.name == "cilo" else {})]
+    loss = partial(losses.LinearisedLoss, kind=method.loss)
+    return Method(method.name, loss, settings, step_share=1 / 3)
 
 
 def in_running_order(methods: Sequence[str | Method]) -> list[Method]:

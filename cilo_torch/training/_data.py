@@ -7,6 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, Self, get_args
 
+import numpy as np
 import torch
 from lightning import LightningDataModule
 from lightning.pytorch.utilities import rank_zero_only
@@ -104,6 +105,9 @@ class DecisionData(LightningDataModule):
         oracle, self.schema, self.seen, splits = meet(
             require_oracle(oracle, Oracle).exact, asked, drop_infeasible
         )
+        for split in splits.values():
+            if isinstance(split, tuple | list) and len(split) > 1 and np.ndim(split[1]) == 2:
+                oracle = oracle.sized_for(np.shape(split[1])[1])
         self.oracle, self._stopped_before = oracle, oracle.stopped_early
         one_of("estimate", estimate, get_args(Estimate))
         bind = partial(bound, oracle=oracle, drop=drop_infeasible)
@@ -338,7 +342,7 @@ def _solved(name: str, split: Split, oracle: Oracle, drop_infeasible: bool) -> R
     lifted = problem.lift(costs, f"{name} costs")
     problem.require_bounded(lifted, f"{name} costs", lenient=False)
     # Lifted decisions carry their known cost, so losses need not solve for it again.
-    decisions = problem.minimize(lifted)
+    decisions = problem.minimize(problem.as_forecast(lifted))
     rows = features, problem.masked(costs).to(decisions.dtype), decisions
     return (*rows, problem) if problem.varies else rows
 

@@ -11,7 +11,7 @@ from cilo_torch._lightning import build_trainer, quiet_lightning
 from cilo_torch._names import how_many
 from cilo_torch.data import Logged, Table
 from cilo_torch.inference import DecisionModel
-from cilo_torch.losses import MSELoss
+from cilo_torch.losses import Loss
 from cilo_torch.training._data import DecisionData
 from cilo_torch.training._log_report import evaluate_on_log
 from cilo_torch.training._module import DecisionModule
@@ -87,7 +87,10 @@ def evaluate(
         **(trainer or {}),
     }
     with quiet_lightning():
-        runner, module = build_trainer(**options), DecisionModule(model.predictor, MSELoss(oracle))
+        runner, module = (
+            build_trainer(**options),
+            DecisionModule(model.predictor, Loss(data.oracle)),
+        )
         found = (runner.validate if part == "val" else runner.test)(module, data, verbose=False)
     return {name.partition("/")[2]: value for each in found for name, value in each.items()}
 

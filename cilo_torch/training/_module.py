@@ -20,7 +20,7 @@ from cilo_torch.inference import DecisionModel
 from cilo_torch.losses import Loss, ProximalLoss
 from cilo_torch.metrics import Scores
 from cilo_torch.oracles import Oracle, cost_names
-from cilo_torch.predictors import Scaled
+from cilo_torch.predictors import Scaled, Scenarios
 from cilo_torch.training._batches import Batches, Rows, unpacked
 from cilo_torch.training._data import DecisionData
 from cilo_torch.training._precision import HalfPredictor, predict
@@ -269,6 +269,14 @@ class DecisionModule(LightningModule):
         if not batch_idx:
             given = unpacked(batch)[2].get("given", {})
             self._needs = tuple(n for n in getattr(given, "given", given) if n != "available")
+
+    def on_validation_start(self) -> None:
+        batches = self.trainer.train_dataloader if self.trainer.state.fn == "fit" else None
+        for predictor in self._trained_predictors() if hasattr(batches, "tensors") else ():
+            if isinstance(
+                predictor, Scenarios
+            ):  # How its errors move together changes as it learns.
+                predictor.fit_ranks(*batches.tensors[:2])  # type: ignore[union-attr]
 
     def validation_step(self, batch: Batch, batch_idx: int) -> Tensor:
         """Score a batch, and return its predicted costs."""

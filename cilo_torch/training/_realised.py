@@ -5,18 +5,12 @@ would be unfair to a forecast that is only being measured, such as a flat tariff
 """
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from cilo_torch._modules import evaluating
-from cilo_torch.oracles import Problem
+from cilo_torch.metrics import Scores
 from cilo_torch.training._averaging import Scored
 from cilo_torch.training._data import DecisionData
-
-
-def realised(problem: Problem, predicted: Tensor, true: Tensor) -> Tensor:
-    """The true objective of each row's decision, lifted so that lower is better."""
-    predicted, true = problem.lift_pair(predicted.double(), true)
-    return (true * problem.minimize(predicted)).sum(-1)
 
 
 @torch.no_grad()
@@ -24,14 +18,13 @@ def as_decided(
     predictor: nn.Module, data: DecisionData, split: str
 ) -> tuple[Scored, dict[str, float]]:
     """Each row's regret, and the scores that `DecisionData.score` names."""
-    features, costs, problem = data.split(split)
+    features, true, problem = data.split(split)
     with evaluating(predictor):
         predicted = predictor.to(features.device)(features)
-    paid, best = (realised(problem, each, costs).cpu() for each in (predicted, costs))
-    regrets = (paid - best).clamp(min=0)
-    scores = {
-        "regret": regrets.sum() / best.abs().sum() if regrets.any() else regrets.sum(),
-        "mean_regret": regrets.mean(),
-        "cost": problem.sign * paid.mean(),
-    }
+    paid, best = (
+        problem.realised(problem.decide(each), true).cpu()
+        for each in (predicted, problem.as_forecast(true))
+    )
+    regrets = (problem.sign * (paid - best)).clamp(min=0)
+    scores = Scores.summary(torch.stack([regrets, best.abs(), paid, torch.ones_like(paid)]).sum(1))
     return Scored(predictor, regrets), {f"{split}_{n}": v.item() for n, v in scores.items()}

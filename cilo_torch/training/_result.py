@@ -14,7 +14,7 @@ from cilo_torch import inference
 from cilo_torch._checks import EARLY_SOLVES
 from cilo_torch._files import replacing, set_aside_earlier_run
 from cilo_torch._names import how_many
-from cilo_torch.oracles import Oracle
+from cilo_torch.oracles import Oracle, Plan
 from cilo_torch.training._log_report import LogReport, table_lines
 
 
@@ -169,6 +169,7 @@ class SearchResult:
         loss = "reward lost" if self.oracle.maximize else "extra cost"
         unit = "a percentage of their objective" if relative else "a mean per instance"
         values = "rewards" if self.oracle.maximize else "costs"
+        values = "quantities" if isinstance(self.oracle, Plan) else values
         meaning = (
             f"Regret is the {loss} against the best decisions in hindsight, which know each "
             f"instance's true {values}. It is shown as {unit}."

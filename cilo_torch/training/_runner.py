@@ -16,7 +16,7 @@ from tqdm.auto import tqdm
 from cilo_torch import oracles, predictors
 from cilo_torch._lightning import quiet_lightning
 from cilo_torch._names import how_many, printable
-from cilo_torch.losses import SPOPlusLoss
+from cilo_torch.losses import Loss
 from cilo_torch.oracles import Pool
 from cilo_torch.training._built_in_methods import is_built_in, methods_for
 from cilo_torch.training._deadlines import deadline_after, seconds_to, share_of
@@ -38,7 +38,7 @@ _warn = logging.getLogger("cilo_torch").warning
 class RunSettings:
     """The arguments that all three share. `deadline` is on the clock of `time.monotonic`."""
 
-    methods: Sequence[str | Method]
+    methods: Sequence[str | Method] | None
     folder: Path | None
     logs: Path | None
     progress: bool
@@ -60,7 +60,7 @@ class Runner:
         self.jobs, self.settings = jobs, settings
         job, trainer = jobs[0], settings.trainer
         seed = job.seeds[0]
-        self.methods = methods_for(seed.model, settings.methods)
+        self.methods = methods_for(seed.model, job.data.oracle, settings.methods)
         data = job.data._only(train=seed.train, val=seed.val)
         with quiet_lightning():
             self.options = TrainerOptions(trainer, job.data, settings.folder)
@@ -72,14 +72,14 @@ class Runner:
         self._steps = self.options.steps(data, default_steps(job))
         solves = self._steps * min(len(seed.train), data.batch_size) * max(self._sizes) * len(jobs)
         is_pool = isinstance(settings.train_on, Pool)
+        if isinstance(data.oracle, oracles.Plan) and settings.train_on not in ("auto", "exact"):
+            raise ValueError("a plan is trained on exact solves, so leave `train_on` out")
         self.trained_on = (
             "pool" if is_pool else choose_stand_in(str(settings.train_on), data, solves)
         )
         self._train_on = settings.train_on if is_pool else self.trained_on
         models = max(self._sizes) if self.options.is_plain else 1
-        chosen = choose_accelerator(
-            seed.model, [SPOPlusLoss(data.oracle)], data, trainer, models=models
-        )
+        chosen = choose_accelerator(seed.model, [Loss(data.oracle)], data, trainer, models=models)
         with quiet_lightning():
             self.options.use(chosen, data)
 
@@ -133,9 +133,9 @@ class Runner:
         if (asked := joblib.effective_n_jobs(None)) > 1:
             return min(asked, len(self.jobs))
         is_ours = (
-            all(map(is_built_in, self.settings.methods))
+            all(map(is_built_in, self.settings.methods or ()))
             and oracles.describe(job.data.oracle)["arguments"] is not None
-            and isinstance(job.seeds[0].model.predictor, predictors.Predictor)
+            and any(isinstance(part, predictors.Predictor) for part in job.seeds[0].model.modules())
         )
         steps = self._steps * len(self.jobs) * sum(method.step_share for method in self.methods)
         can_share = is_ours and self.options.is_plain and self.options.is_cpu
@@ -186,9 +186,10 @@ class Runner:
                 else seed
                 for seed in seeds
             ]
-            # The splits hold the best decisions. With the worst ones, they tell oracles apart.
+            # The splits hold the best decisions. With the worst, they tell users' oracles apart.
             _, costs, problem = data.split("train")
-            worst = problem[:16].minimize(problem[:16].lift(-costs[:16]))
+            known = oracles.describe(data.oracle)
+            worst = known if known["arguments"] else problem[:16].decide(-costs[:16])
             parts += [name, starts, data.oracle, data.batch_size, data._splits, worst]
         return fingerprint(*parts)
 

@@ -15,10 +15,10 @@ from cilo_torch._modules import copy_of
 from cilo_torch._names import how_many, printable
 from cilo_torch.data import Table
 from cilo_torch.oracles import Oracle, Pool
-from cilo_torch.predictors import Forecaster, Scaled
+from cilo_torch.predictors import Scaled, scaled_for
 from cilo_torch.training import _tensorboard
 from cilo_torch.training._averaging import comes_close, ensemble, mean_prediction
-from cilo_torch.training._built_in_methods import ALL_METHODS, DEFAULT_METHODS
+from cilo_torch.training._built_in_methods import ALL_METHODS
 from cilo_torch.training._data import DecisionData, Instances
 from cilo_torch.training._deadlines import deadline_after, seconds_to
 from cilo_torch.training._fitting import validate
@@ -41,7 +41,7 @@ def search(
     test: Instances | None = None,
     seed: int = 0,
     seeds: int = 4,
-    methods: Sequence[str | Method] = DEFAULT_METHODS,
+    methods: Sequence[str | Method] | None = None,
     batch_size: int | None = None,
     scale: bool = True,
     directory: str | Path | None = None,
@@ -87,7 +87,8 @@ def search(
             runs, since the others start from it. Besides "mse", "spo+", "cilo" and "s-cilo", the
             names are "fenchel-young", "perturbation-gradient", "perturbed", "blackbox",
             "implicit-mle", "adaptive-imle", "identity", "regularized", "nce", "contrastive-map",
-            "pointwise", "pairwise", "listwise" and "cave".
+            "pointwise", "pairwise", "listwise" and "cave". None means `DEFAULT_METHODS`. For an
+            `oracles.Plan` it means "mse", which then trains its quantiles, and "realised".
         batch_size: The largest number of rows in a training batch. None means 256, or 64 for a
             network whose items have their own features. A method may raise it, as s-CILO does.
         scale: Whether to scale features and costs to about unit size. The scaling is part of each
@@ -154,13 +155,13 @@ def search(
         regression=regression,
     ).with_limits()
     features, costs, problem = data.split("train")
-    kind = Forecaster if isinstance(train, Table) and train.period else Scaled
+    is_series = isinstance(train, Table) and train.period is not None
 
     def scaled() -> Scaled:
         model = copy_of(predictor) if isinstance(predictor, nn.Module) else predictor()
         if isinstance(model := model.to(features.device), Scaled):
             return model
-        return kind.from_data(model, features, costs, rescale=scale, available=problem.available)
+        return scaled_for(model, features, costs, problem, is_series=is_series, rescale=scale)
 
     if batch_size is None:
         data.batch_size = batch_size_for(built_with(seed, scaled), features)
@@ -206,7 +207,7 @@ def batch_size_for(model: Scaled, features: torch.Tensor) -> int:
 def run_search(
     predictor: Scaled | Callable[[], Scaled],
     data: DecisionData,
-    methods: Sequence[str | Method] = DEFAULT_METHODS,
+    methods: Sequence[str | Method] | None = None,
     *,
     seeds: int = 4,
     directory: str | Path | None = None,

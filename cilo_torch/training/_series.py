@@ -16,9 +16,9 @@ from cilo_torch._names import how_many
 from cilo_torch.data import Table, bind
 from cilo_torch.inference import Seen
 from cilo_torch.oracles import Oracle, Pool
-from cilo_torch.predictors import Forecaster, ItemNet
+from cilo_torch.predictors import ItemNet, Scaled, scaled_for
 from cilo_torch.training._averaging import mean_prediction
-from cilo_torch.training._blending import blend, uncorrected
+from cilo_torch.training._blending import blend
 from cilo_torch.training._data import DecisionData
 from cilo_torch.training._deadlines import deadline_after
 from cilo_torch.training._fitting import validate
@@ -57,7 +57,7 @@ class History:
         table: Table,
         oracle: Oracle,
         predictor: Network,
-        methods: Sequence[str | Method],
+        methods: Sequence[str | Method] | None,
         seed: int,
         directory: str | Path | None,
         name: str,
@@ -113,18 +113,20 @@ class History:
         members = {name: first.models[name] + second.models.get(name, []) for name in judged}
         final = {name: mean_prediction(models) for name, models in members.items()}
         has_baseline = self.known.baseline is not None
-        own = as_decided(uncorrected(next(iter(judged.values())), 1.0), data, "val")[0]
+        model, known = next(iter(judged.values())), self.known[: self._bounds(block)[1]]
+        rivals = model.baselines(*data.split("train")[:2])
+        own = as_decided([*rivals.values()][-1], data, "val")[0]
         best = blend(judged, partial(validate, data=data), own if has_baseline else None)
-        judged, final = (
-            {
-                "baseline": uncorrected(best.predictor, 1.0),
-                **models,
-                "best": best.applied_to(models),
-            }
-            for models in (judged, final)
+        judged = rivals | judged | {"best": best.applied_to(judged)}
+        true = (
+            known.costs
+            if (flags := known.given.get("available")) is None
+            else known.costs.where(flags, torch.nan)
         )
+        final = model.baselines(known.features, true) | final | {"best": best.applied_to(final)}
+        source = "your own forecast" if has_baseline else "the recent mean"
         origins = {
-            "baseline": "your own forecast" if has_baseline else "the recent mean",
+            **{name: source + f", with a {name}" * (name != "baseline") for name in rivals},
             **{
                 n: f"the average of {how_many(len(each), 'network')}" for n, each in members.items()
             },
@@ -186,7 +188,7 @@ class History:
             second.append(Seed(number, self._start(own, number), rest, periods[start:][:size]))
         return [Job(f"until-{known}", data, first), Job(f"until-{known}-refit", data, second)]
 
-    def _start(self, data: DecisionData, seed: int) -> Forecaster:
+    def _start(self, data: DecisionData, seed: int) -> Scaled:
         (features, costs, problem), predictor = data.split("train"), self.predictor
         items, width = features.shape[1:]
         if isinstance(predictor, nn.Module):
@@ -194,10 +196,5 @@ class History:
         else:
             network = built_with(seed, predictor or partial(ItemNet, width, self.oracle.dim))
         flatten = items > 1 and getattr(network, "in_features", None) == items * width
-        return Forecaster.from_data(
-            network.to(features.device),
-            features,
-            costs,
-            flatten=flatten,
-            available=problem.available,
-        )
+        network.to(features.device)
+        return scaled_for(network, features, costs, problem, is_series=True, flatten=flatten)

@@ -8,7 +8,6 @@ from cilo_torch._checks import whole_number
 from cilo_torch._names import printable
 from cilo_torch.data import Table
 from cilo_torch.oracles import Oracle
-from cilo_torch.training._built_in_methods import DEFAULT_SERIES_METHODS
 from cilo_torch.training._method import Method
 from cilo_torch.training._result import SearchResult
 from cilo_torch.training._series import Block, History, Network
@@ -21,7 +20,7 @@ def search_series(
     *,
     val_size: int = 91,
     test_size: int = 0,
-    methods: Sequence[str | Method] = DEFAULT_SERIES_METHODS,
+    methods: Sequence[str | Method] | None = None,
     seed: int = 0,
     directory: str | Path | None = None,
     **options: Any,
@@ -46,7 +45,8 @@ def search_series(
         val_size: The number of periods on which models are chosen.
         test_size: The number of periods at the end to hold out, which are only reported on.
         methods: The methods to run, as in `search`. Here "mse" is trained on absolute error, which
-            is less sensitive to spikes.
+            is less sensitive to spikes. None means `DEFAULT_SERIES_METHODS`, or for a plan "mse"
+            and "realised".
         seed: Fixes the networks' initial weights and the order of the batches.
         directory: The folder for `best.ckpt`, `results.json` and TensorBoard logs. If the same
             search was interrupted there, it continues. With None, nothing is written.

@@ -34,7 +34,7 @@ def matched(table: Table, oracle: Oracle) -> tuple[Oracle, Schema | None]:
     if table.schema is None:
         return oracle, None
     found = data.match(table.schema, oracle)
-    if found.oracle is not oracle:
+    if found.words and found.oracle is not oracle:
         logging.getLogger("cilo_torch").warning(
             "%s. The oracle that you passed takes them in another order, so decide with the "
             "result's own `model` or `oracle`",

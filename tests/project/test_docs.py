@@ -35,6 +35,8 @@ EXPECTED = {
     "README": {"decisions.csv": "^day,net_0,", "out/report.html": "chance|interval"},
     "backtest": {"out/earlier-1/report.html": "EUR"},
     "cli": {"runs/polynomial/best.ckpt": "", "runs/dispatch/best.ckpt": ""},
+    "demand": {"orders.csv": r"^day,item,order,expected,low,high\s+2025-10-28,bread,"},
+    "tomorrows-orders": {"tomorrows-orders.png": PNG, "printed": r"bread: order \d+, and"},
     "given": {"plans.csv": "gas_night"},
     "hard-problems": {"runs/tours/best.ckpt": "", "tours.csv": "Oslo > Bergen > Molde > Alta"},
     "index": {"printed": r"tensor\(0\.1000.*\ntensor\(0\.[,)]"},

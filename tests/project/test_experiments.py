@@ -285,3 +285,11 @@ def test_the_real_tasks_and_the_speed_of_a_search(run):
     assert "energy: mse 0.00," in printed
     assert "cilo-plain − spo+again: +0.00 ± 0.00" in printed
     assert 0 < json.loads(run("speed_search.py two-methods"))["regret"] < 30
+
+
+def test_the_studies_of_demand(run):
+    assert run("demand.py speed --batch 4").count("times HiGHS's speed") == 2
+    costs = dict(
+        line.split(": ") for line in run("demand.py depot --rows 12 --steps 1").splitlines()[1:]
+    )
+    assert float(costs["200 true draws"]) < float(costs["the true mean"])

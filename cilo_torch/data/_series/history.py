@@ -29,10 +29,12 @@ def features(
     calendar: Periods,
     periods: NDArray[np.int64],
     delay: int,
+    is_uncertain: bool,
 ) -> tuple[list[Column], list[str]]:
     """Each feature as (periods, items), and its name. All the arguments are (every period, items).
 
     The first three are those that `predictors.Forecaster` adds its correction to and mixes with.
+    Uncertain quantities differ widely in size, so they are measured against the fourth.
     """
     unit, latest = calendar.unit, delay + 1
     recent, longer, cycle = windows(unit, calendar.calendar)
@@ -46,17 +48,28 @@ def features(
     def with_centred(named: Mapping[str, Column]) -> Iterator[tuple[str, Column]]:
         """Many problems, such as a battery's, see only the differences between items."""
         yield from named.items()
-        yield from ((f"{name}, centred", _centred(values)) for name, values in named.items())
+        if not is_uncertain:
+            yield from ((f"{name}, centred", _centred(values)) for name, values in named.items())
 
     last_few = range(latest, latest + recent)
     alike = [lag for lag in range(latest, latest + longer) if lag % cycle == 0]
     usual = mean(costs, last_few)
+    size = np.ones_like(usual)
+    fourth = ("recent mean cost, centred", _centred(usual))
+    if is_uncertain:
+        size = _sizes(np.sqrt(mean(costs**2, range(latest, latest + longer))))
+        fourth = "recent size", size
+        if unit in (
+            "hour",
+            "day",
+        ):  # Demand follows the weekday more than it follows the last days.
+            usual = np.median([costs[periods - lag] for lag in alike], 0)
     forecast = np.full_like(usual, np.nan) if baseline is None else baseline[periods]
     built = [
         ("recent mean cost", usual),
         ("baseline", np.where(np.isnan(forecast), usual, forecast)),
         ("has a baseline", ~np.isnan(forecast)),
-        ("recent mean cost, centred", _centred(usual)),
+        fourth,
     ]
     past = {
         **{f"cost {lag} {unit}s ago": costs[periods - lag] for lag in last_few[:3]},
@@ -65,8 +78,18 @@ def features(
         "longer mean cost": mean(costs, range(latest, latest + longer)),
         "mean cost at this point of the cycle": mean(costs, alike),
     }
-    built += with_centred({f"{name} − recent mean": each - usual for name, each in past.items()})
-    built.append(("last known cost − its recent mean", (costs[periods - latest] - usual)[:, -1:]))
+    if is_uncertain:
+        # The last days are measured against their own usual level, which removes the weekday's.
+        for lag in last_few[:3]:
+            alike_before = range(lag + cycle, latest + longer, cycle) or [lag]
+            surprise = costs[periods - lag] - mean(costs, alike_before)
+            built.append((f"surprise {lag} {unit}s ago", surprise / size))
+        built.append(("recent level", usual / size))
+    built += with_centred({f"{n} − recent mean": (each - usual) / size for n, each in past.items()})
+    if not is_uncertain:
+        built.append(
+            ("last known cost − its recent mean", (costs[periods - latest] - usual)[:, -1:])
+        )
     for name, values in known.items():
         now = values[periods]
         built += with_centred(
@@ -92,3 +115,9 @@ def features(
 
 def _centred(values: Column) -> Column:
     return values - values.mean(1, keepdims=True)
+
+
+def _sizes(values: Column) -> Column:
+    """An item that has sold nothing lately counts as far smaller than any other."""
+    smallest = np.where(values > 0, values, np.inf).min(1, keepdims=True)
+    return np.where(values > 0, values, np.where(np.isfinite(smallest), smallest, 1.0) / 100)

@@ -12,7 +12,7 @@ from cilo_torch.data._roles import Roles
 from cilo_torch.data._schema import Schema
 from cilo_torch.data._series.periods import Numbers, Periods, written
 from cilo_torch.data._sheets.sheet import Column, Sheet
-from cilo_torch.data._values import as_labels
+from cilo_torch.data._values import as_labels, joined
 
 
 class Layout:
@@ -29,10 +29,9 @@ class Layout:
         self._sheet, self._schema, self.periods = sheet, schema, periods
         settled, series = schema.settled, np.zeros(cells.rows, np.int64)
         self.labels = settled.columns["costs"] if settled else roles.headers(roles.costs)
-        for column in roles.item:
-            self.labels, series = self._labelled(
-                column, as_labels(sheet, column, cells.texts[column])
-            )
+        if roles.item:
+            labels = joined([as_labels(sheet, each, cells.texts[each]) for each in roles.item])
+            self.labels, series = self._labelled(roles.item[0], labels)
         self.shape = len(periods.starts), len(self.labels) if roles.item else 1, len(periods.slots)
         sheet.limit(self.shape[0] * self.shape[2], len(self.labels))
         period, slot = periods.places

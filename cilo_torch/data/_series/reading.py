@@ -68,7 +68,7 @@ def read_series(
     baseline = None if usable.baseline is None else by_item(usable.baseline)
     costs, wide = by_item(grid.costs.filled[0]), cells.feature_dtype()
     built, names = history.features(
-        costs, numbers, flags, baseline, calendar, periods, schema.delay
+        costs, numbers, flags, baseline, calendar, periods, schema.delay, bool(schema.uncertain)
     )
 
     members = grid.members[periods].reshape(len(periods), -1)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
 from scipy import sparse
 
 from cilo_torch.oracles._adapters.convex import ConvexProgram, flattened
@@ -74,6 +75,47 @@ def from_cvxpy(
     if compiled.is_linear and not given:
         return _linear_program(compiled, None)
     return _convex_program(compiled, problem, given)
+
+
+def staged_cvxpy(
+    problem: Any, first: Sequence[Any], uncertain: Sequence[Any], given: Sequence[Any]
+) -> tuple[LinearProgram, list[int], list[str]]:
+    """The problem with all its costs known, the places of `first`, and the names of `uncertain`."""
+    import cvxpy as cp
+
+    parameters = [*uncertain, *given]
+    for role, stated, known in (
+        ("first", first, problem.variables()),
+        ("uncertain` and `given", parameters, problem.parameters()),
+    ):
+        for each in (each for each in stated if not any(each is other for other in known)):
+            kind = "Variables" if role == "first" else "Parameters"
+            raise ValueError(f"`{role}` must be {kind} of the problem, but {each} is not one")
+    # A copy that is tied to it by a constraint takes a Parameter's place in the objective.
+    copies = [(each, cp.Variable(each.shape)) for each in problem.objective.parameters()]
+    copies = [pair for pair in copies if any(pair[0] is each for each in parameters)]
+    objective = problem.objective.expr.tree_copy({id(old): new for old, new in copies})
+    unused = cp.Parameter(1, value=[0.0])
+    staged = cp.Problem(
+        type(problem.objective)(objective + unused @ flattened([*first])[:1]),
+        [*problem.constraints, *(new == old for old, new in copies)],
+    )
+    flat = [
+        cp.Parameter(
+            old.size, value=np.ones(old.size) if old.value is None else _dense(old).ravel()
+        )
+        for old in parameters
+    ]
+    shaped = [(o, cp.reshape(n, o.shape, order="C")) for o, n in zip(parameters, flat, strict=True)]
+    if (program := _shifted_program(staged, unused, shaped)) is None:
+        raise ValueError(
+            "the model must be linear, and the Parameters in `uncertain` and `given` may be added "
+            "to its terms but may not multiply a variable"
+        )
+    assert program._naming is not None
+    columns = program._naming.arrays(torch.arange(program._variable_count))
+    places = [place for each in first for place in columns[each.name()].flatten().tolist()]
+    return program, places, [each.name() for each in uncertain]
 
 
 class _Compiled:

@@ -90,6 +90,25 @@ def from_file(
     return oracle
 
 
+def staged_file(
+    path: str | Path, first: Sequence[str], uncertain: Sequence[str], given: Sequence[str]
+) -> tuple[LinearProgram, list[int], list[str]]:
+    """The file with all its costs known, the places of `first`, and the names of `uncertain`."""
+    model = read_model(path := Path(path))
+    polytope, costs = model.polytope, model.costs
+    if model.constant:
+        polytope, costs = polytope.with_constant(), np.append(costs, model.constant)
+    naming = Naming(dict.fromkeys(model.variables, ()), np.arange(len(model.variables)), model.rows)
+    try:
+        unknown = _inputs(uncertain, model, polytope, "uncertain")
+        inputs = _inputs([*uncertain, *given], model, polytope)
+        program = LinearProgram._of(polytope, model.maximize, naming, None, inputs)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+    program._set_objective(None, costs)
+    return program, _matching(first, model.variables, path), [*(unknown.shapes if unknown else ())]
+
+
 def _helper_costs(model: Model) -> dict[int, float]:
     # Gurobi writes a range as an equality with a slack variable, which it names after the row.
     slacks = {f"Rg{row}" for row in model.rows}
@@ -103,7 +122,9 @@ def _helper_costs(model: Model) -> dict[int, float]:
     }
 
 
-def _inputs(patterns: Sequence[str], model: Model, polytope: Polytope) -> Inputs | None:
+def _inputs(
+    patterns: Sequence[str], model: Model, polytope: Polytope, role: str = "given"
+) -> Inputs | None:
     lower, upper = map(with_infinities, polytope.line_bounds())
     rows = {name: len(polytope.lower) + row for row, name in enumerate(model.rows)}
     # Pyomo writes the constraint "demand" as "c_l_demand_".
@@ -123,7 +144,7 @@ def _inputs(patterns: Sequence[str], model: Model, polytope: Polytope) -> Inputs
             found = {name: _right_side(name, line, lower, upper) for name, line in lines.items()}
         if not found:
             raise ValueError(
-                f"`given` has {pattern!r}, which names no constraint, and no bound such as "
+                f"`{role}` has {pattern!r}, which names no constraint, and no bound such as "
                 f"'{model.variables[0]}.upper'. The constraints are {', '.join(rows)[:500]}"
             )
         named |= found

@@ -42,7 +42,7 @@ def prepared(
     unbound: Problem, rows: dict[str, Tensor], shape: Shape, drop_infeasible: bool
 ) -> Problem:
     oracle = unbound.oracle
-    problem = Problem(oracle)
+    problem = type(unbound)(oracle)
     kept = torch.arange(math.prod(shape), device="cpu")
     while len(kept):
         try:

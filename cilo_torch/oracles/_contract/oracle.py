@@ -72,6 +72,7 @@ class Oracle(nn.Module):
     # Whether `available` has a flag for each cost. Otherwise it has one for each variable.
     _flags_costs = False
     _effort = Effort()
+    _problem_type = Problem
     stopped_early = 0
     # If the cost map only gives each cost to one variable, the indices of those variables.
     _picked: NDArray[np.int64] | None = None
@@ -168,13 +169,13 @@ class Oracle(nn.Module):
                     [1., 0., 1.]])
         """
         if given is None:
-            return Problem(self)
+            return self._problem_type(self)
         shape = tuple(like.shape[:-1]) if isinstance(like, Tensor) else None
         if isinstance(given, Problem):
             return self._rebound(given, shape)
         if not isinstance(given, Mapping):
             raise TypeError(f"given must be a dict of tensors by name, got {type(given).__name__}")
-        unbound = Problem(self)
+        unbound = self._problem_type(self)
         return bind_values(unbound, given, shape, drop_infeasible) if given else unbound
 
     def forward(self, costs: Tensor, given: GivenValues = None) -> Tensor:
@@ -217,6 +218,45 @@ class Oracle(nn.Module):
         return (costs.where(decisions != 0, 0) * decisions).sum(-1) + known
 
     @eager
+    def realised(self, decisions: Tensor, true: Tensor, given: GivenValues = None) -> Tensor:
+        """Work out what each decision really cost, or earned. Every score is made from this.
+
+        Args:
+            decisions: Decisions, as calling the oracle returns them. If they leave any variables
+                with known costs open, those are taken to have their best values.
+            true: What came true, `(..., dim)`.
+            given: Each row's own problem data, as in `forward`.
+
+        Returns:
+            The objectives, `(...)`, in float64.
+
+        Examples:
+            >>> import torch
+            >>> from cilo_torch.oracles import Simplex
+            >>> oracle = Simplex(2)
+            >>> oracle.realised(oracle(torch.tensor([1.0, 2.0])), torch.tensor([5.0, 3.0])).item()
+            5.0
+        """
+        true = torch.as_tensor(true)
+        return self.bind(given, true).realised(torch.as_tensor(decisions), true)
+
+    def point(self, forecast: Tensor) -> Tensor:
+        """Return one value for each item of a forecast, `(..., dim)`.
+
+        Args:
+            forecast: What the oracle is called on. Costs are returned as they are, and a `Plan`
+                takes the mean of its scenarios.
+        """
+        return forecast
+
+    def sized_for(self, items: int) -> Self:
+        """Return the oracle for this many items if it was built for any number, and else itself.
+
+        Args:
+            items: The number of items in the data.
+        """
+        return self
+
     def _decide(self, costs: Tensor, given: GivenValues) -> Tensor:
         problem, lifted = self._ready(costs, given)
         return problem.unlift(problem._minimize_lifted(lifted), costs)
@@ -511,7 +551,7 @@ class Oracle(nn.Module):
     def _rebound(self, problem: Problem, shape: tuple[int, ...] | None) -> Problem:
         problem = getattr(problem, "exact", problem)  # It may have been bound to a `Pool`.
         if problem.shape is None:
-            return Problem(self)
+            return self._problem_type(self)
         if shape not in (None, problem.shape):
             raise ValueError(
                 f"the costs have rows of shape {shape}, but the values in given are for rows of "
@@ -526,7 +566,7 @@ class Oracle(nn.Module):
                 "data from this oracle's; pass the values as a dict, or bind them to this oracle"
             )
         rows = {name: values.cpu() for name, values in problem.given.items()}
-        return prepared(Problem(self), rows, problem.shape, drop_infeasible=False)
+        return prepared(self._problem_type(self), rows, problem.shape, drop_infeasible=False)
 
     def _accepted(self, given: Mapping[str, Any]) -> Mapping[str, Given]:
         accepts = self.accepts

@@ -160,6 +160,47 @@ class Problem:
             costs = nn.functional.pad(costs, (0, 1), value=1.0)
         return -costs if oracle.maximize else costs
 
+    def lift_forecast(self, predicted: Tensor) -> Tensor:
+        """Check and lift a model's output, so that `minimize` and `variables` can take it.
+
+        Args:
+            predicted: The predicted costs, `(..., dim)`, or the scenarios of a `Plan`.
+        """
+        return self.lift(predicted, "predicted costs")
+
+    def as_forecast(self, values: Tensor) -> Tensor:
+        """Return the forecast that is sure of these values, such as the true ones.
+
+        Args:
+            values: A value for each item, plain or lifted.
+        """
+        return values
+
+    def decide(self, predicted: Tensor) -> Tensor:
+        """Return the lifted decisions for a model's output, in float64.
+
+        Args:
+            predicted: The predicted costs, `(..., dim)`, or the scenarios of a `Plan`.
+        """
+        return self.minimize(self.lift_forecast(predicted.double()))
+
+    def realised(self, decisions: Tensor, true: Tensor) -> Tensor:
+        """Return each decision's true objective, `(...)`, as `Oracle.realised` describes.
+
+        Args:
+            decisions: The decisions, plain or lifted.
+            true: The true costs, `(..., dim)`, not lifted.
+        """
+        if decisions.shape not in (true.shape, (*true.shape[:-1], self.width)):
+            raise ValueError(
+                f"the decisions have shape {tuple(decisions.shape)}, but the true costs have "
+                f"shape {tuple(true.shape)}"
+            )
+        if decisions.shape[-1] < self.width:
+            completed = self.lift_decisions(decisions.reshape(-1, self.oracle.dim))
+            decisions = completed.reshape(*true.shape[:-1], -1)
+        return self.sign * self._paid(decisions, self.lift(true.double(), "true costs"))
+
     def lift_pair(self, predicted: Tensor, true: Tensor) -> tuple[Tensor, Tensor]:
         """Check and lift predicted and true costs, and give them the same dtype.
 
@@ -329,7 +370,7 @@ class Problem:
         if self._known_best is not None and self._known_best[0] is true:
             return self._known_best[1]
         self.require_bounded(true, "true costs", lenient=False)
-        return self.minimize(true)
+        return self.minimize(self.as_forecast(true))
 
     def with_best(self, true: Tensor, decisions: Tensor | None) -> Self:
         """Return a copy whose `best(true)` returns `decisions` without solving.
@@ -349,7 +390,7 @@ class Problem:
         """
         if decisions is None:
             return self
-        if decisions.shape != true.shape:
+        if decisions.shape != (*true.shape[:-1], self.width):
             expected = (*true.shape[:-1], self.oracle.dim)
             if decisions.shape == expected:  # They lack their known cost.
                 return self
@@ -423,8 +464,8 @@ class Problem:
             (5.0, 3.0)
         """
         exact = true.double()
-        paid = (exact * self.worst_tied(predicted, exact, tol)).sum(-1)
-        lowest = (exact * self.best(true if self.knows_best else exact)).sum(-1)
+        paid = self._paid(self.worst_tied(predicted, exact, tol), exact)
+        lowest = self._paid(self.best(true if self.knows_best else exact), exact)
         if not self.oracle._is_built_in and (lowest - paid).sum() > 0.01 * lowest.abs().sum():
             raise ValueError(
                 "the oracle's solver does not optimise: under the true costs, its decisions for "
@@ -617,6 +658,10 @@ class Problem:
 
     def __repr__(self) -> str:
         return f"Problem({self.oracle!r}, given={list(self.given)}, shape={self.shape})"
+
+    def _paid(self, decisions: Tensor, true: Tensor) -> Tensor:
+        """`realised`, where all is lifted and lower is better."""
+        return (true * decisions.to(true)).sum(-1)
 
     def _mapped(self, change: Callable[[Tensor], Tensor], shape: Shape | None) -> Self:
         def changed(values: Any) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader
 
 from cilo_torch._names import amount, how_many, percent
+from cilo_torch.oracles import Plan, TwoStage, variable_names
 from cilo_torch.training._bootstrap import block_length
 from cilo_torch.training._report.charts import Chart
 
@@ -18,6 +19,7 @@ _NAMES = {
     "best": "Winner",
     "mse": "Trained for accuracy",
     "spo+": "Trained for decisions (SPO+)",
+    "realised": "Trained for decisions (realised cost)",
     "cilo": "Trained for decisions (CILO)",
     "perfect": "Perfect foresight",
 }
@@ -28,8 +30,9 @@ def report(result: "BacktestResult") -> str:
         loader=PackageLoader(__package__, ""), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     pages.filters |= {"amount": amount, "percent": percent}
-    baseline = "Recent mean" if result.table.baseline is None else "Your own forecast"
+    baseline = result.baseline_name.removeprefix("the ").capitalize()
     names = {name: name for name in result.objectives} | _NAMES | {"baseline": baseline}
+    names["safety stock"] = f"{baseline}, with a safety stock"
     gains, sign = result.gains(), -result.problem.sign if result.earns else 1
     # Many periods may have the median gain, often of zero. Of those, one of usual size is shown.
     at_median, stakes = gains == gains.median(), result.objectives["perfect"].abs()
@@ -61,22 +64,27 @@ def _over_time(result: "BacktestResult", names: dict[str, str]) -> Chart:
 
 
 def _example(result: "BacktestResult", names: dict[str, str], row: int) -> dict[str, Any]:
-    problem, true, table = result.problem[row : row + 1], result.costs[row], result.table
+    oracle, table = result.problem.oracle, result.table
     items, quantity = table.item_names, table.cost_names[0][:80]
     if len(table.cost_names) > 1:
-        items, quantity = _without_first_word(items), "rewards" if problem.sign < 0 else "costs"
-    shown = {"perfect": true} | {n: result.predictions[n][row] for n in ("baseline", "best")}
-    costs, decisions = {}, {}
-    for name, values in shown.items():
-        decision = problem.unlift(problem.minimize(problem.lift(values[None].double())), true)[0]
-        decisions[name] = f"Decisions: {names[name].lower()}", decision.numpy()
-        costs[name] = "True" if name == "perfect" else names[name], values.double().numpy()
+        items, quantity = _without_first_word(items), "rewards" if oracle.maximize else "costs"
+        quantity = "quantities" if isinstance(oracle, Plan) else quantity
+    costs = {"perfect": ("True", result.costs[row].double().numpy())}
+    for name in ("baseline", "best"):
+        costs[name] = names[name], oracle.point(result.predictions[name][row]).double().numpy()
+    decisions = {
+        name: (f"Decisions: {names[name].lower()}", result.decisions[name][row].numpy())
+        for name in costs
+    }
+    decided = (
+        [name for name, _ in variable_names(oracle)] if isinstance(oracle, TwoStage) else items
+    )
     return {
         "date": result.dates[row],
         "gain": result.gains()[row].item(),
         "quantity": quantity,
         "costs": Chart(costs, items),
-        "decisions": Chart(decisions, items, bars=True),
+        "decisions": Chart(decisions, decided, bars=True),
     }
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cilo_torch.oracles._contract.effort import Abandoned, in_own_thread, present_attempt
+from cilo_torch.oracles._solvers.lp.ends import Ends
 from cilo_torch.oracles._solvers.lp.polytope import Polytope, Vector
 
 _OPTIONS = {
@@ -28,6 +29,7 @@ WORK_PER_SOLVE = 100_000
 # Hot starts begin with a credit of part of a cold start's pivots, so small problems never try them.
 _TRIAL_SHARE, _LEAST_SAVING = 4, 50
 _LEAST_MARGIN = 1e-8
+_DEVEX = 1
 
 
 class Highs:
@@ -136,6 +138,37 @@ class Highs:
             self._cold_pivots = self._pivots()
             self._saved_pivots = self._cold_pivots // _TRIAL_SHARE - _LEAST_SAVING
         return status
+
+    def run_through(self, costs: Vector, ends: Ends, wanted: int) -> Vector:
+        """The first `wanted` variables for each row's ends, or NaN. Each starts from the last."""
+        found, count = np.full((len(ends.lower), wanted), np.nan), len(costs)
+        is_row = ends.lines >= count
+        sides = [
+            (
+                change,
+                (ends.lines[own] - first).astype(np.int32),
+                ends.lower[:, own],
+                ends.upper[:, own],
+            )
+            for change, own, first in (
+                (self._solver.changeColsBounds, ~is_row, 0),
+                (self._solver.changeRowsBounds, is_row, count),
+            )
+            if own.any()
+        ]
+
+        def run() -> None:
+            self._solver.changeColsCost(count, self._columns, costs)
+            # Exact edge weights cost more to keep than they save in the few pivots of a warm start.
+            self._set(simplex_dual_edge_weight_strategy=_DEVEX)
+            for row in range(len(found)):
+                for change, lines, lower, upper in sides:
+                    change(len(lines), lines, lower[row], upper[row])
+                if self._simplex() == "Optimal":
+                    found[row] = self._solver.getSolution().col_value[:wanted]
+
+        in_own_thread(run)
+        return found
 
     def solution(self) -> tuple[Vector, Vector]:
         """The values of the variables and then the rows, and the rows' dual values."""
