@@ -56,6 +56,7 @@ nav:
       - names.md
       - time-series.md
       - backtest.md
+      - carry.md
       - logs.md
       - training.md
       - online.md

@@ -3,6 +3,7 @@
 import inspect
 import math
 import pkgutil
+from collections.abc import Sequence
 from contextlib import suppress
 from pydoc import locate
 from typing import Any, Literal
@@ -162,7 +163,9 @@ def own_predictor(
     return build_predictor(config, features, stored.oracle["dim"])[0]
 
 
-def build_oracle(config: Namespace | None, table: Table, dim: int | None = None) -> Oracle:
+def build_oracle(
+    config: Namespace | None, table: Table, dim: int | None = None, carried: Sequence[str] = ()
+) -> Oracle:
     """Build the oracle, with the arguments that the config leaves out and the table supplies."""
     if config is None:
         raise ValueError(
@@ -173,7 +176,7 @@ def build_oracle(config: Namespace | None, table: Table, dim: int | None = None)
     found: dict[str, Any] = {}
     if config.class_path.startswith("cilo_torch."):
         names = table.schema.given_columns if table.schema else table.given
-        found["given"] = sorted(names.keys() - {"available"})
+        found["given"] = sorted({*names, *carried} - {"available"})
         if isinstance(capacity := table.given.get("capacity"), Tensor):
             found["resources"] = capacity[0].numel()
         found = {name: value for name, value in found.items() if name not in stated}

@@ -1,5 +1,6 @@
 """What the commands that train share: the data, the oracle and the folder."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,9 @@ say = rank_zero_only(print)
 class Run:
     """A table or a task, with the oracle that the config states for it."""
 
-    def __init__(self, job: Job, start: Checkpoint | None = None) -> None:
+    def __init__(
+        self, job: Job, start: Checkpoint | None = None, carried: Sequence[str] = ()
+    ) -> None:
         self.job, self.model, self.source, self.start = job, job.model, job.source, start
         self.options = {"accelerator": default_accelerator(), "devices": 1, **job.options}
         self.folder = Path(self.options.pop("default_root_dir", Path("runs") / self.source.name))
@@ -37,7 +40,7 @@ class Run:
                 self.oracle = match_costs(stated, self.oracle.dim)[0]
             return
         self.table = self.source.read(start.schema if start else None)
-        stated = components.build_oracle(self.model.oracle, self.table)
+        stated = components.build_oracle(self.model.oracle, self.table, carried=carried)
         self.oracle, schema, words = data.match(self.table.schema, stated)
         self.table = self.table.conformed_to(schema)
         if words:

@@ -74,6 +74,8 @@ def backtest(
     methods: list[str] | None = None,
     seeds: int | None = None,
     unit: str = "",
+    carry: dict[str, str] | None = None,
+    start: dict[str, float | list[float]] | None = None,
     time_limit: float | None = None,
 ) -> None:
     r"""Test on past data whether a model would have beaten your own forecast.
@@ -103,10 +105,14 @@ def backtest(
             networks are averaged. By default, 4.
         unit: The unit of the objective, such as EUR, to show in the report. By default none is
             shown.
+        carry: What carries over from each period to the next. It maps a name that the oracle takes
+            as given to the variable that sets it, as in "{stock: leftover}". By default, each
+            period starts afresh.
+        start: The first tested period's values of those names. By default, the oracle's own.
         time_limit: Roughly how many seconds the whole backtest may take, once the data is read.
             By default there is no limit.
     """
-    run = Run(job)
+    run = Run(job, carried=[*(carry or ())])
     if run.table is None or run.table.period is None:
         raise ValueError(
             "a backtest needs a time series; name the table's column of times with --data.time"
@@ -115,6 +121,7 @@ def backtest(
     with naming_log_failures(run.folder / "tensorboard"):
         arguments = _series_arguments(run, "backtest", methods, seeds)
         arguments |= {"folds": folds, "test_size": test_size, "val_size": val_size, "unit": unit}
+        arguments |= {"carry": carry, "start": start}
         _print_once(training.backtest(**arguments, time_limit=time_limit), arguments)
     run.say_where("report.html, backtest.json and best.ckpt")
 

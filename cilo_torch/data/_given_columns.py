@@ -11,7 +11,7 @@ from cilo_torch.data._sheets.sheet import Sheet
 
 Request = dict[str, str | list[str]]
 
-_PER_ITEM = ("available", "weights", "lower", "upper", "short", "over", "stock")
+_PER_ITEM = ("available", "weights", "lower", "upper", "short", "over", "stock", "spoils")
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class GivenColumns:
     is_vector: bool
     is_per_item: bool
     holds_labels: bool | None
+    is_state: bool = False
 
     def names(self, sheet: Sheet) -> str | list[str]:
         names = [sheet.header[column] for column in self.columns]
@@ -73,6 +74,7 @@ def find_given(sheet: Sheet, request: Request, schema: Schema) -> list[GivenColu
         for names in (schema.given_per_item, schema.given_labels)
     )
     found: dict[str, GivenColumns] = {}
+    state = schema.settled.state if schema.settled else {}
     for asked, wanted in request.items():
         if names_each_item(asked, wanted) and not (schema.group_by or schema.time):
             raise ValueError(
@@ -84,9 +86,11 @@ def find_given(sheet: Sheet, request: Request, schema: Schema) -> list[GivenColu
                 raise ValueError(f"`given` has the name {name!r} twice")
             is_per_item = bool({name, asked} & {"available", *(per_item or ())})
             is_per_item |= per_item is None and name in _PER_ITEM
-            is_per_item |= names_each_item(asked, wanted)
+            is_per_item |= names_each_item(asked, wanted) or state.get(name, False)
             holds_labels = None if labels is None else bool({name, asked} & set(labels))
-            found[name] = GivenColumns(name, columns, is_vector, is_per_item, holds_labels)
+            found[name] = GivenColumns(
+                name, columns, is_vector, is_per_item, holds_labels, name in state
+            )
     for option, names in (("given_per_item", per_item), ("given_labels", labels)):
         for name in set(names or ()) - found.keys() - request.keys():
             raise ValueError(f"`{option}` has {name!r}, which is not a name in `given`")

@@ -75,7 +75,9 @@ def of_instances(
     chosen = chosen[:, 0] if is_one else chosen
     if chosen.dtype == object:
         return list(chosen.tolist())
-    tensor = torch.from_numpy(np.where(np.isnan(chosen), 0, chosen)).contiguous()
+    tensor = torch.from_numpy(
+        np.where(np.isnan(chosen) & (not given.is_state), 0, chosen)
+    ).contiguous()
     return tensor.bool() if given.name == "available" else tensor
 
 
@@ -98,7 +100,9 @@ def _shared(
     advice = "if each item has its own value, list the name in `given_per_item`"
     if given.name in LOG_NAMES:
         advice = "for the costs of single items, use `costs` with `unseen`"
-    for group, item, place in np.argwhere(values[rows] != values[first, None])[:1]:
+    for group, item, place in np.argwhere(
+        (values[rows] != values[first, None]) & ~gaps(values)[rows]
+    )[:1]:
         raise sheet.fault(
             rows[group, item],
             given.columns[place],

@@ -165,6 +165,9 @@ class Settled:
         calendar: The weekdays, or the hours of the day, on which a time series has periods.
         variables: The problem's variable for each item, once they have been matched.
         means: The features' means over the training data, for `impute`.
+        state: The names in `given` that carry over from one period to the next, each with whether
+            it has a value for every item. Only a period that is to be decided needs them.
+        carry: For each of those, the variable that it takes its next value from, if it has one.
         is_migrated: Whether it comes from a checkpoint of format 1 or 2. That model learnt from
             clocks and names as they were read then, so its tables are still read in that way.
     """
@@ -180,6 +183,8 @@ class Settled:
     date_form: str | None = None
     variables: list[str] | None = None
     means: list[float] | None = None
+    state: dict[str, bool] = field(default_factory=dict)
+    carry: dict[str, str] = field(default_factory=dict)
     is_migrated: bool = False
 
 

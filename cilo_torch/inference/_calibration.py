@@ -74,13 +74,15 @@ class ScenarioCalibration:
     """How the truth has differed from a plan's scenarios.
 
     Attributes:
-        errors: The mean of an item's errors, and the ends of the middle 80% of them. They are in
-            standard deviations of its scenarios, from the scenarios' mean.
+        shift: The mean error, in standard deviations of an item's scenarios.
+        margins: In the same unit, what the lower and upper end of each item's interval need beyond
+            the scenarios' own quantiles. The last row is for all items together.
         floor: The lowest value that an item can have.
         surprise: How much the realised objective tends to exceed its mean over the scenarios.
     """
 
-    errors: Tensor
+    shift: Tensor
+    margins: Tensor
     floor: Tensor
     surprise: Tensor
 
@@ -88,32 +90,51 @@ class ScenarioCalibration:
     def fitted(cls, problem: Problem, predicted: Predicted, true: Tensor) -> Self:
         scenarios, true = predicted.costs.double(), true.to(predicted.costs.device).double()
         counts = problem.masked(torch.ones_like(true)).bool()
-        errors, spreads = (true - scenarios.mean(-1))[counts], _spreads(scenarios)[counts]
-        ends = np.quantile((errors / spreads).cpu(), [(1 - INTERVAL) / 2, (1 + INTERVAL) / 2])
+        spreads = _spreads(scenarios)
+        beyond = (
+            (_ends(scenarios) - true[..., None]) * true.new_tensor([1, -1]) / spreads[..., None]
+        )
+        misses, level = beyond.where(counts[..., None], torch.nan).cpu().numpy(), (1 + INTERVAL) / 2
+        pooled = np.nanquantile(misses, level, (0, 1))
+        # An item's own margins count for more, the more rows it has.
+        own = np.nanquantile(
+            np.vstack([misses, np.broadcast_to(pooled, misses[:1].shape)]), level, 0
+        )
+        rows = counts.sum(0)[:, None].cpu().numpy()
+        margins = pooled + (own - pooled) * rows / (rows + _ROWS_FOR_A_SLOPE)
         paid = problem.realised(problem.decide(scenarios), true)
         return cls(
-            torch.tensor([(errors.sum() / spreads.sum()).item(), *ends]),
+            ((true - scenarios.mean(-1))[counts].sum() / spreads[counts].sum()).cpu(),
+            torch.from_numpy(np.vstack([margins, pooled])),
             torch.tensor(-torch.inf if (true[counts] < 0).any() or (scenarios < 0).any() else 0.0),
             (paid - problem.oracle.value(scenarios, problem)).mean().cpu(),
         )
 
     def item_costs(self, predicted: Predicted) -> Tensor:
-        return self._at(predicted)[..., 0]
+        scenarios = predicted.costs.double()
+        return (scenarios.mean(-1) + self.shift * _spreads(scenarios)).clamp(min=self.floor.item())
 
     def intervals(self, predicted: Predicted) -> Tensor:
-        return self._at(predicted)[..., 1:]
+        scenarios = predicted.costs.double()
+        margins = (
+            self.margins[:-1] if scenarios.shape[-2] == len(self.margins) - 1 else self.margins[-1]
+        )
+        beyond = (
+            _spreads(scenarios)[..., None] * margins.to(scenarios) * scenarios.new_tensor([-1, 1])
+        )
+        return (_ends(scenarios) + beyond).sort(-1).values.clamp(min=self.floor.item())
 
     def objectives(self, problem: Problem, predicted: Predicted, variables: Tensor) -> Tensor:
         return problem.oracle.value(predicted.costs, problem) + self.surprise
 
-    def _at(self, predicted: Predicted) -> Tensor:
-        scenarios = predicted.costs.double()
-        offsets = _spreads(scenarios)[..., None] * self.errors.to(scenarios)
-        return (scenarios.mean(-1, keepdim=True) + offsets).clamp(min=self.floor.item())
-
 
 def calibration_for(oracle: Oracle) -> type[Calibration] | type[ScenarioCalibration]:
     return ScenarioCalibration if isinstance(oracle, Plan) else Calibration
+
+
+def _ends(scenarios: Tensor) -> Tensor:
+    outside = int((1 - INTERVAL) / 2 * scenarios.shape[-1])
+    return scenarios.sort(-1).values[..., [outside, -1 - outside]]
 
 
 def _spreads(scenarios: Tensor) -> Tensor:

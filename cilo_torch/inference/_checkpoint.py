@@ -197,6 +197,10 @@ class Checkpoint:
 
         stored = self._stored
         weights = stored["weights"]
+        if not isinstance(predictor, nn.Module | None):
+            raise TypeError(
+                "`predictor` must be a module, so call your class or function to build it"
+            )
         predictor = self._empty_predictor(len(weights)) if predictor is None else copy_of(predictor)
         predictor = wrapped(predictor, stored["wrappers"], weights)
         try:

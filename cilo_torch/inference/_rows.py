@@ -3,6 +3,8 @@
 import logging
 import warnings
 from dataclasses import asdict, replace
+from fnmatch import fnmatchcase
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from cilo_torch.inference._calibration import Calibration, Predicted, ScenarioCa
 from cilo_torch.oracles import (
     LimitWarning,
     Newsvendor,
+    Plan,
     Problem,
     ShortestPath,
     TravellingSalesman,
@@ -32,6 +35,11 @@ def read(stored: Schema | None, source: Any, with_costs: bool, settings: dict[st
     if stored is None and not (settings.get("features") or settings.get("time")):
         raise ValueError("the model was not trained on a table, so name the columns in `features`")
     schema = Schema(**settings) if stored is None else stored.changed(**settings)
+    if not with_costs and schema.settled and schema.settled.state:
+        # Today's state is in the column of its own name, unless `given` says otherwise.
+        stated = schema.given_columns
+        unstated = (n for n in schema.settled.state if not any(fnmatchcase(n, e) for e in stated))
+        schema = replace(schema, given=stated | {name: name for name in unstated})
     if not (with_costs or schema.time):
         return read_table(
             source, schema=replace(schema, costs=None, uncertain=None, **asdict(Log()))
@@ -56,8 +64,8 @@ def to_decide(table: Table) -> Table:
             f"features or given values, or lacks the costs of an earlier {table.period}"
         )
     _warn(
-        "Every %s in %s has its costs, so all are decided. To decide a new one, add its rows with "
-        "the costs empty",
+        "Every %s in %s has its true values, so all are decided. To decide a new one, add its rows "
+        "with those values empty",
         table.period,
         table.source,
     )
@@ -80,14 +88,15 @@ def decided_rows(
             "The decisions come without their predicted cost, since the model has no calibration, "
             "and one that is trained for decisions can be far off. Train it again to get one"
         )
-    if table.item_keys:
+    if table.item_keys and not isinstance(problem.oracle, Plan):
         return _item_rows(table, variables, predicted, calibration)
-    forecasts = {}
+    forecasts, state = {}, _next_state(table, problem, variables, predicted.costs)
     if isinstance(calibration, ScenarioCalibration):
         low, high = calibration.intervals(predicted).unbind(-1)
         forecasts = {"expected": calibration.item_costs(predicted), "low": low, "high": high}
     if isinstance(problem.oracle, Newsvendor):
-        return _order_rows(table, {"order": variables, **forecasts})
+        carried = {f"next_{name}": each for name, each in state.items()}
+        return _order_rows(table, {"order": variables, **forecasts, **carried})
 
     rows, names = (
         _columns(table.key_names, table.keys),
@@ -106,6 +115,13 @@ def decided_rows(
         items = table.item_names or range(values.shape[1])
         for item, column in zip(items, values.cpu().numpy().T, strict=True):
             _add(rows, f"{kind}[{item}]", column)
+    for name, values in state.items():
+        columns = values.reshape(len(values), -1).cpu().numpy().T
+        is_by_item = len(columns) == len(table.item_names)
+        for label, column in zip(
+            table.item_names if is_by_item else count(), columns, strict=False
+        ):
+            _add(rows, f"next_{name}" + f"[{label}]" * (values.ndim > 1), column)
     if (routes := _routes(problem, variables)) is not None:
         _add(rows, "route", [" > ".join(map(str, route)) for route in routes])
     if is_stopped.any():
@@ -113,13 +129,28 @@ def decided_rows(
     return rows
 
 
+def _next_state(
+    table: Table, problem: Problem, variables: Tensor, predicted: Tensor
+) -> dict[str, Tensor]:
+    """What each period leaves to the next. If demand has a part in it, it is the expected value."""
+    if not (table.schema and table.schema.settled and (carry := table.schema.settled.carry)):
+        return {}
+    forecasts = predicted.unbind(-1) if isinstance(problem.oracle, Plan) else [predicted]
+    outcomes = [problem.outcome(variables, each) for each in forecasts]
+    return {
+        name: torch.stack([each[source] for each in outcomes]).mean(0)
+        for name, source in carry.items()
+    }
+
+
 def _order_rows(table: Table, columns: dict[str, Tensor]) -> Rows:
     """A row for each item that is on offer."""
     orders = columns["order"]
     items = table.item_names or [*map(str, range(orders.shape[1]))]
     is_offered = table.given.get("available", torch.ones_like(orders, dtype=torch.bool)).cpu()
-    keys = [(*table.keys[row], items[item]) for row, item in is_offered.nonzero().tolist()]
-    rows = _columns([*table.key_names, "item"], keys)
+    own = table.item_keys or [[(item,) for item in items]] * len(table)
+    keys = [(*table.keys[row], *own[row][item]) for row, item in is_offered.nonzero().tolist()]
+    rows = _columns([*table.key_names, *(table.item_key_names or ["item"])], keys)
     for name, values in columns.items():
         _add(rows, name, values.cpu()[is_offered].numpy())
     return rows

@@ -42,7 +42,7 @@ class PinballLoss(RowLoss):
         count = predicted.shape[-1]
         levels = (torch.arange(count).to(predicted) + 0.5) / count
         errors = true.unsqueeze(-1) - predicted.sort(-1).values
-        losses = (levels * errors + (-errors).relu()).mean(-1)
+        losses = (levels * errors.relu() + (1 - levels) * (-errors).relu()).mean(-1)
         return (losses * self.oracle.stakes(problem, true)).mean(-1)
 
 
@@ -80,7 +80,7 @@ class RealisedLoss(RowLoss):
         """Compute the loss of each row. See `RowLoss.row_losses`."""
 
         def cost(scenarios: Tensor) -> Tensor:
-            paid = problem.sign * problem.realised(problem.variables(scenarios), true)
+            paid = problem.sign * problem.realised(problem.variables(scenarios.double()), true)
             return paid.to(predicted.dtype) / self.oracle.dim
 
         if self.oracle.is_differentiable:

@@ -127,9 +127,9 @@ class Scenarios(Scaled):
         available = options.get("available")
         known = costs.double() if available is None else costs.double().where(available, torch.nan)
         model.is_nonnegative.fill_(not (known < 0).any())
-        if options.get("rescale", True):
+        if wrapper is Forecaster or options.get("rescale", True):
             model._scale_to(features, known)
-        model.fit_ranks(features, costs)
+        model.fit_ranks(features, known.to(plain.cost_scale))
         return model
 
     @property

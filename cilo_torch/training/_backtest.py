@@ -12,6 +12,8 @@ from cilo_torch.data import Table
 from cilo_torch.oracles import Oracle, Plan, Pool
 from cilo_torch.training._backtest_result import BacktestResult, Fold
 from cilo_torch.training._method import Method
+from cilo_torch.training._realised import PERFECT
+from cilo_torch.training._replay import CarryRule
 from cilo_torch.training._result import SearchResult
 from cilo_torch.training._series import Block, History, Network
 from cilo_torch.training._stand_ins import TrainOn
@@ -38,6 +40,8 @@ def backtest(
     logs: str | Path | None = None,
     time_limit: float | None = None,
     train_on: TrainOn | Pool = "auto",
+    carry: CarryRule | None = None,
+    start: Mapping[str, Any] | None = None,
 ) -> BacktestResult:
     r"""Replay the end of a time series, to measure what each method would have gained.
 
@@ -82,6 +86,13 @@ def backtest(
         time_limit: The number of seconds to aim for, as in `search`, which all the blocks share.
             None means no limit.
         train_on: How the losses solve the problem during training, as in `search`.
+        carry: How a period sets some of the next one's `given`, which are its *state*. It maps each
+            such name to a variable, as in `{"held": "weights"}`, or for a `Newsvendor` to
+            "leftover". It can also be a function `(variables, true, given)` of one period, which
+            returns the next values as a dict. Every forecast carries its own state through all the
+            tested periods. With None, each period starts afresh.
+        start: The state of the first tested period, by name. A name that is left out starts at the
+            value that the oracle was built with.
 
     Returns:
         Every forecast for the tested periods, with its regret and gain, and the model to use.
@@ -113,7 +124,7 @@ def backtest(
         table, oracle, predictor, methods, seed, directory, "backtest",
         seeds=seeds, batch_size=batch_size, progress=progress, trainer=trainer,
         drop_infeasible=drop_infeasible, description=description, logs=logs,
-        time_limit=time_limit, train_on=train_on,
+        time_limit=time_limit, train_on=train_on, carry=carry, start=start,
     )  # fmt: skip
     tested = whole_number("folds", folds) * whole_number("test_size", test_size)
     val_size = test_size if val_size is None else whole_number("val_size", val_size)
@@ -141,17 +152,28 @@ def backtest(
             if progress:
                 runner.say(f"Block {number} of {folds}, from {fold.first}: chose {fold.choice}")
         final = history.result(last, found, runner)
+        # A method that failed in some block has no figure for the whole.
+        forecasts = {
+            name: torch.cat([block[name] for block in predictions])
+            for name in predictions[0]
+            if all(name in block for block in predictions)
+        }
+        problem, true, carried = (
+            final.oracle.bind(history.problem[-tested:]),
+            known.costs[-tested:],
+            {},
+        )
+        if history.replay is not None:
+            perfect = {PERFECT: problem.as_forecast(true)}
+            carried = history.replay.problems(forecasts | perfect, slice(end - tested, end))
         result = BacktestResult(
             table=table,
-            problem=final.oracle.bind(history.problem[end - tested :]),
-            costs=known.costs[-tested:],
+            problem=carried.get("best", problem),
+            costs=true,
             dates=dates[-tested:],
-            # A method that failed in some block has no figure for the whole.
-            predictions={
-                name: torch.cat([block[name] for block in predictions])
-                for name in predictions[0]
-                if all(name in block for block in predictions)
-            },
+            predictions=forecasts,
+            carried=carried,
+            state_names=[*history.replay.start] if history.replay else [],
             folds=chosen,
             final=final,
             unit=unit,

@@ -3,7 +3,7 @@
 import json
 import math
 import textwrap
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -73,6 +73,9 @@ class BacktestResult:
         final: The result of the last search, which used all the periods.
         unit: The unit of the objective, such as "EUR".
         intervals: For a plan, the winner's 80% interval for each item, `(periods, items, 2)`.
+        carried: With `carry`, each forecast's own problem, which has the states that it led to.
+            "perfect" then knows one period at a time, so a forecast can beat it.
+        state_names: The names in `given` that were carried.
     """
 
     table: Table
@@ -84,6 +87,8 @@ class BacktestResult:
     final: SearchResult
     unit: str = ""
     intervals: Tensor | None = None
+    carried: dict[str, Problem] = field(default_factory=dict)
+    state_names: list[str] = field(default_factory=list)
 
     @property
     def best(self) -> nn.Module:
@@ -113,7 +118,7 @@ class BacktestResult:
         The entry "perfect" holds the best possible objective in each period.
         """
         return {
-            name: self.problem.realised(each, self.costs) for name, each in self._lifted.items()
+            name: self._of(name).realised(each, self.costs) for name, each in self._lifted.items()
         }
 
     @cached_property
@@ -121,13 +126,19 @@ class BacktestResult:
         """Each forecast's decisions, by the same names, as calling the oracle returns them."""
         return {name: self.problem.unlift(each, each) for name, each in self._lifted.items()}
 
+    @property
+    def states(self) -> dict[str, dict[str, Tensor]]:
+        """With `carry`, the state at the start of each period, by forecast and then by its name."""
+        problems = self.carried.items()
+        return {name: {n: each.given[n] for n in self.state_names} for name, each in problems}
+
     @cached_property
     def service(self) -> dict[str, dict[str, float]]:
         """For a `Newsvendor`, each forecast's `fill_rate` and `waste`, as in `Plan.service`."""
         plan, named = self.problem.oracle, self.decisions.items()
         if not isinstance(plan, Plan):
             return {name: {} for name, _ in named}
-        return {name: plan.service(each, self.costs, self.problem) for name, each in named}
+        return {name: plan.service(each, self.costs, self._of(name)) for name, each in named}
 
     @property
     def coverage(self) -> float | None:
@@ -141,7 +152,10 @@ class BacktestResult:
     @cached_property
     def _lifted(self) -> dict[str, Tensor]:
         forecasts = self.predictions | {"perfect": self.problem.as_forecast(self.costs)}
-        return {name: self.problem.decide(each) for name, each in forecasts.items()}
+        return {name: self._of(name).decide(each) for name, each in forecasts.items()}
+
+    def _of(self, name: str) -> Problem:
+        return self.carried.get(name, self.problem)
 
     def regret(self, name: str, periods: slice = slice(None)) -> float:
         """Return how far a forecast's decisions fell short of perfect foresight, as a share.
@@ -154,7 +168,8 @@ class BacktestResult:
         """
         best = self.objectives["perfect"][periods]
         shortfall = self.problem.sign * (self.objectives[name][periods] - best)
-        return (shortfall.clamp(min=0).sum() / best.abs().sum()).item()
+        shortfall = shortfall if self.carried else shortfall.clamp(min=0)
+        return (shortfall.sum() / best.abs().sum()).item()
 
     def gains(self, name: str = "best", against: str = "baseline") -> Tensor:
         """Return how much better one forecast's decisions were than another's, in each period.
@@ -260,6 +275,7 @@ class BacktestResult:
             )
         legend = (
             'The row "perfect" decides on what came true. '
+            + "It looks only one period ahead, so it can be beaten. " * bool(self.carried)
             + "Regret is how far a forecast falls short of that result, as a percentage of it. "
             * (not is_plan)
             + 'The row "best" is the winner, which was chosen before each test block from earlier '
@@ -295,6 +311,7 @@ class BacktestResult:
             ],
             "final_choice": self.final.winners["best"].name,
             **({} if self.coverage is None else {"interval_coverage": self.coverage}),
+            **({"carried": self.state_names} if self.carried else {}),
             "dates": self.dates,
             "objectives": {name: each.tolist() for name, each in self.objectives.items()},
         }

@@ -1,21 +1,22 @@
 """Choosing the final forecast of a time series, on validation regret."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import torch
 
 from cilo_torch.predictors import Forecaster
-from cilo_torch.training._averaging import Scored, Validate, comes_close, mean_prediction, rivals
+from cilo_torch.training._averaging import Scored, comes_close, mean_prediction, rivals
 
 RECENT_MEAN, ALL_METHODS = "the recent mean", "the average of the methods"
 _WEIGHTS = [step / 10 for step in range(11)]
+
+Validate = Callable[[Mapping[str, Forecaster]], dict[str, Scored]]
 
 
 class Blend(NamedTuple):
     """A model, with the share of the user's own forecast that is mixed into it."""
 
-    predictor: Forecaster
     model: str
     baseline_weight: float
 
@@ -35,14 +36,15 @@ def blend(models: Mapping[str, Forecaster], validate: Validate, baseline: Scored
     """The result is never worse on validation than the baseline, or else than the recent mean."""
     name, model = _choose_model(models, validate)
     if baseline is None:
-        return Blend(model, name, 0.0)
-    mixes = [validate(model.around(model.predictor, weight)) for weight in _WEIGHTS[:-1]]
-    mixes.append(Scored(model.around(model.predictor, 1.0), baseline.regrets))
+        return Blend(name, 0.0)
+    shares = {f"{name} with {w:.0%} of the baseline": w for w in _WEIGHTS[:-1]}
+    mixes = [*validate({n: model.around(model.predictor, w) for n, w in shares.items()}).values()]
+    mixes.append(baseline)
     # The lowest of a few months' regrets is partly luck, so aim at the middle of those near it.
     middle = torch.tensor(rivals(mixes)).double().mean().item()
     safe = [n for n, mix in enumerate(mixes) if mix.regrets.mean() <= mixes[-1].regrets.mean()]
     place = min(reversed(safe), key=lambda n: abs(n - middle))
-    return Blend(mixes[place].predictor, name, _WEIGHTS[place])  # type: ignore[arg-type]
+    return Blend(name, _WEIGHTS[place])
 
 
 def _choices(models: Mapping[str, Forecaster]) -> dict[str, Forecaster]:
@@ -55,7 +57,7 @@ def _choices(models: Mapping[str, Forecaster]) -> dict[str, Forecaster]:
 def _choose_model(models: Mapping[str, Forecaster], validate: Validate) -> tuple[str, Forecaster]:
     """The average of the methods is the least noisy choice, so it wins unless clearly beaten."""
     choices = _choices(models)
-    scored = {name: validate(model) for name, model in choices.items()}
+    scored = validate(choices)
     regrets = {name: each.regrets.mean() for name, each in scored.items()}
     best = min(regrets, key=regrets.__getitem__)
     is_safe = ALL_METHODS in regrets and regrets[ALL_METHODS] <= regrets[RECENT_MEAN]

@@ -1,4 +1,4 @@
-"""The built-in methods, with six candidates each, and the order in which methods run."""
+"""The built-in methods, their settings for each kind of model, and their order."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -148,6 +148,8 @@ def methods_for(
         raise ValueError(f"the name {taken!r} is reserved for the results; rename your method")
     if isinstance(oracle, Plan):
         return [_for_plan(each, oracle) if is_built_in(each) else each for each in methods]
+    if any(each is METHODS["realised"] for each in methods):
+        raise ValueError("the method realised is for a plan, such as a Newsvendor")
     changes = {} if model.has_closed_form else dict(_STEADY)
     if isinstance(model, Forecaster):
         # Spikes would dominate a squared error. And SPO+ learns more from the simple forecast than
@@ -163,8 +165,10 @@ def _for_plan(method: Method, plan: Plan) -> Method:
         return method if plan.is_differentiable else replace(method, step_share=1 / 12)
     if method.name == "mse":
         return replace(method, **_STEADY["mse"], loss=losses.PinballLoss)
-    if method.name not in ("spo+", "cilo"):
-        raise ValueError(f"a plan is trained by mse, realised, spo+ or cilo, not by {method.name}")
+    linear = ["spo+", "cilo"] * (type(plan).linearised is not Plan.linearised)
+    if method.name not in linear:
+        names = ", ".join(["mse", "realised", *linear])
+        raise ValueError(f"a {type(plan).__name__} is trained by {names}, not by {method.name}")
     settings = [{"rate": _FINE_RATE} | ({"fraction": 0.9} if method.name == "cilo" else {})]
     loss = partial(losses.LinearisedLoss, kind=method.loss)
     return Method(method.name, loss, settings, step_share=1 / 3)

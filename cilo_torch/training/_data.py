@@ -298,6 +298,7 @@ class DecisionData(LightningDataModule):
         shared = copy.copy(self)
         shared._rows = {"train": torch.stack([*train]), "val": torch.stack([*val])}
         shared._seeds, shared.batch_size = seeds, batch_size
+        shared._splits = dict(self._splits)  # A trainer moves them to its device.
         return shared
 
     def _evaluation_batches(self, name: str) -> "Batches":

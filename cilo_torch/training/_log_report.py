@@ -13,7 +13,7 @@ from cilo_torch._modules import evaluating
 from cilo_torch.logs import Estimates, plain_regression
 from cilo_torch.metrics import OffPolicyCost
 from cilo_torch.training._data import DecisionData
-from cilo_torch.training._realised import as_decided
+from cilo_torch.training._realised import PERFECT, as_decided
 
 REGRESSION = "plain regression"
 _ROWS_AT_ONCE = 8192
@@ -124,7 +124,10 @@ def report_on_logs(
         )
         predictors = {REGRESSION: regression, **predictors}
         for split in data._splits.keys() - data.estimates.keys():
-            scores |= as_decided(_OnCpu(regression), data, split)[1]
+            features, true, problem = data.split(split)
+            forecasts = {REGRESSION: _OnCpu(regression)(features).detach(), PERFECT: true}
+            own = as_decided(forecasts, true, dict.fromkeys(forecasts, problem))[REGRESSION][1]
+            scores |= {f"{split}_{name}": value for name, value in own.items()}
     last = [*judged][-1]
     evaluations = {
         split: {

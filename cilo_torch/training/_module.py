@@ -19,7 +19,7 @@ from cilo_torch._modules import copy_of
 from cilo_torch.inference import DecisionModel
 from cilo_torch.losses import Loss, ProximalLoss
 from cilo_torch.metrics import Scores
-from cilo_torch.oracles import Oracle, cost_names
+from cilo_torch.oracles import Oracle, Plan, cost_names
 from cilo_torch.predictors import Scaled, Scenarios
 from cilo_torch.training._batches import Batches, Rows, unpacked
 from cilo_torch.training._data import DecisionData
@@ -271,12 +271,15 @@ class DecisionModule(LightningModule):
             self._needs = tuple(n for n in getattr(given, "given", given) if n != "available")
 
     def on_validation_start(self) -> None:
-        batches = self.trainer.train_dataloader if self.trainer.state.fn == "fit" else None
-        for predictor in self._trained_predictors() if hasattr(batches, "tensors") else ():
-            if isinstance(
-                predictor, Scenarios
-            ):  # How its errors move together changes as it learns.
-                predictor.fit_ranks(*batches.tensors[:2])  # type: ignore[union-attr]
+        """For a plan, learn afresh how the items' errors move together."""
+        batches: Any = self.trainer.train_dataloader if self.trainer.state.fn == "fit" else None
+        batches = getattr(batches, "batches", batches)  # `cilo fit` wraps them.
+        if not (isinstance(self.oracle, Plan) and isinstance(batches, Batches)):
+            return
+        for place, predictor in enumerate(self._trained_predictors()):
+            if isinstance(predictor, Scenarios):
+                rows = slice(None) if batches.rows is None else batches.rows[place]
+                predictor.fit_ranks(*(part[rows] for part in batches.tensors[:2]))
 
     def validation_step(self, batch: Batch, batch_idx: int) -> Tensor:
         """Score a batch, and return its predicted costs."""

@@ -4,27 +4,29 @@ Our own models are chosen by the worst of their tied decisions, so that none win
 would be unfair to a forecast that is only being measured, such as a flat tariff.
 """
 
+from collections.abc import Mapping
+
 import torch
-from torch import nn
+from torch import Tensor
 
-from cilo_torch._modules import evaluating
 from cilo_torch.metrics import Scores
-from cilo_torch.training._averaging import Scored
-from cilo_torch.training._data import DecisionData
+from cilo_torch.oracles import Problem
+
+PERFECT = "perfect"
 
 
-@torch.no_grad()
 def as_decided(
-    predictor: nn.Module, data: DecisionData, split: str
-) -> tuple[Scored, dict[str, float]]:
-    """Each row's regret, and the scores that `DecisionData.score` names."""
-    features, true, problem = data.split(split)
-    with evaluating(predictor):
-        predicted = predictor.to(features.device)(features)
-    paid, best = (
-        problem.realised(problem.decide(each), true).cpu()
-        for each in (predicted, problem.as_forecast(true))
-    )
-    regrets = (problem.sign * (paid - best)).clamp(min=0)
-    scores = Scores.summary(torch.stack([regrets, best.abs(), paid, torch.ones_like(paid)]).sum(1))
-    return Scored(predictor, regrets), {f"{split}_{n}": v.item() for n, v in scores.items()}
+    forecasts: Mapping[str, Tensor], true: Tensor, problems: Mapping[str, Problem]
+) -> dict[str, tuple[Tensor, dict[str, float]]]:
+    """For each forecast, every row's shortfall against `PERFECT`, and the scores of `Scores`."""
+    paid = {
+        n: problems[n].realised(problems[n].decide(f), true).cpu() for n, f in forecasts.items()
+    }
+    best, found = paid.pop(PERFECT), {}
+    for name, own in paid.items():
+        regrets = problems[name].sign * (own - best)
+        # With a state of its own, a forecast can do better in a period.
+        regrets = regrets.clamp(min=0) if problems[name] is problems[PERFECT] else regrets
+        totals = torch.stack([regrets, best.abs(), own, torch.ones_like(own)]).sum(1)
+        found[name] = regrets, {key: each.item() for key, each in Scores.summary(totals).items()}
+    return found

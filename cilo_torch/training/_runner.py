@@ -69,6 +69,8 @@ class Runner:
             each.model.check_output(*data.split("train")[:2])
 
         self._sizes = [max(len(method.plan), len(job.seeds)) for method in self.methods]
+        is_exact = seed.model.has_closed_form  # Least squares then has one candidate.
+        self._total = len(jobs) * sum([1, *self._sizes[1:]] if is_exact else self._sizes)
         self._steps = self.options.steps(data, default_steps(job))
         solves = self._steps * min(len(seed.train), data.batch_size) * max(self._sizes) * len(jobs)
         is_pool = isinstance(settings.train_on, Pool)
@@ -91,9 +93,10 @@ class Runner:
         self._journal = Journal(path, settings.description)
         is_shown = settings.trainer.get("enable_progress_bar")
         is_shown = settings.progress if is_shown is None else is_shown
-        total = sum(self._sizes) * len(self.jobs)
         # With disable=None, tqdm draws only on a terminal or in a notebook.
-        self._bar = tqdm(total=total, unit="model", disable=None if is_shown else True, leave=False)
+        self._bar = tqdm(
+            total=self._total, unit="model", disable=None if is_shown else True, leave=False
+        )
         self._found: list[Found] = []
         with self._bar:
             yield map(self._checked, self._spread() if self._workers() > 1 else self._in_turn())
@@ -162,13 +165,11 @@ class Runner:
     def _warn_of_time_limit(self) -> None:
         candidates = [each for found in self._found for each in found.candidates]
         missing = [m.name for m in self.methods if any(m.name not in f.models for f in self._found)]
-        is_linear = self.jobs[0].seeds[0].model.has_closed_form
-        total = len(self.jobs) * sum([1, *self._sizes[1:]] if is_linear else self._sizes)
-        if (whole := sum(not each.cut_short for each in candidates)) < total:
+        if (whole := sum(not each.cut_short for each in candidates)) < self._total:
             _warn(
                 "Within the time limit, %d of the %s were fully trained%s. More time may give a "
                 "better model",
-                *(whole, how_many(total, "candidate model")),
+                *(whole, how_many(self._total, "candidate model")),
                 f", and there is no model for {', '.join(missing)}" * bool(missing),
             )
 

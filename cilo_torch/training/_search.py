@@ -87,8 +87,9 @@ def search(
             runs, since the others start from it. Besides "mse", "spo+", "cilo" and "s-cilo", the
             names are "fenchel-young", "perturbation-gradient", "perturbed", "blackbox",
             "implicit-mle", "adaptive-imle", "identity", "regularized", "nce", "contrastive-map",
-            "pointwise", "pairwise", "listwise" and "cave". None means `DEFAULT_METHODS`. For an
-            `oracles.Plan` it means "mse", which then trains its quantiles, and "realised".
+            "pointwise", "pairwise", "listwise" and "cave". None means `DEFAULT_METHODS`, or
+            `DEFAULT_SERIES_METHODS` for a time series. For an `oracles.Plan` it means
+            "mse", which then trains its quantiles, and "realised".
         batch_size: The largest number of rows in a training batch. None means 256, or 64 for a
             network whose items have their own features. A method may raise it, as s-CILO does.
         scale: Whether to scale features and costs to about unit size. The scaling is part of each
@@ -117,7 +118,7 @@ def search(
             kind and size make it slow to solve. Scores always come from the oracle itself.
 
     Returns:
-        Each method's model and scores. Its `best` is the model with the lowest validation regret.
+        Each method's model and scores. Its `best` is the model that validation chose.
 
     Examples:
         >>> from cilo_torch import data, predictors, training

@@ -156,9 +156,12 @@ class Searcher:
 
     def _entries(self, method: Method) -> list[_Entry]:
         entries: list[_Entry] = []
-        for place in range(max(len(method.plan), len(self.lanes))):
+        # A time limit or a failure may have left a seed with no trained model to go on from.
+        trained = [lane for lane in self.lanes if lane.scores and not method.warm_start]
+        lanes = trained or self.lanes
+        for place in range(max(len(method.plan), len(lanes))):
             lane, settings = (
-                self.lanes[place % len(self.lanes)],
+                lanes[place % len(lanes)],
                 method.plan[place % len(method.plan)],
             )
             taken = [each.name for each in self.found.candidates] + [each.name for each in entries]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from cilo_torch._checks import whole_number
 from cilo_torch._files import unused_path
@@ -17,14 +17,15 @@ from cilo_torch.data import Table, bind
 from cilo_torch.inference import Seen
 from cilo_torch.oracles import Oracle, Pool
 from cilo_torch.predictors import ItemNet, Scaled, scaled_for
-from cilo_torch.training._averaging import mean_prediction
+from cilo_torch.training._averaging import Scored, mean_prediction
 from cilo_torch.training._blending import blend
 from cilo_torch.training._data import DecisionData
 from cilo_torch.training._deadlines import deadline_after
 from cilo_torch.training._fitting import validate
 from cilo_torch.training._method import Method
 from cilo_torch.training._random import built_with
-from cilo_torch.training._realised import as_decided
+from cilo_torch.training._realised import PERFECT, as_decided
+from cilo_torch.training._replay import CarryRule, Replay
 from cilo_torch.training._result import Candidate, SearchResult
 from cilo_torch.training._runner import Runner, RunSettings
 from cilo_torch.training._searcher import Found, Job, Seed
@@ -34,6 +35,8 @@ from cilo_torch.training._tables import matched
 Network = nn.Module | Callable[[], nn.Module] | None
 
 _FEWEST_TRAINING_PERIODS = 8
+# The place among a period's features of the user's forecast, or else of the recent mean.
+_BASELINE = 1
 
 
 class Block(NamedTuple):
@@ -49,7 +52,8 @@ class History:
 
     Attributes:
         known: Those periods.
-        problem: The problem of each.
+        problem: The problem of each. With `carry`, it has the states to train on.
+        replay: What carries the state, if there is one.
     """
 
     def __init__(
@@ -71,6 +75,8 @@ class History:
         logs: str | Path | None = None,
         time_limit: float | None = None,
         train_on: TrainOn | Pool = "auto",
+        carry: CarryRule | None = None,
+        start: Mapping[str, Any] | None = None,
     ) -> None:
         deadline = deadline_after(time_limit)
         if not isinstance(table, Table) or table.period is None:
@@ -83,6 +89,11 @@ class History:
         self.known, self.problem, _ = bind(
             table.known, self.oracle, drop_infeasible=drop_infeasible
         )
+        self.replay = None if carry is None else Replay(self.known, self.oracle, carry, start or {})
+        if self.replay is not None:
+            self._fix_states(self.replay)
+        elif start is not None:
+            raise ValueError("`start` is the first state, so it needs `carry`")
         self.predictor, self.batch_size = predictor, batch_size
         self.seeds = range(seed, seed + whole_number("seeds", seeds))
         folder = None if directory is None else Path(directory)
@@ -114,16 +125,20 @@ class History:
         final = {name: mean_prediction(models) for name, models in members.items()}
         has_baseline = self.known.baseline is not None
         model, known = next(iter(judged.values())), self.known[: self._bounds(block)[1]]
-        rivals = model.baselines(*data.split("train")[:2])
-        own = as_decided([*rivals.values()][-1], data, "val")[0]
-        best = blend(judged, partial(validate, data=data), own if has_baseline else None)
+        true = known.costs.where(known.given.get("available", torch.tensor(True)), torch.nan)
+        train = slice(self._bounds(block)[0])
+        rivals = model.baselines(known.features[train], true[train])
+        rival = [*rivals.values()][-1]
+        own = Scored(rival, self._decided(block, {"baseline": rival}, "val")["baseline"][0])
+        best = blend(judged, partial(self._validated, block), own if has_baseline else None)
         judged = rivals | judged | {"best": best.applied_to(judged)}
-        true = (
-            known.costs
-            if (flags := known.given.get("available")) is None
-            else known.costs.where(flags, torch.nan)
+        rivals = model.baselines(known.features, true)
+        is_the_rival = best.baseline_weight == 1
+        final = (
+            rivals
+            | final
+            | {"best": [*rivals.values()][-1] if is_the_rival else best.applied_to(final)}
         )
-        final = model.baselines(known.features, true) | final | {"best": best.applied_to(final)}
         source = "your own forecast" if has_baseline else "the recent mean"
         origins = {
             **{name: source + f", with a {name}" * (name != "baseline") for name in rivals},
@@ -133,12 +148,15 @@ class History:
             "best": str(best),
         }
         chosen = {"model": best.model, "baseline_weight": best.baseline_weight}
-        winners = {}
-        for name, origin in origins.items():
-            scores: dict[str, float] = {}
-            for split in data._splits:
-                scores |= as_decided((final if split == "test" else judged)[name], data, split)[1]
-            winners[name] = Candidate(name, origin, chosen if name == "best" else {}, scores)
+        winners = {
+            n: Candidate(n, o, chosen if n == "best" else {}, {}) for n, o in origins.items()
+        }
+        for split in data._splits:
+            decided = self._decided(block, final if split == "test" else judged, split)
+            for name, (_, scores) in decided.items():
+                winners[name].scores.update(
+                    {f"{split}_{key}": each for key, each in scores.items()}
+                )
         data.warn_of_limits(final["best"], [*data._splits][-1])
         # The saved model has seen the validation periods, so only the first set is scored there.
         parts = {
@@ -156,6 +174,35 @@ class History:
             stopped_early=data.stopped_early,
             _model=replace(data.calibrated(judged["best"]), predictor=final["best"], seen=seen),
         )
+
+    def _fix_states(self, replay: Replay) -> None:
+        """Models are trained on the states that the baseline would have led to."""
+        forecast = self.problem.as_forecast(self.known.features[..., _BASELINE])
+        (self.problem,) = replay.problems({"baseline": forecast}, slice(0, len(forecast))).values()
+        state = {name: each.shape == (self.oracle.dim,) for name, each in replay.start.items()}
+        assert self.schema is not None
+        self.schema = self.schema.with_settled(state=state, carry=replay.names)
+
+    def _validated(self, block: Block, models: Mapping[str, nn.Module]) -> dict[str, Scored]:
+        if self.replay is None:
+            return {name: validate(model, self._data[block]) for name, model in models.items()}
+        return {
+            n: Scored(models[n], each[0]) for n, each in self._decided(block, models, "val").items()
+        }
+
+    @torch.no_grad()
+    def _decided(
+        self, block: Block, models: Mapping[str, nn.Module], split: str
+    ) -> dict[str, tuple[Tensor, dict[str, float]]]:
+        features, true, problem = self._data[block].split(split)
+        forecasts = {name: model.to(features.device)(features) for name, model in models.items()}
+        forecasts[PERFECT] = problem.as_forecast(true)
+        problems = dict.fromkeys(forecasts, problem)
+        if self.replay is not None and split != "train":
+            first = self._bounds(block)[0] if split == "val" else block.stop
+            state = {name: problem.given[name][0] for name in self.replay.start}
+            problems = self.replay.problems(forecasts, slice(first, first + len(true)), state)
+        return as_decided(forecasts, true, problems)
 
     def _bounds(self, block: Block) -> tuple[int, int]:
         """Where the validation periods begin and end."""

@@ -51,7 +51,7 @@ def search_series(
         directory: The folder for `best.ckpt`, `results.json` and TensorBoard logs. If the same
             search was interrupted there, it continues. With None, nothing is written.
         **options: Any of `seeds`, `batch_size`, `progress`, `trainer`, `drop_infeasible`,
-            `description`, `logs`, `time_limit` and `train_on`, as in `backtest`.
+            `description`, `logs`, `time_limit`, `train_on`, `carry` and `start`, as in `backtest`.
 
     Returns:
         The models and scores of each method, of "best", and of "baseline". If the table has no

@@ -14,6 +14,7 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 from cilo_torch._modules import copy_of
 from cilo_torch.losses import together
 from cilo_torch.metrics import Scores
+from cilo_torch.predictors import Scenarios
 from cilo_torch.training._batches import unpacked
 from cilo_torch.training._module import Batch, DecisionModule
 from cilo_torch.training._random import own_random_state
@@ -44,7 +45,9 @@ class Stack(DecisionModule):
             first.predictor, first.loss, learning_rate=first.learning_rate, decay=decay
         )
         self.judge_with(first.oracle)
-        self.others = nn.ModuleList(each.predictor for each in modules[1:])
+        self.others = nn.ModuleList(
+            part for each in modules[1:] for part in (each.predictor, each.loss)
+        )
         self.models = [each.predictor for each in modules]
         self.losses = [each.loss for each in modules]
         self.averages = nn.ModuleList(map(copy_of, self.models * self.is_steady))
@@ -146,9 +149,14 @@ def _in_turn(models: Sequence[nn.Module], shares: Tensor) -> Tensor:
 
 
 def _vectorised(models: Sequence[nn.Module], shares: Tensor) -> Tensor:
-    own = [dict(model.named_parameters()) for model in models]
+    own = [dict(model.named_parameters()) | _ranks(model) for model in models]
     weights = {name: torch.stack([each[name] for each in own]) for name in own[0]}
     return vmap(partial(functional_call, models[0]))(weights, shares).flatten(0, 1)
+
+
+def _ranks(model: nn.Module) -> dict[str, Tensor]:
+    """The one buffer that differs between models. Their scaling is the same."""
+    return {"ranks": model.ranks} if isinstance(model, Scenarios) else {}
 
 
 def _can_vectorise(models: Sequence[nn.Module], shares: Tensor) -> bool:

@@ -176,3 +176,26 @@ def test_what_suits_only_costs_is_refused():
         losses.SPOPlusLoss(plan)
     with pytest.raises(ValueError, match="not by s-cilo"):
         training.search(predictors.Linear(1, 2), plan, split, split, methods=["s-cilo"])
+
+
+def test_items_that_mostly_sell_nothing_are_not_ordered():
+    means = np.array([200, 50, 0.15, 0.1, 0])
+    sales = np.random.default_rng(0).poisson(means, (len(DAYS), 5))
+    rows = (
+        f"{day},{3 * n},{each}\n"
+        for day, row in zip(DAYS, sales, strict=True)
+        for n, each in enumerate(row)
+    )
+    Path("t.csv").write_text("day,shop,sales\n" + "".join(rows))
+    table = data.read_table("t.csv", uncertain="sales", time="day", item="shop")
+    options = BRIEF | {"trainer": {"max_steps": 100}, "methods": []}
+    result = training.backtest(table, oracles.Newsvendor(2, 1), folds=1, test_size=40, **options)
+    rare, orders = result.costs[:, 2:].double(), result.decisions["best"][:, 2:]
+    paid, with_none = (
+        oracles.Newsvendor(2, 1).realised(each, rare).sum() for each in (orders, 0 * rare)
+    )
+    assert paid < 1.25 * with_none
+    low, high = result.intervals.unbind(-1)
+    held = ((low <= result.costs) & (result.costs <= high)).float().mean(0)
+    assert held.min() > 0.6
+    assert (high - low)[:, 0].mean() < 1.5 * 2.56 * 200**0.5

@@ -132,6 +132,7 @@ class Usable:
                 elif needed.shape != members.shape or not each.is_per_item:
                     needed = True
                 is_lacking = np.where(members < 0, each.is_per_item, lacks[members])
+                is_lacking[: self._grid.first_pending * each.is_state] = False
                 holes.append(([column], is_lacking & needed))
         return holes
 

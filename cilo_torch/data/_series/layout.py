@@ -1,6 +1,7 @@
 """Laying a time series' rows out in a grid of periods, series and slots."""
 
 import logging
+import re
 from collections import Counter
 
 import numpy as np
@@ -65,9 +66,10 @@ class Layout:
         uses = Counter(cells)
         known = self._known_labels([*uses])
         require_one_spelling(sheet, cells.tolist(), known, clock.__getitem__)
-        labels = known or ordered(sorted(uses))  # The rows' order must not matter.
+        labels = known or ordered(sorted(uses, key=_by_numbers))  # The rows' order must not matter.
         for odd in uses.keys() - set(labels):
             problem = f"the item {odd!r} is not among those that are expected ({some(labels)})"
+            problem += "; to add an item, train the model again" * bool(self._schema.settled)
             raise sheet.fault(int((cells == odd).argmax()), column, problem)
         rare, count = uses.most_common()[-1]
         if not (known or self._schema.pads) and 2 * count < max(uses.values()):
@@ -122,3 +124,10 @@ class Layout:
         is_kept = {"first": np.r_[True, ~is_repeat], "last": np.r_[~is_repeat, True]}
         kept = is_kept.get(repeats, slice(None))
         return rows[kept], places[kept]
+
+
+def _by_numbers(label: str) -> tuple[list[str], str]:
+    """Store 2 comes before store 17."""
+    return [
+        part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", label)
+    ], label

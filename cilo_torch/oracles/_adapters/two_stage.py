@@ -25,7 +25,7 @@ from cilo_torch.oracles._solvers.lp.inputs import Inputs
 from cilo_torch.oracles._solvers.lp.polytope import MOST_VARIABLES
 from cilo_torch.oracles._solvers.lp.stages import FIRST, SCENARIOS, Stages
 
-_SHORTAGE = "Add a variable for the shortage or the excess, with a cost for each unit"
+_SHORTAGE = "If an uncertain value is to blame, add a variable for the shortage, with a cost"
 
 
 @storable
@@ -74,8 +74,14 @@ class TwoStage(Plan):
         ]
         if not (lists[0] and lists[1]):
             raise ValueError("`first` and `uncertain` must each name something in the model")
+        for name in (each for each in lists[1] if str(each) in map(str, lists[2])):
+            raise ValueError(f"{name} cannot be both `uncertain` and `given`")
         is_file = isinstance(model, str | PathLike)
-        program, places, names = (staged_file if is_file else staged_cvxpy)(model, *lists)
+        try:
+            program, places, names = (staged_file if is_file else staged_cvxpy)(model, *lists)
+        except ValueError as error:
+            advice = ". Give what is `uncertain` or `given` a typical value in the model"
+            raise ValueError(f"{error}{advice * ('infeasible' in str(error))}") from None
         inputs, naming = program._program.inputs, program._naming
         assert inputs is not None
         assert naming is not None
@@ -116,7 +122,7 @@ class TwoStage(Plan):
         self._restated: dict[int, tuple[Stages, Indices]] = {}
         self._programs: dict[int, LinearProgram] = {}
         if not len(stages.second):
-            raise ValueError(f"every variable is in `first`, so nothing can respond. {_SHORTAGE}")
+            raise ValueError("every variable is in `first`, so nothing can respond to the values")
         for place in np.intersect1d(stages.uncertain_lines(), stages.first)[:1]:
             raise ValueError(f"{lines[place]} is decided first, so its bound cannot be uncertain")
         self._require_size(self.scenarios)
@@ -132,6 +138,11 @@ class TwoStage(Plan):
         shapes = self._stages.inputs.shapes.items()
         own = {name: Given(shape, "bound") for name, shape in shapes if name != SCENARIOS}
         return {"available": Given((self.dim,), "flag")} | own
+
+    def own_value(self, name: str) -> Tensor:
+        """Return the value that the model holds for a name in `given`."""
+        inputs = self._stages.inputs
+        return inputs.default(name) if name in inputs.shapes else super().own_value(name)
 
     def prepare(self, /, **given: Tensor) -> dict[str, Any]:
         """Keep the values that change the model. Lifting deals with `available`."""

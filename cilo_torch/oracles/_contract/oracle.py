@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from cilo_torch._autograd import OptimalValue, eager, is_recording
 from cilo_torch._checks import at_most, finite_array, require_finite, whole_number
 from cilo_torch.oracles._contract.binding import bind_values, prepared
+from cilo_torch.oracles._contract.description import describe
 from cilo_torch.oracles._contract.effort import Effort
 from cilo_torch.oracles._contract.given import Given, require_names
 from cilo_torch.oracles._contract.hull import Hull, Lines, linear_hull
@@ -223,7 +224,8 @@ class Oracle(nn.Module):
 
         Args:
             decisions: Decisions, as calling the oracle returns them. If they leave any variables
-                with known costs open, those are taken to have their best values.
+                with known costs open, those are taken to have their best values. Whether the
+                problem allows the decisions is not otherwise checked.
             true: What came true, `(..., dim)`.
             given: Each row's own problem data, as in `forward`.
 
@@ -239,6 +241,19 @@ class Oracle(nn.Module):
         """
         true = torch.as_tensor(true)
         return self.bind(given, true).realised(torch.as_tensor(decisions), true)
+
+    def own_value(self, name: str) -> Tensor:
+        """Return the value that a name in `given` has where a row leaves it out.
+
+        Args:
+            name: One of the names in `accepts`.
+
+        Raises:
+            ValueError: If the oracle was built with no such value.
+        """
+        if (value := (describe(self)["arguments"] or {}).get(name)) is None:
+            raise ValueError(f"this {type(self).__name__} has no value of its own for {name!r}")
+        return torch.as_tensor(value, dtype=torch.float64)
 
     def point(self, forecast: Tensor) -> Tensor:
         """Return one value for each item of a forecast, `(..., dim)`.
@@ -338,7 +353,7 @@ class Oracle(nn.Module):
         else:
             problem, lifted = self._ready(costs, given)
             variables = problem.variables(lifted)
-        return {"decision": variables} if self._naming is None else self._naming.arrays(variables)
+        return self.bind().named(variables)
 
     def with_objective(
         self, *, cost_map: ArrayLike | None = None, known_costs: ArrayLike | None = None

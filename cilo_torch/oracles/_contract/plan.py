@@ -79,6 +79,11 @@ class PlanProblem(Problem):
         untracked(lambda each: require_finite("decisions", each), decisions)
         return self.sign * self._paid(decisions, self.lift(true))
 
+    def outcome(self, variables: Tensor, true: Tensor) -> dict[str, Tensor]:
+        rows = self.lift(true).double().reshape(-1, self.oracle.dim)
+        left = self.oracle._left(variables.reshape(len(rows), -1), rows, self._keywords_for(rows))
+        return self.named(variables) | {name: each.view_as(true) for name, each in left.items()}
+
     def expected(self, scenarios: Tensor) -> Tensor:
         rows = self.lift_forecast(scenarios.double()).reshape(-1, *scenarios.shape[-2:])
         return self.oracle._expected(rows, self._keywords_for(rows)).reshape(scenarios.shape[:-2])
@@ -150,8 +155,7 @@ class Plan(Oracle):
             scenarios: The scenarios, as in `forward`.
             given: Each row's own problem data.
         """
-        decisions = self(scenarios, given)
-        return {"decision": decisions} if self._naming is None else self._naming.arrays(decisions)
+        return self.bind().named(self(scenarios, given))
 
     def realised(self, decisions: Tensor, true: Tensor, given: GivenValues = None) -> Tensor:
         """Return each decision's objective for the true quantities, `(..., items)`."""
@@ -209,6 +213,9 @@ class Plan(Oracle):
 
     def _realise(self, decisions: Tensor, true: Tensor, keywords: Keywords) -> Tensor:
         raise NotImplementedError
+
+    def _left(self, decisions: Tensor, true: Tensor, keywords: Keywords) -> dict[str, Tensor]:
+        return {}
 
     def _expected(self, scenarios: Tensor, keywords: Keywords) -> Tensor:
         decisions = self._plan(scenarios, keywords)

@@ -515,6 +515,26 @@ class Problem:
         """
         return untracked(self._solve_variables, costs)
 
+    def named(self, variables: Tensor) -> dict[str, Tensor]:
+        """Split the result of `variables` by name, as `Oracle.variables` does.
+
+        Args:
+            variables: The values of all variables, `(..., variables)`.
+        """
+        naming = self.oracle._naming
+        return {"decision": variables} if naming is None else naming.arrays(variables)
+
+    def outcome(self, variables: Tensor, true: Tensor) -> dict[str, Tensor]:
+        """Return by name all that a period leaves behind, and that a backtest can carry on.
+
+        That is the variables, and for a `Newsvendor` also "leftover".
+
+        Args:
+            variables: The values of all variables, `(..., variables)`.
+            true: What came true, `(..., dim)`.
+        """
+        return self.named(variables)
+
     def variable_costs(self, costs: Tensor) -> Tensor:
         """Convert lifted costs to a cost for each of the problem's own variables.
 

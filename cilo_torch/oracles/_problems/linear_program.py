@@ -170,6 +170,11 @@ class LinearProgram(BuiltIn):
         names.setdefault("available", Given((items,), "flag"))
         return names
 
+    def own_value(self, name: str) -> Tensor:
+        """Return the bound or right-hand side that the program was built with."""
+        inputs = self._program.inputs
+        return inputs.default(name) if inputs and name in inputs.shapes else super().own_value(name)
+
     @cached_property
     def _input_names(self) -> dict[str, Given]:
         shapes = self._program.inputs.shapes if self._program.inputs else {}

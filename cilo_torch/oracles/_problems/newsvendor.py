@@ -1,6 +1,7 @@
 """How much of each item to order before its demand is known."""
 
 import math
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from cilo_torch.oracles._contract.problem import Problem
 
 Amounts = float | list[float] | None
 
-_PER_ITEM = ("short", "over", "weights", "stock")
+_PER_ITEM = ("short", "over", "weights", "stock", "spoils")
 _SEGMENTS = 16
 
 
@@ -30,9 +31,9 @@ class Newsvendor(Plan):
     with the lowest mean cost over those scenarios, such that Σ weights × orders ≤ capacity. Orders
     may be fractional. The answer is exact, and is made of tensor operations on any device.
 
-    `short`, `over`, `weights` and `stock` are each one number for all items or one for each.
-    `given` takes them too, and `capacity` and `available`. An unavailable item is not ordered, and
-    costs nothing.
+    `short`, `over`, `weights`, `stock` and `spoils` are each one number for all items or one for
+    each. `given` takes them too, and `capacity` and `available`. An unavailable item is not
+    ordered, and costs nothing.
 
     Args:
         short: The cost of each unit of demand that is not met, such as the lost margin. With None,
@@ -41,6 +42,8 @@ class Newsvendor(Plan):
         capacity: The limit that all orders share. None means that there is none.
         weights: How much of the capacity a unit takes. None means 1.
         stock: What is on hand before ordering, which takes none of the capacity.
+        spoils: The share of what is left over that is lost before the next period. The rest is the
+            "leftover", which a backtest carries on with `carry={"stock": "leftover"}`.
         dim: The number of items. With None it follows from any list above, or else from the data.
         scenarios: How many scenarios a model that is trained for this plan forecasts.
 
@@ -67,10 +70,16 @@ class Newsvendor(Plan):
         weights: Amounts = None,
         *,
         stock: Amounts = None,
+        spoils: Amounts = 0.0,
         dim: int | None = None,
         scenarios: int = 20,
     ) -> None:
-        stated = {"short": short, "over": over, "capacity": capacity}
+        stated = {
+            "short": short,
+            "over": over,
+            "capacity": capacity,
+            "spoils": 0 if spoils is None else spoils,
+        }
         stated |= {
             "weights": 1 if weights is None else weights,
             "stock": 0 if stock is None else stock,
@@ -90,7 +99,6 @@ class Newsvendor(Plan):
         self._stated = tuple(amounts)
         for name, values in amounts.items():
             setattr(self, f"_{name}", values)
-        self._segments = _Segments(self.dim * _SEGMENTS)
 
     @property
     def accepts(self) -> dict[str, Given]:
@@ -109,10 +117,14 @@ class Newsvendor(Plan):
                         f"given[{name!r}] must have one value for a row, or one for each of its "
                         f"{self.dim} items, but it has {values.shape[1]}"
                     )
-                values = values.where(given.get("available", torch.tensor(True)), 0)
+                values = values.expand(-1, self.dim)
             _require_amounts(name, values.numpy(), f"given[{name!r}]")
             given[name] = values
         return given
+
+    def own_value(self, name: str) -> Tensor:
+        """Return the value that it was built with, for each item if items have their own."""
+        return super().own_value(name).expand([self.dim] * (name in _PER_ITEM))
 
     def sized_for(self, items: int) -> Self:
         """Return the plan for this many items, if none of its arguments fixes their number."""
@@ -143,7 +155,7 @@ class Newsvendor(Plan):
     def linearised(self, scenarios: Tensor, true: Tensor, problem: Problem) -> Linearised:
         """Cut each order into segments, whose costs are linear in the demand that reaches them."""
         keywords = problem._keywords_for(true)
-        short, over, weights, stock = self._amounts(true, keywords, *_PER_ITEM)
+        short, over, weights, stock = self._amounts(true, keywords, *_PER_ITEM[:4])
         needs = scenarios - stock[..., None]
         low, high = needs.detach().aminmax(dim=-1, keepdim=True)
         # The first segment runs from nothing to below the scenarios, and the rest go beyond them.
@@ -164,10 +176,14 @@ class Newsvendor(Plan):
         )
         return Linearised(segments, costs(needs), costs((true - stock)[..., None]))
 
+    @cached_property
+    def _segments(self) -> Oracle:
+        return _Segments(self.dim * _SEGMENTS)
+
     def _plan(self, scenarios: Tensor, keywords: Keywords) -> Tensor:
         count = scenarios.shape[-1]
         at_most("numbers in the scenarios", scenarios.numel(), MOST_NUMBERS)
-        short, over, weights, stock = self._amounts(scenarios[..., 0], keywords, *_PER_ITEM)
+        short, over, weights, stock = self._amounts(scenarios[..., 0], keywords, *_PER_ITEM[:4])
         needs = (scenarios.sort(-1).values - stock[..., None]).clamp(min=0)
         # The stretch up to the k-th lowest scenario is left over in k scenarios, counting from 0.
         lengths = needs.diff(prepend=torch.zeros_like(needs[..., :1]))
@@ -184,6 +200,10 @@ class Newsvendor(Plan):
         excess = stock + decisions - true
         costs = over * excess.relu() + short * (-excess).relu()
         return (costs * keywords.get("available", 1)).sum(-1)
+
+    def _left(self, decisions: Tensor, true: Tensor, keywords: Keywords) -> dict[str, Tensor]:
+        stock, spoils = self._amounts(true, keywords, "stock", "spoils")
+        return {"leftover": (1 - spoils) * (stock + decisions - true.relu()).relu()}
 
     def _amounts(self, like: Tensor, keywords: Keywords, *names: str) -> list[Tensor]:
         """Each of these for every row and item."""
@@ -238,9 +258,8 @@ def _filled(gains: Tensor, lengths: Tensor, weights: Tensor, capacity: Tensor | 
 
 
 def _require_amounts(name: str, rows: np.ndarray, label: str) -> None:
-    most = math.inf if name == "capacity" else float(np.finfo(float).max)
+    most = {"capacity": math.inf, "spoils": 1.0}.get(name, float(np.finfo(float).max))
+    allowed = "from 0 to 1" if name == "spoils" else "finite and at least 0"
     for place in np.argwhere(~((rows >= 0) & (rows <= most)))[:1]:
         where = f" in row {place[0]}" * (label != name)
-        raise ValueError(
-            f"{label} must be finite and at least 0, but it has {rows[tuple(place)]:g}{where}"
-        )
+        raise ValueError(f"{label} must be {allowed}, but it has {rows[tuple(place)]:g}{where}")

@@ -23,6 +23,7 @@ _NAMES = {
     "cilo": "Trained for decisions (CILO)",
     "perfect": "Perfect foresight",
 }
+_SHOWN, _MOST_STATES = ("baseline", "best"), 2
 
 
 def report(result: "BacktestResult") -> str:
@@ -32,6 +33,8 @@ def report(result: "BacktestResult") -> str:
     pages.filters |= {"amount": amount, "percent": percent}
     baseline = result.baseline_name.removeprefix("the ").capitalize()
     names = {name: name for name in result.objectives} | _NAMES | {"baseline": baseline}
+    if result.carried:
+        names["perfect"] = f"Knowing one {result.table.period} ahead"
     names["safety stock"] = f"{baseline}, with a safety stock"
     gains, sign = result.gains(), -result.problem.sign if result.earns else 1
     # Many periods may have the median gain, often of zero. Of those, one of usual size is shown.
@@ -45,6 +48,7 @@ def report(result: "BacktestResult") -> str:
         same=int((gains == 0).sum()),
         totals={name: sign * each.sum().item() for name, each in result.objectives.items()},
         over_time=_over_time(result, names),
+        states=_states(result, names),
         typical=_example(result, names, int(typical)),
         worst=_example(result, names, int(gains.argmin())),
         run_length=block_length(len(result.dates), result.cycle),
@@ -61,6 +65,21 @@ def _over_time(result: "BacktestResult", names: dict[str, str]) -> Chart:
         for name, style in (styles | {"best": "best"}).items()
     }
     return Chart(series, result.dates)
+
+
+def _states(result: "BacktestResult", names: dict[str, str]) -> dict[str, Chart]:
+    """The entries of the state that varied most under the winner."""
+    entries, items = {}, result.table.item_names
+    for name in result.state_names:
+        shown = {key: result.states[key][name].reshape(len(result.dates), -1) for key in _SHOWN}
+        count = shown["best"].shape[1]
+        for place in range(count):
+            label = name + f" of {items[place] if count == len(items) else place}" * (count > 1)
+            entries[label] = {
+                key: (names[key], each[:, place].numpy()) for key, each in shown.items()
+            }
+    labels = sorted(entries, key=lambda label: -entries[label]["best"][1].std())
+    return {label: Chart(entries[label], result.dates) for label in labels[:_MOST_STATES]}
 
 
 def _example(result: "BacktestResult", names: dict[str, str], row: int) -> dict[str, Any]:

@@ -102,6 +102,9 @@ class Inputs:
     def columns(self, names: Iterable[str]) -> Indices:
         return np.concatenate([np.arange(0), *(np.arange(*self._spans[name]) for name in names)])
 
+    def default(self, name: str) -> torch.Tensor:
+        return torch.tensor(self.defaults[self.columns([name])]).reshape(self.shapes[name])
+
     def name_at(self, column: int) -> str:
         return next(name for name, (_, stop) in self._spans.items() if column < stop)
 
