@@ -193,6 +193,12 @@ def test_the_cost_of_a_cilo_step(run):
     assert len(cells(run("speed_cilo.py --rows 8"))[1:]) == 4
 
 
+def test_the_speed_of_quadratic_risk(run):
+    rows = cells(run("speed_quadratic.py --assets 3 --rows 4"))[1:]
+    assert len(rows) == 2
+    assert all(float(row[-1]) < 1e-6 for row in rows)
+
+
 def test_counts_of_operations(run):
     pytest.importorskip("triton")
     if torch.cuda.is_available():

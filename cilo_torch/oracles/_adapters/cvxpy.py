@@ -15,6 +15,7 @@ from cilo_torch.oracles._contract.cost_map import require_small_map
 from cilo_torch.oracles._contract.naming import ABSENT, Naming
 from cilo_torch.oracles._contract.oracle import Oracle
 from cilo_torch.oracles._problems.linear_program import LinearProgram
+from cilo_torch.oracles._problems.quadratic_program import QuadraticProgram
 from cilo_torch.oracles._solvers.lp.inputs import Inputs
 from cilo_torch.oracles._solvers.lp.polytope import Polytope
 
@@ -46,9 +47,10 @@ def from_cvxpy(
 
     Returns:
         A `LinearProgram` if the problem is linear or mixed-integer linear, and the Parameters in
-            `given` only shift its constraints and bounds. Otherwise, as when such a Parameter is a
-            coefficient or a known cost, an oracle that calls cvxpy's solvers for each row, which is
-            far slower.
+            `given` only shift its constraints and bounds. A continuous problem that also has a
+            known convex quadratic cost gives a batched oracle too, which a checkpoint can hold.
+            Otherwise, as when such a Parameter is a coefficient or a known cost, an oracle that
+            calls cvxpy's solvers for each row, which is far slower.
 
     Examples:
         >>> import cvxpy as cp, torch
@@ -69,11 +71,12 @@ def from_cvxpy(
             (old, cp.reshape(new, old.shape, order="C"))
             for old, new in zip(given, flat, strict=True)
         ]
-        if (oracle := _shifted_program(problem, cost, shaped)) is not None:
+        shifted = _shifted(problem, cost, shaped)
+        if shifted and (oracle := _batched_program(*shifted)) is not None:
             return oracle
     compiled = _Compiled(problem, cost, rewritten(problem, cost))
-    if compiled.is_linear and not given:
-        return _linear_program(compiled, None)
+    if not given and (oracle := _batched_program(compiled, None)) is not None:
+        return oracle
     return _convex_program(compiled, problem, given)
 
 
@@ -107,11 +110,12 @@ def staged_cvxpy(
         for old in parameters
     ]
     shaped = [(o, cp.reshape(n, o.shape, order="C")) for o, n in zip(parameters, flat, strict=True)]
-    if (program := _shifted_program(staged, unused, shaped)) is None:
+    if (shifted := _shifted(staged, unused, shaped)) is None or not shifted[0].is_linear:
         raise ValueError(
             "the model must be linear, and the Parameters in `uncertain` and `given` may be added "
             "to its terms but may not multiply a variable"
         )
+    program = _linear_program(*shifted)
     assert program._naming is not None
     columns = program._naming.arrays(torch.arange(program._variable_count))
     places = [place for each in first for place in columns[each.name()].flatten().tolist()]
@@ -138,7 +142,9 @@ class _Compiled:
         if not probed.is_dpp():
             raise ValueError(f"{_NOT_AFFINE}, and convex by cvxpy's rules (DCP)")
         self.is_linear = probed.is_lp()
-        self.data = _compile(probed, self.is_linear)
+        quadratic = None if self.is_linear else _compile_quadratic(probed)
+        self.is_quadratic = quadratic is not None
+        self.data = quadratic or _compile(probed, self.is_linear)
         self.maps = maps = self.data["param_prob"]
         require_small_map(maps.q.shape[0], cost.size)
 
@@ -161,15 +167,18 @@ class _Compiled:
         return sparse.csc_array(matrix)[:, start : start + parameter.size]
 
 
-def _shifted_program(problem: Any, cost: Any, given: list[tuple[Any, Any]]) -> LinearProgram | None:
-    """The linear program, if the given Parameters only move its right-hand sides."""
+def _shifted(
+    problem: Any, cost: Any, given: list[tuple[Any, Any]]
+) -> tuple[_Compiled, Callable[[Polytope], Inputs]] | None:
+    """The linear or quadratic program, if the given Parameters only move its right-hand sides."""
     try:
         compiled = _Compiled(problem, cost, rewritten(problem, cost, given))
     except ValueError:  # Any fault that is not due to these Parameters is found again without them.
         return None
     flat = [shaped.args[0] for _, shaped in given]
-    if not compiled.is_linear or any(
-        compiled.part(compiled.maps.q, p).count_nonzero() for p in flat
+    objective = [compiled.maps.q, compiled.maps.P] if compiled.is_quadratic else [compiled.maps.q]
+    if not (compiled.is_linear or compiled.is_quadratic) or any(
+        compiled.part(part, p).count_nonzero() for part in objective for p in flat
     ):
         return None
     # cvxpy stacks the columns of [A | b], where Aw + b is zero in the first rows and at least zero
@@ -201,7 +210,19 @@ def _shifted_program(problem: Any, cost: Any, given: list[tuple[Any, Any]]) -> L
             to_ends @ offsets,
         )
 
-    return _linear_program(compiled, inputs)
+    return compiled, inputs
+
+
+def _batched_program(
+    compiled: _Compiled, inputs: Callable[[Polytope], Inputs] | None
+) -> Oracle | None:
+    if not (compiled.is_linear or compiled.is_quadratic):
+        return None
+    linear = _linear_program(compiled, inputs)
+    if compiled.is_linear or not compiled.data["P"].count_nonzero():
+        return linear
+    # Losses also solve without the quadratic term. `ConvexProgram` explains why that needs bounds.
+    return None if linear._is_open else QuadraticProgram(linear, compiled.data["P"])
 
 
 def _convex_program(compiled: _Compiled, problem: Any, given: list[Any]) -> ConvexProgram:
@@ -247,6 +268,20 @@ def _compile(problem: Any, is_linear: bool) -> dict[str, Any]:
         if problem.is_mixed_integer():
             kind = "nonlinear problem with integer variables or a FiniteSet"
         raise ValueError(f"cvxpy has no solver for this {kind}: {error}") from None
+
+
+def _compile_quadratic(problem: Any) -> dict[str, Any] | None:
+    """The matrices of a quadratic program, named as for a linear one. None if it is not one."""
+    import cvxpy as cp
+
+    if problem.is_mixed_integer() or not problem.is_qp():
+        return None
+    data = problem.get_problem_data(cp.CLARABEL, solver_opts={"use_quad_obj": True})[0]
+    A, b, zero = sparse.csr_array(data["A"]), data["b"], data["dims"].zero
+    if "P" not in data or zero + data["dims"].nonneg < len(b):
+        return None
+    P = sparse.csr_array(data["P"] + data["P"].T) / 2
+    return data | {"P": P, "A": A[:zero], "b": b[:zero], "G": A[zero:], "h": b[zero:]}
 
 
 def _linear_program(

@@ -109,6 +109,8 @@ def require_match(description: dict[str, Any], oracle: "Oracle") -> None:
         )
     ours = {name: f"a {name}" for name in _KINDS} | _NEVER_STORED
     stored, passed = description["name"], type(oracle.exact).__name__
+    if (stored, passed) == ("ConvexProgram", "QuadraticProgram"):
+        return  # Earlier releases solved quadratic programs with cvxpy, and could not store them.
     if description["arguments"] is None and stored != passed and {stored, passed} <= {*ours}:
         raise ValueError(
             f"the model was trained on {ours[stored]}, but the given oracle is {ours[passed]}, "

@@ -1,0 +1,1 @@
+"""Convex quadratic programs, through existing solvers whose answers are checked."""
