@@ -81,7 +81,16 @@ def find_given(sheet: Sheet, request: Request, schema: Schema) -> list[GivenColu
                 f"the given name {asked!r} is a pattern, so without `group_by` its columns must be "
                 f"one pattern with the same number of *, got {wanted!r}"
             )
-        for name, columns, is_vector in _expanded(sheet, asked, wanted):
+        try:
+            expanded = [*_expanded(sheet, asked, wanted)]
+        except ValueError as error:
+            if asked not in state:
+                raise
+            raise ValueError(
+                f"{error}. The model carries {asked!r} from one period to the next, so it needs "
+                f"today's value: add that column, or name your own in `given`"
+            ) from None
+        for name, columns, is_vector in expanded:
             if name in found:
                 raise ValueError(f"`given` has the name {name!r} twice")
             is_per_item = bool({name, asked} & {"available", *(per_item or ())})

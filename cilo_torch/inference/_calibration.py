@@ -11,6 +11,7 @@ from cilo_torch.oracles import Oracle, Plan, Problem
 
 INTERVAL = 0.8
 _ROWS_FOR_A_SEGMENT, _MOST_SEGMENTS, _ROWS_FOR_A_SLOPE = 40, 6, 10
+_ROWS_FOR_A_MARGIN = 10
 
 
 class Predicted(NamedTuple):
@@ -101,7 +102,7 @@ class ScenarioCalibration:
             np.vstack([misses, np.broadcast_to(pooled, misses[:1].shape)]), level, 0
         )
         rows = counts.sum(0)[:, None].cpu().numpy()
-        margins = pooled + (own - pooled) * rows / (rows + _ROWS_FOR_A_SLOPE)
+        margins = pooled + (own - pooled) * rows / (rows + _ROWS_FOR_A_MARGIN)
         paid = problem.realised(problem.decide(scenarios), true)
         return cls(
             ((true - scenarios.mean(-1))[counts].sum() / spreads[counts].sum()).cpu(),

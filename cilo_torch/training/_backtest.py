@@ -91,8 +91,8 @@ def backtest(
             "leftover". It can also be a function `(variables, true, given)` of one period, which
             returns the next values as a dict. Every forecast carries its own state through all the
             tested periods. With None, each period starts afresh.
-        start: The state of the first tested period, by name. A name that is left out starts at the
-            value that the oracle was built with.
+        start: The state of the first tested period, and of the first that models are trained on,
+            by name. A name that is left out starts at the value that the oracle was built with.
 
     Returns:
         Every forecast for the tested periods, with its regret and gain, and the model to use.
@@ -158,11 +158,8 @@ def backtest(
             for name in predictions[0]
             if all(name in block for block in predictions)
         }
-        problem, true, carried = (
-            final.oracle.bind(history.problem[-tested:]),
-            known.costs[-tested:],
-            {},
-        )
+        problem, true = final.oracle.bind(history.problem[-tested:]), known.costs[-tested:]
+        carried = {}
         if history.replay is not None:
             perfect = {PERFECT: problem.as_forecast(true)}
             carried = history.replay.problems(forecasts | perfect, slice(end - tested, end))

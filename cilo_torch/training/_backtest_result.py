@@ -17,6 +17,7 @@ from cilo_torch.data import Table
 from cilo_torch.inference import DecisionModel
 from cilo_torch.oracles import Oracle, Plan, Problem
 from cilo_torch.training._bootstrap import Gain, total_gain
+from cilo_torch.training._realised import PERFECT
 from cilo_torch.training._report.page import report
 from cilo_torch.training._result import SearchResult
 
@@ -115,7 +116,7 @@ class BacktestResult:
     def objectives(self) -> dict[str, Tensor]:
         """The true objective of each forecast's decisions, by name, as `(folds × test_size,)`.
 
-        The entry "perfect" holds the best possible objective in each period.
+        The entry "perfect" decides each period on its true values.
         """
         return {
             name: self._of(name).realised(each, self.costs) for name, each in self._lifted.items()
@@ -151,7 +152,7 @@ class BacktestResult:
 
     @cached_property
     def _lifted(self) -> dict[str, Tensor]:
-        forecasts = self.predictions | {"perfect": self.problem.as_forecast(self.costs)}
+        forecasts = self.predictions | {PERFECT: self.problem.as_forecast(self.costs)}
         return {name: self._of(name).decide(each) for name, each in forecasts.items()}
 
     def _of(self, name: str) -> Problem:
@@ -160,13 +161,15 @@ class BacktestResult:
     def regret(self, name: str, periods: slice = slice(None)) -> float:
         """Return how far a forecast's decisions fell short of perfect foresight, as a share.
 
-            regret = Σ |objective − best objective| / Σ |best objective|
+            regret = Σ (objective − perfect objective) / Σ |perfect objective|
+
+        When maximising, the difference is the other way round. With `carry` it can be negative.
 
         Args:
             name: The forecast, such as "best", "baseline" or "spo+".
             periods: The tested periods to sum over, such as one of `blocks`. The default is all.
         """
-        best = self.objectives["perfect"][periods]
+        best = self.objectives[PERFECT][periods]
         shortfall = self.problem.sign * (self.objectives[name][periods] - best)
         shortfall = shortfall if self.carried else shortfall.clamp(min=0)
         return (shortfall.sum() / best.abs().sum()).item()
@@ -207,7 +210,7 @@ class BacktestResult:
         They do if the problem maximises, or if its best total cost is negative, as it is for a
         battery that trades at a profit.
         """
-        return self.problem.oracle.maximize or bool(self.objectives["perfect"].sum() < 0)
+        return self.problem.oracle.maximize or bool(self.objectives[PERFECT].sum() < 0)
 
     @property
     def baseline_name(self) -> str:

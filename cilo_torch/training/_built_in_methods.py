@@ -72,7 +72,6 @@ _BUILT_IN = [
         min_batch_size=4096,
         report=_beta,
     ),
-    Method("realised", losses.RealisedLoss, [{"rate": _FINE_RATE}], step_share=1 / 3),
     Method("fenchel-young", losses.FenchelYoungLoss, _SIGMAS, units={"sigma": "cost"}),
     Method("perturbation-gradient", losses.PerturbationGradientLoss, _grid("h", (0.03, 0.1, 0.3))),
     Method("perturbed", _through(layers.Perturbed), _SIGMAS, units={"sigma": "cost"}),
@@ -109,7 +108,9 @@ _BUILT_IN = [
     Method("cave", losses.CaVELoss, _grid("inner", (0.0, 0.02, 0.2))),
 ]
 METHODS = {method.name: method for method in _BUILT_IN}
-"""Every built-in `Method`, by the name that `search` takes for it."""
+"""Every built-in `Method` for costs, by the name that `search` takes for it."""
+
+_REALISED = Method("realised", losses.RealisedLoss, [{"rate": _FINE_RATE}], step_share=1 / 3)
 
 DEFAULT_METHODS = ("mse", "spo+", "cilo", "s-cilo")
 """The names of the methods that `search` runs unless you choose others."""
@@ -131,8 +132,12 @@ _STEADY: dict[str, dict[str, Any]] = {
 }
 
 
+def _by_name() -> dict[str, Method]:
+    return METHODS | {_REALISED.name: _REALISED}
+
+
 def is_built_in(method: str | Method) -> bool:
-    return isinstance(method, str) or METHODS.get(method.name) is method
+    return isinstance(method, str) or _by_name().get(method.name) is method
 
 
 def methods_for(
@@ -148,7 +153,7 @@ def methods_for(
         raise ValueError(f"the name {taken!r} is reserved for the results; rename your method")
     if isinstance(oracle, Plan):
         return [_for_plan(each, oracle) if is_built_in(each) else each for each in methods]
-    if any(each is METHODS["realised"] for each in methods):
+    if any(each is _REALISED for each in methods):
         raise ValueError("the method realised is for a plan, such as a Newsvendor")
     changes = {} if model.has_closed_form else dict(_STEADY)
     if isinstance(model, Forecaster):
@@ -176,15 +181,16 @@ def _for_plan(method: Method, plan: Plan) -> Method:
 
 def in_running_order(methods: Sequence[str | Method]) -> list[Method]:
     """Least squares, the other warm starts, then the rest. Built-in methods lead each group."""
-    expected = f"methods must be a list of some of {list(METHODS)}, or of your own Methods"
+    known = _by_name()
+    expected = f"methods must be a list of some of {list(known)}, or of your own Methods"
     if isinstance(methods, str | Method):
         raise ValueError(f"{expected}, got {getattr(methods, 'name', methods)!r} outside a list")
-    asked: list[Any] = [METHODS.get(m, m) if isinstance(m, str) else m for m in ["mse", *methods]]
+    asked: list[Any] = [known.get(m, m) if isinstance(m, str) else m for m in ["mse", *methods]]
     for unknown in (each for each in asked if not isinstance(each, Method)):
         raise ValueError(f"{expected}, got {unknown!r}")
-    chosen = [method for method in METHODS.values() if any(method is each for each in asked)]
+    chosen = [method for method in known.values() if any(method is each for each in asked)]
     for method in asked:
-        if METHODS.get(method.name) is not method:
+        if not is_built_in(method):
             # Some file systems ignore case.
             if any(method.name.casefold() == other.name.casefold() for other in chosen):
                 raise ValueError(f"two methods are named {method.name!r}; rename one of your own")

@@ -14,6 +14,7 @@ from cilo_torch.oracles import InfeasibleError, Oracle, Problem
 State = dict[str, Tensor]
 CarryFunction = Callable[[dict[str, Tensor], Tensor, dict[str, Any]], Mapping[str, Any]]
 CarryRule = Mapping[str, str] | CarryFunction
+_START = "`start`"
 
 
 class Replay:
@@ -31,14 +32,18 @@ class Replay:
         for name in (name for name in start if name not in oracle.accepts):
             raise ValueError(f"`start` has {name!r}, but {self._accepted}")
         self.start = {name: _as_tensor(value) for name, value in start.items()}
+        for name, first in self.start.items():
+            if first.numel() == 1 and (shape := oracle.accepts[name].shape):
+                self.start[name] = first.reshape(()).expand(shape)
         self.names: dict[str, str] = {}
         # One period on its true values shows which names are carried.
-        problem = self._problem(slice(1), {n: v[None] for n, v in self.start.items()}, ["perfect"])
+        state = {name: values[None] for name, values in self.start.items()}
+        problem = self._problem(slice(1), state, [_START])
         true = table.costs[:1].double()
         variables = problem.variables(problem.lift_forecast(problem.as_forecast(true)))
         if isinstance(rule, Mapping):
             self.names = self._expanded(rule, [*problem.outcome(variables, true)])
-        carried = self._next(0, problem, variables, {n: v[None] for n, v in self.start.items()})
+        carried = self._next(0, problem, variables, state)
         for name in carried.keys() - oracle.accepts.keys():
             raise ValueError(f"`carry` sets {name!r}, but {self._accepted}")
         for name in self.start.keys() - carried.keys():
@@ -78,12 +83,15 @@ class Replay:
         try:
             return self.oracle.bind(given | state, torch.empty(len(names), 0))
         except InfeasibleError as error:
+            name = names[error.rows[0]]
+            source = name if name == _START else f"the forecast {name!r}"
             raise ValueError(
-                f"the state that the forecast {names[error.rows[0]]!r} carries into the "
-                f"{self.table.period} of {date} makes it infeasible: {error.cause}"
+                f"the state that {source} carries into the {self.table.period} of {date} makes it "
+                f"infeasible: {error.cause}"
             ) from None
         except ValueError as error:
-            raise ValueError(f"with the state that is carried into {date}, {error}") from None
+            source = _START if names == [_START] else f"the state that is carried into {date}"
+            raise ValueError(f"with {source}, {error}") from None
 
     def _next(self, period: int, problem: Problem, variables: Tensor, state: State) -> State:
         true = self.table.costs[period].double()

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from cilo_torch._checks import whole_number
 from cilo_torch._files import unused_path
-from cilo_torch._modules import copy_of
+from cilo_torch._modules import copy_of, evaluating
 from cilo_torch._names import how_many
 from cilo_torch.data import Table, bind
 from cilo_torch.inference import Seen
@@ -195,7 +195,10 @@ class History:
         self, block: Block, models: Mapping[str, nn.Module], split: str
     ) -> dict[str, tuple[Tensor, dict[str, float]]]:
         features, true, problem = self._data[block].split(split)
-        forecasts = {name: model.to(features.device)(features) for name, model in models.items()}
+        forecasts = {}
+        for name, model in models.items():
+            with evaluating(model.to(features.device)):
+                forecasts[name] = model(features)
         forecasts[PERFECT] = problem.as_forecast(true)
         problems = dict.fromkeys(forecasts, problem)
         if self.replay is not None and split != "train":

@@ -4,6 +4,7 @@ import copy
 import io
 import multiprocessing
 import pickle
+from types import SimpleNamespace
 
 import cvxpy as cp
 import numpy as np
@@ -14,6 +15,7 @@ from torch.testing import assert_close
 from cilo_torch import layers, oracles
 from cilo_torch.oracles._solvers.qp.active_set import ActiveSet
 from cilo_torch.oracles._solvers.qp.interior import Interior
+from tests.oracles import test_contract as contract
 
 COUNT = 8
 TRADING = {
@@ -193,3 +195,30 @@ def test_a_given_aversion_to_risk_goes_to_cvxpy():
     problem = cp.Problem(cp.Minimize(cost * w + aversion * cp.square(w)))
     oracle = oracles.from_cvxpy(problem, cost, given=[aversion])
     assert oracle(torch.tensor([-4.0]), {"aversion": 2.0}).item() == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.parametrize("trading", ["free", "linear"])
+def test_the_parts_of_the_contract_that_need_no_list_of_corners(trading):
+    oracle = portfolio(trading)[0]
+    problem = SimpleNamespace(oracle=oracle, costs=lambda rows: draw(oracle, rows)[0])
+    contract.test_a_row_depends_on_no_other_row_or_call(problem)
+    contract.test_keeps_leading_dimensions_and_has_no_gradient(problem)
+    contract.test_bad_costs_are_named(problem)
+    contract.test_pickles_and_copies(problem)
+    costs = problem.costs(3).requires_grad_()
+    assert torch.autograd.gradcheck(oracle.value, costs, eps=1e-4, atol=1e-4, fast_mode=True)
+    assert_close(oracle.worst_tied(costs, costs.flip(0)), oracle(costs), atol=1e-5, rtol=0)
+
+
+def test_holdings_that_are_almost_zero_as_an_earlier_solve_leaves_them():
+    returns, weights = cp.Parameter(5), cp.Variable(5, nonneg=True)
+    held = cp.Parameter(5, name="held", value=np.full(5, 0.2))
+    known = 0.01 * cp.sum_squares(weights) + 0.001 * cp.norm1(weights - held)
+    problem = cp.Problem(cp.Maximize(returns @ weights - known), [cp.sum(weights) == 1])
+    random = np.random.default_rng(0)
+    costs = torch.tensor([-85, 18, -18, -7, -17] + random.normal(size=(300, 5))) / 10_000
+    others = np.tile([0.37, 0.05, 0.26, 0.32], (300, 1))
+    given = {"held": np.c_[np.geomspace(1e-11, 1e-9, 300), others]}
+    values = oracles.from_cvxpy(problem, returns, given=[held]).value(costs, given)
+    for row in range(3):
+        assert values[row] == pytest.approx(best(problem, returns, costs, given, row), rel=1e-6)

@@ -143,7 +143,8 @@ def test_later_costs_change_no_earlier_decision_or_state():
         ),
         ({"carry": {"wsa": "output"}}, "`carry` sets 'wsa', but the oracle's `given` takes was"),
         ({"carry": {"was": "out"}}, "`carry` reads 'out', but the variables are output"),
-        ({"start": {"was": [1, 2]}}, "must have shape"),
+        ({"start": {"was": [1, 2]}}, "with `start`, .* must have shape"),
+        ({"start": {"was": 40}}, "the state that `start` carries into the day of"),
         ({"carry": None, "start": {"was": 1}}, "needs `carry`"),
     ],
 )
@@ -166,7 +167,7 @@ def test_the_command_reads_today_s_state_and_writes_the_next(capsys):
     predict = ["predict", "--ckpt_path", "runs/t/best.ckpt"]
     with pytest.raises(SystemExit):
         main(predict)
-    assert "no column 'was'" in capsys.readouterr().err
+    assert "The model carries 'was'" in capsys.readouterr().err
     state = [""] * (DAYS - 1) + [3]
     write(["output", "bought"], [10, 30], 1, lambda values: values[-1].fill(np.nan), running=state)
     main([*predict, "--data.given.was", "running"])
@@ -187,5 +188,16 @@ def test_tomorrow_s_orders_allow_for_the_stock_on_hand():
     rows = model.decide(long([5, 50]))
     assert rows["order"].tolist() == pytest.approx([15, 0], abs=1)
     assert rows["next_stock"].tolist() == pytest.approx([0, 15], abs=1)
-    with pytest.raises(ValueError, match="'stock'"):
+    with pytest.raises(ValueError, match=r"'stock'.*needed to decide"):
         model.decide(long([5, ""]))
+
+
+def test_one_number_starts_every_part_of_a_state():
+    write(["a", "b"], 0, 1)
+    price, output = cp.Parameter(2), cp.Variable(2, name="output", nonneg=True)
+    before = cp.Parameter(2, name="before", value=[0, 0])
+    problem = cp.Problem(cp.Maximize(price @ output), [output <= before + 1, output <= 9])
+    oracle = oracles.from_cvxpy(problem, price, given=[before])
+    table = data.read_table("t.csv", costs=["a", "b"], time="day")
+    result = run(table, oracle, carry={"before": "output"}, start={"before": 4}, methods=[])
+    assert result.states["best"]["before"][0].tolist() == [4, 4]

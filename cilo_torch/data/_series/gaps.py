@@ -126,7 +126,8 @@ class Usable:
             for place, (column, lacks) in enumerate(
                 zip(each.columns, gaps(cells.given[each.name]).T, strict=True)
             ):
-                needed: Any = self._grid.present if each.name == "available" else on_offer
+                is_always_read = each.name == "available" or each.is_state
+                needed: Any = self._grid.present if is_always_read else on_offer
                 if each.is_per_item and len(each.columns) == len(roles.costs) > 1:
                     needed = needed[:, place : place + 1]
                 elif needed.shape != members.shape or not each.is_per_item:
@@ -148,6 +149,8 @@ class Usable:
         advice += (
             ", or `fill_gaps` to fill it in" if can_fill else "; given values are never filled in"
         )
+        if not can_fill and period >= self._grid.first_pending:
+            advice = "enter the value, which is needed to decide that period"
         advice += f". In all, {count} times have a gap" * (count > 1)
         columns, cells = next(each for each in holes if each[1][period, :, slot].any())
         place, rows = int(cells[period, :, slot].argmax()), layout.members[period, :, slot]

@@ -525,7 +525,7 @@ class Problem:
         return {"decision": variables} if naming is None else naming.arrays(variables)
 
     def outcome(self, variables: Tensor, true: Tensor) -> dict[str, Tensor]:
-        """Return by name all that a period leaves behind, and that a backtest can carry on.
+        """Return, by name, the values that a backtest can carry into the next period.
 
         That is the variables, and for a `Newsvendor` also "leftover".
 

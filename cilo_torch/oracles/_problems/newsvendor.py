@@ -17,7 +17,8 @@ from cilo_torch.oracles._contract.problem import Problem
 
 Amounts = float | list[float] | None
 
-_PER_ITEM = ("short", "over", "weights", "stock", "spoils")
+_OF_AN_ORDER = ("short", "over", "weights", "stock")
+_PER_ITEM = (*_OF_AN_ORDER, "spoils")
 _SEGMENTS = 16
 
 
@@ -70,20 +71,14 @@ class Newsvendor(Plan):
         weights: Amounts = None,
         *,
         stock: Amounts = None,
-        spoils: Amounts = 0.0,
+        spoils: Amounts = None,
         dim: int | None = None,
         scenarios: int = 20,
     ) -> None:
-        stated = {
-            "short": short,
-            "over": over,
-            "capacity": capacity,
-            "spoils": 0 if spoils is None else spoils,
-        }
-        stated |= {
-            "weights": 1 if weights is None else weights,
-            "stock": 0 if stock is None else stock,
-        }
+        stated = {"short": short, "over": over, "capacity": capacity}
+        stated["weights"] = 1 if weights is None else weights
+        stated["stock"] = 0 if stock is None else stock
+        stated["spoils"] = 0 if spoils is None else spoils
         amounts = {name: as_array(each) for name, each in stated.items() if each is not None}
         for name, values in amounts.items():
             if values.ndim > (name in _PER_ITEM):
@@ -155,7 +150,7 @@ class Newsvendor(Plan):
     def linearised(self, scenarios: Tensor, true: Tensor, problem: Problem) -> Linearised:
         """Cut each order into segments, whose costs are linear in the demand that reaches them."""
         keywords = problem._keywords_for(true)
-        short, over, weights, stock = self._amounts(true, keywords, *_PER_ITEM[:4])
+        short, over, weights, stock = self._amounts(true, keywords, *_OF_AN_ORDER)
         needs = scenarios - stock[..., None]
         low, high = needs.detach().aminmax(dim=-1, keepdim=True)
         # The first segment runs from nothing to below the scenarios, and the rest go beyond them.
@@ -183,7 +178,7 @@ class Newsvendor(Plan):
     def _plan(self, scenarios: Tensor, keywords: Keywords) -> Tensor:
         count = scenarios.shape[-1]
         at_most("numbers in the scenarios", scenarios.numel(), MOST_NUMBERS)
-        short, over, weights, stock = self._amounts(scenarios[..., 0], keywords, *_PER_ITEM[:4])
+        short, over, weights, stock = self._amounts(scenarios[..., 0], keywords, *_OF_AN_ORDER)
         needs = (scenarios.sort(-1).values - stock[..., None]).clamp(min=0)
         # The stretch up to the k-th lowest scenario is left over in k scenarios, counting from 0.
         lengths = needs.diff(prepend=torch.zeros_like(needs[..., :1]))

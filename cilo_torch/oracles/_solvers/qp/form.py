@@ -39,7 +39,7 @@ class Form:
         excess[: self.equalities] = np.abs(slack[: self.equalities])
         # The answer's own size sets the tolerances, since the scaling was only a guess.
         size = sizes.max(0).clip(min=1e-3)
-        is_feasible = (excess <= _FEASIBILITY * (abs_A @ sizes + 1e-3 * size)).all(0)
+        is_feasible = (excess <= _FEASIBILITY * (abs_A @ sizes + size)).all(0)
         # By convexity, a feasible y beats x by at most z·slack + residual·(x − y).
         curvature = abs_P @ sizes
         rounding = _ROUNDING * (np.abs(q) + curvature + abs_transposed @ np.abs(z))
