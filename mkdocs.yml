@@ -44,6 +44,7 @@ nav:
       - tutorials/first-decisions.md
       - tutorials/battery-backtest.md
       - tutorials/tomorrows-orders.md
+      - tutorials/portfolio.md
       - tutorials/routes-in-your-loop.md
       - tutorials/learning-from-a-log.md
   - How-to guides:

@@ -168,7 +168,6 @@ def speed(options: argparse.Namespace) -> None:
 
     highs: Any = highspy.Highs()
     highs.silent()
-    highs.setOptionValue("threads", 1)
     orders = [highs.addVariable(0) for _ in range(items)]
     for item in np.arange(items).repeat(count):
         under, beyond = (highs.addVariable(0, obj=each[item] / count) for each in (short, over))

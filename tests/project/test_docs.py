@@ -42,6 +42,7 @@ EXPECTED = {
     "index": {"printed": r"tensor\(0\.1000.*\ntensor\(0\.[,)]"},
     "logs": {"bookings.csv": r"^shipment,decision\[courier\]"},
     "losses": {"runs/planted/results.json": "fenchel-young"},
+    "portfolio": {"portfolio/report.html": "Knowing one day ahead"},
     "routes": {"routes.csv": " > "},
     "tables": {"plan.csv": r"^date,.*\s+2026-03-01,1,0"},
     "time-series": {"decisions.csv": r"^day,.*\s+2025-04-11,.*\s*$"},

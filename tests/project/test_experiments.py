@@ -203,8 +203,8 @@ def test_counts_of_operations(run):
     pytest.importorskip("triton")
     if torch.cuda.is_available():
         pytest.skip("it counts the interpreter's launches")
-    rows = cells(run("operations.py --rows 4 --sides 3"))[1:]
-    assert [row[1] for row in rows] == ["SPO+", "CILO"]
+    rows = cells(run("operations.py --rows 4"))[1:]
+    assert [(row[1], row[4]) for row in rows] == [("SPO+", "0"), ("CILO", "0")] * 3
 
 
 def test_start_up_times(run):
@@ -299,3 +299,8 @@ def test_the_studies_of_demand(run):
         line.split(": ") for line in run("demand.py depot --rows 12 --steps 1").splitlines()[1:]
     )
     assert float(costs["200 true draws"]) < float(costs["the true mean"])
+
+
+def test_the_speed_of_carrying(run):
+    printed = run("speed_carry.py --tasks generator --steps 1 --test-size 7")
+    assert re.fullmatch(r"generator: [\d.]+ s, and [\d.]+ s with carry: [\d.]+ times\n", printed)
