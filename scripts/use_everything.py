@@ -1,6 +1,6 @@
 """Take a gradient through every loss and layer that the installed library exports.
 
-It also compiles a linear, a quadratic and a conic cvxpy problem, since that leans on cvxpy's own internals.
+It also compiles a linear, a quadratic and a conic cvxpy problem, which leans on cvxpy's internals.
 """
 
 import cvxpy as cp

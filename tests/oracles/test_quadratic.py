@@ -216,7 +216,7 @@ def test_holdings_that_are_almost_zero_as_an_earlier_solve_leaves_them():
     known = 0.01 * cp.sum_squares(weights) + 0.001 * cp.norm1(weights - held)
     problem = cp.Problem(cp.Maximize(returns @ weights - known), [cp.sum(weights) == 1])
     random = np.random.default_rng(0)
-    costs = torch.tensor([-85, 18, -18, -7, -17] + random.normal(size=(300, 5))) / 10_000
+    costs = torch.tensor(random.normal([-85, 18, -18, -7, -17], size=(300, 5))) / 10_000
     others = np.tile([0.37, 0.05, 0.26, 0.32], (300, 1))
     given = {"held": np.c_[np.geomspace(1e-11, 1e-9, 300), others]}
     values = oracles.from_cvxpy(problem, returns, given=[held]).value(costs, given)
