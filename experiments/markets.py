@@ -189,7 +189,7 @@ def draw(results: Results, markets: list[str]) -> Figure:
     axes.set_xticks(places, markets)
     axes.set_ylabel("regret in % (lower is better)")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="upper left")
+    axes.legend(frameon=False, loc="upper left", ncols=2)
     return figure
 
 
