@@ -10,13 +10,14 @@ import torch
 from numpy.typing import NDArray
 
 from cilo_torch.data import _values
-from cilo_torch.data._given_values import read_given
+from cilo_torch.data._formatted import settle_notation
+from cilo_torch.data._given_values import names_things, read_given
 from cilo_torch.data._log_columns import PAID
 from cilo_torch.data._precision import needs_float64
 from cilo_torch.data._roles import Roles
 from cilo_torch.data._schema import Schema
 from cilo_torch.data._sheets.sheet import Column, Sheet
-from cilo_torch.data._sheets.totals import refuse_totals
+from cilo_torch.data._sheets.totals import leave_out_totals, refuse_sums
 
 Flags = NDArray[np.bool_]
 
@@ -39,23 +40,21 @@ class Encoded:
         numeric = list(dict.fromkeys(roles.features + roles.costs + roles.baseline))
         givens = roles.givens + roles.logged
         read = list(dict.fromkeys(chain(numeric, *(each.columns for each in givens))))
-        named = roles.group_by + roles.keys + roles.item
-        numbers, texts = sheet.read(read, named)
-        raw, self.texts = (
-            dict(zip(read, numbers, strict=True)),
-            dict(zip(named, texts, strict=True)),
-        )
-        self.rows = len(numbers[0])
+        raw = self._read(read)
         if not self.rows:
             raise ValueError(f"{sheet.path} has a header but no rows")
+        labels = {*roles.categories, *chain(*(g.columns for g in givens if names_things(g)))}
+        amounts = {column: raw[column] for column in read if column not in labels}
+        earlier = schema.settled.decimal if schema.settled else None
+        if amounts and settle_notation(sheet, amounts, earlier):
+            raw = self._read(read)
+        paid = [column for each in roles.logged if each.name == PAID for column in each.columns]
+        summed = roles.costs or paid or numeric
+        has_labels = 0 in roles.time if schema.time else 0 not in roles.categories
+        if has_labels and leave_out_totals(sheet, [raw[c] for c in summed], 0 in roles.features):
+            raw = self._read(read)
         if not schema.time:
-            paid = [column for each in roles.logged if each.name == PAID for column in each.columns]
-            refuse_totals(
-                sheet,
-                [raw[column] for column in roles.costs or paid or numeric],
-                labels_are_features=0 in roles.features,
-                labels_are_declared=0 in roles.categories,
-            )
+            refuse_sums(sheet, [raw[column] for column in summed])
         self.given: dict[str, Any] = read_given(sheet, givens, raw) if givens else {}
         self.counted = self._counted()
         self.numbers: dict[int, list[Column]] = {}
@@ -83,6 +82,12 @@ class Encoded:
                 )
                 return dtype or torch.float64
         return dtype or torch.float32
+
+    def _read(self, columns: list[int]) -> dict[int, Column]:
+        named = self._roles.group_by + self._roles.keys + self._roles.item
+        numbers, texts = self._sheet.read(columns, named)
+        self.rows, self.texts = len(numbers[0]), dict(zip(named, texts, strict=True))
+        return dict(zip(columns, numbers, strict=True))
 
     def _encoded(self, column: int, numbers: Column, columns: int) -> list[Column]:
         sheet, roles, rows = self._sheet, self._roles, self.counted[column]

@@ -55,6 +55,11 @@ def read_given(
     return {name: np.stack(columns, 1) for name, columns in parts.items()}
 
 
+def names_things(given: GivenColumns) -> bool:
+    """Whether its cells are labels, even if they look like numbers."""
+    return given.name in _NODES if given.holds_labels is None else given.holds_labels
+
+
 def gaps(values: NDArray[Any]) -> NDArray[np.bool_]:
     return np.asarray(values == "" if values.dtype == object else np.isnan(values))
 

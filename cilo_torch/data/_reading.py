@@ -93,6 +93,7 @@ def read_table(
         items=table.item_names,
         categories=table.categories,
         is_wide=table.features.dtype == torch.float64 != dtype,
+        decimal=sheet.notation.decimal if sheet.notation.is_formatted else None,
         **facts,
     )
     return replace(table, schema=replace(schema, settled=settled))

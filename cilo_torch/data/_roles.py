@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from cilo_torch._matching import Names, counts_up, in_order_of
-from cilo_torch._names import fold, how_many
+from cilo_torch._names import how_many
 from cilo_torch.data._given_columns import GivenColumns, find_given, patterns, requested
 from cilo_torch.data._log_columns import DECISIONS, LOG_NAMES, PAID, options_in
 from cilo_torch.data._schema import Schema, listed
-from cilo_torch.data._sheets.header import choose, matches
+from cilo_torch.data._sheets.header import choose, loosely, matches
 from cilo_torch.data._sheets.sheet import Sheet
 
 _ROLES = ("features", "costs", "group_by", "item", "keys", "time", "baseline", *LOG_NAMES.values())
@@ -97,7 +97,7 @@ class Roles:
             renamed = {old: new for new, old in pairs if new in header and new not in trained}
             columns = [choose(path, [renamed.get(name, name)], header)[0] for name in known]
             for name, other in zip(known, self.headers(columns), strict=True):
-                if other != name and other in trained and fold(other) == fold(name):
+                if other != name and other in trained and loosely(other) == loosely(name):
                     raise ValueError(
                         f"{path} has no column {name!r}. It has {other!r}, but in training that "
                         "was a different column"
@@ -142,8 +142,6 @@ class Roles:
             )
         if (self.item or self.group_by) and len(self.costs) > 1:
             raise ValueError("a row is one item here, so `costs` must name one column")
-        if len(self.time) > 2:
-            raise ValueError("`time` must name one column, or one of dates and one of clock times")
 
     def _find_categories(self) -> None:
         schema, sheet, stated = self._schema, self._sheet, self._schema.categories

@@ -81,9 +81,10 @@ class Parsing:
     Args:
         missing: Cell contents that mean a missing value, such as -999. An empty cell, ?, NA, N/A,
             NaN and null always do.
-        decimal: The decimal mark in the table's numbers: a point or a comma.
-        thousands: The mark that groups digits, as in 1,250: a comma, a point, an apostrophe, or the
-            word space. By default, numbers have none.
+        decimal: The decimal mark in the table's numbers. A comma needs stating only if all the
+            numbers could also be read with a point, as 1,250 can.
+        thousands: The mark that groups digits: a comma, a point, an apostrophe, or the word space.
+            It needs stating only where the numbers leave the same doubt.
         encoding: A text file's encoding, such as cp1252.
     """
 
@@ -98,9 +99,10 @@ class Series:
     """What makes a table a time series.
 
     Args:
-        time: The column of times, or a list of a date column and a column of clock times or
-            numbered intervals. It makes the table a time series: each period is one instance, each
-            time within it is an item, and features are built from the past.
+        time: The column of times. Or list a column of dates, or those of the year, month and day,
+            and then any column of clock times or numbered intervals. It makes the table a time
+            series: each period is one instance, each time within it is an item, and features are
+            built from the past.
         period: The span of a time series that one decision covers.
         week_start: The day on which a week starts.
         stamps: Whether a time marks the start or the end of its interval. By default it is the
@@ -163,6 +165,7 @@ class Settled:
         is_wide: Whether the features need float64.
         own_features: Groups of places among the features, each with a column for every cost.
         calendar: The weekdays, or the hours of the day, on which a time series has periods.
+        decimal: The decimal mark that formatted numbers were found to have.
         variables: The problem's variable for each item, once they have been matched.
         means: The features' means over the training data, for `impute`.
         state: The names in `given` that carry over from one period to the next, each with whether
@@ -181,6 +184,7 @@ class Settled:
     own_features: list[list[int]] = field(default_factory=list)
     calendar: list[int] | None = None
     date_form: str | None = None
+    decimal: str | None = None
     variables: list[str] | None = None
     means: list[float] | None = None
     state: dict[str, bool] = field(default_factory=dict)

@@ -13,7 +13,7 @@ from cilo_torch._names import fold, some
 from cilo_torch.data._sheets.sheet import Column, Sheet
 
 MOST_CATEGORIES = 1000
-# Such as "$12", "12 kg", "EUR 1,5" and "2024-05-01". As categories they would be misread silently.
+# Such as "12%", "12 kg", "EUR 1,5" and "2024-05-01". As categories they would be misread silently.
 _LIKE_A_NUMBER = re.compile(r"^\W*\d|\d[.,]\d|^[+-]?inf(inity)?$|^#", re.IGNORECASE)
 # Such as an account's number, or 2310009E13. Nanoseconds since 1970 are as long, but are numbers.
 _LONG_CODE = re.compile(r"(?!1[4-9]\d{17}$)0*[1-9]\d{15,}[1-9]0*|\d{4,}[eE]\d+")
@@ -78,7 +78,7 @@ def checked(sheet: Sheet, column: int, numbers: Column, largest: float, if_label
         else:
             advice = "if it marks a missing value, list it in `missing`"
             if re.search(r"\d", cell) and not cell.startswith("#"):  # Not #DIV/0!.
-                advice = f"write a number as in -12.5, with no unit or brackets; {advice}"
+                advice = f"write a number as in -12.5, with no unit; {advice}"
             advice = sheet.notation.advice(cell) or advice + if_labels
         raise sheet.fault(row, column, f"{cell[:50]!r} is not a finite number; {advice}")
     if sheet.holds_text(column) and len(rows := np.flatnonzero(sizes > 2**53)):
@@ -134,7 +134,7 @@ def indicators(
     if known is None:
         marks = ["", *sheet.notation.own_missing] if declared else missing
         spellings = {
-            cell if declared else fold(cell): cell
+            cell if declared else _spelling(cell): cell
             for cell, _ in reversed(distinct.most_common())
             if cell.lower() not in marks
         }
@@ -148,8 +148,8 @@ def indicators(
         noun = "category" if len(known) == 1 else "categories"
         _log.warning("Column %r holds %d %s: %s", name, len(known), noun, some(known, 8))
     sheet.limit(len(cells), other_columns + len(known))
-    code = {fold(cell): index for index, cell in enumerate(known)}
-    code = {cell: code[fold(cell)] for cell in distinct if fold(cell) in code}
+    code = {_spelling(cell): index for index, cell in enumerate(known)}
+    code = {cell: code[_spelling(cell)] for cell in distinct if _spelling(cell) in code}
     code |= {cell: index for index, cell in enumerate(known)}
     unknown = {cell for cell in distinct.keys() - code.keys() if cell.lower() not in missing}
     if unknown and isinstance(unknown_as, str):
@@ -161,3 +161,7 @@ def indicators(
     codes = np.array([code.get(cell, -1) for cell in cells])
     rest = np.where([cell in unknown for cell in cells], unknown_as if unknown else 0, np.nan)
     return list(known), [np.where(codes < 0, rest, codes == n) for n in range(len(known))]
+
+
+def _spelling(category: str) -> str:
+    return fold(category).removesuffix(".")

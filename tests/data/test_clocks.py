@@ -136,3 +136,50 @@ def test_a_column_of_dates_and_one_of_intervals(series, day, clock):
 def test_months_as_a_spreadsheet_saves_them(series):
     rows = [(f"{date(2023 + n // 12, n % 12 + 1, 1):%b-%y}", n) for n in range(15)]
     assert costs_on(series("month,price", rows, period="month"), "2024-03-01") == [14]
+
+
+@pytest.mark.parametrize("first", [SPRING, AUTUMN])
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("convention", ["read off the clock", "the start and an hour"])
+def test_local_ends_give_the_same_table_as_starts(series, first, order, convention):
+    def shown(at):
+        return at.astimezone(NEW_YORK).replace(tzinfo=None)
+
+    def end(at):
+        return shown(at + HOUR) if convention == "read off the clock" else shown(at) + HOUR
+
+    options = {"time_zone": "America/New_York", "item": "site"}
+    rows = [(at, site, site * n) for n, (at, _) in enumerate(hours(first)) for site in (1, 2)]
+    right = series("time,site,price", rows, **options)
+    rows = [(end(at), *rest) for at, *rest in rows[::order]]
+    table = series("time,site,price", rows, stamps="end", **options)
+    assert (table.keys, table.costs.tolist()) == (right.keys, right.costs.tolist())
+
+
+def test_shuffled_local_ends_do_not_say_which_hour_came_first(series):
+    rows = [((at + HOUR).astimezone(NEW_YORK).replace(tzinfo=None), p) for at, p in hours(AUTUMN)]
+    with pytest.raises(ValueError, match="set `repeats`"):
+        series("time,price", rows[1::2] + rows[::2], stamps="end", time_zone="America/New_York")
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("year,month,day,hour", lambda at: (at.year, at.month, at.day, at.hour)),
+        ("day,hhmm", lambda at: (at.date(), 100 * at.hour)),
+        ("day,hhmm", lambda at: (at.date(), f"{at:%H%M}")),
+        ("day,hour", lambda at: (at.replace(hour=0), at.hour)),
+        ("day,hour", lambda at: (at.replace(hour=0).astimezone(UTC), at.hour + 1)),
+    ],
+)
+def test_a_time_may_be_spread_over_columns(series, header, cells):
+    rows = [(*cells(at.astimezone(NEW_YORK)), price) for at, price in hours(SPRING)]
+    table = series(f"{header},price", rows, time=header.split(","), time_zone="America/New_York")
+    assert costs_on(table, "2024-03-11") == list(range(1100, 1124))
+
+
+def test_a_year_and_a_number_are_a_month_only_in_a_monthly_series(series):
+    rows, time = [(2023 + n // 12, n % 12 + 1, n) for n in range(15)], ["year", "n"]
+    assert costs_on(series("year,n,price", rows, time=time, period="month"), "2024-03-01") == [14]
+    with pytest.raises(ValueError, match="a month or a week"):
+        series("year,n,price", rows, time=time, period="week")

@@ -69,3 +69,11 @@ def test_a_space_in_an_item_may_be_unbreakable_but_the_item_may_not_be_empty(rea
     assert (table.item_names, table.costs.tolist()) == (["a b", "c"], [[1, 2], [3, 4]])
     with pytest.raises(ValueError, match=r"line 2.*every row needs its item"):
         read(text.format(""), **options)
+
+
+def test_an_underscore_finds_a_space_only_if_nothing_else_fits(read):
+    assert read("Wind,Cost Tea,Cost Pie\n1,2,3\n", costs="cost_*").costs.tolist() == [[2, 3]]
+    assert read("wind,Cost Tea,cost_pie\n1,2,3\n", costs="cost_*").costs.tolist() == [[3]]
+    table = read("wind,wind speed,wind_speed,cost a\n1,2,3,4\n", features="wind*")
+    with pytest.raises(ValueError, match="no column 'wind_speed'"):
+        read("wind,wind speed,cost a\n1,2,4\n", features="wind*", schema=table.schema)

@@ -26,13 +26,65 @@ def costs(*cells):
         ("'", "\N{RIGHT SINGLE QUOTATION MARK}", "."),
     ],
 )
-def test_thousands_marks_are_read_on_request_and_the_error_asks(read, setting, mark, decimal):
+def test_thousands_marks_are_read_whether_they_are_stated_or_not(read, setting, mark, decimal):
     cells = ["-1_234_567:5", "2_500", "12_34_567", " 980:25 ", "4000", "1:5e3"]
     text = costs(*(cell.replace("_", mark).replace(":", decimal) for cell in cells))
-    table = read(text, thousands=setting, decimal=decimal)
-    assert table.costs.flatten().tolist() == [-1234567.5, 2500, 1234567, 980.25, 4000, 1500]
-    with pytest.raises(ValueError, match=r"line 2.*if it means -1234567\.5, set `thousands` to"):
-        read(text, decimal=decimal)
+    for stated in ({}, {"decimal": decimal}, {"decimal": decimal, "thousands": setting}):
+        table = read(text, **stated)
+        assert table.costs.flatten().tolist() == [-1234567.5, 2500, 1234567, 980.25, 4000, 1500]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["$1,250.50", "-$4.25", "$0.00"],
+        ["$ 1,250.50", "$ (4.25)", "0"],
+        ["£1250.5", "(£4.25)", "£0"],
+        ["1.250,50 €", "-4,25\N{NO-BREAK SPACE}€", "0,00 €"],
+        ["1.250,50", "4,25-", "0"],
+        ["1250.5", "$-4.25", "0"],
+    ],
+)
+def test_numbers_as_a_spreadsheet_shows_them(read, cells):
+    assert read(costs(*cells)).costs.flatten().tolist() == [1250.5, -4.25, 0]
+
+
+def test_one_notation_holds_for_all_columns_and_later_tables(read):
+    table = read("wind;cost a\n1.391;2,5\n12.500;3\n")
+    assert table.features.flatten().tolist() == [1391, 12500]
+    for later, wind in (("2.750;4", 2750), ("2,750;4", 2.75), ("2.750;4.5", 2.75)):
+        assert read(f"wind;cost a\n{later}\n", schema=table.schema).features.item() == wind
+    assert read("wind;cost a\n0.5;1,250\n").costs.item() == 1250
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["12.5", "3,5", "4,5"], r"line 3.*'3,5'.*`decimal` mark is taken to be '\.'"),
+        (["$12", "€12"], r"in \$ and €; convert"),
+        (["$12", "12%"], "line 3.*'12%' is not a finite number"),
+        (["$12", "-(12)"], "line 3.*is not a finite number"),
+    ],
+)
+def test_numbers_that_fit_no_one_notation_are_an_error(read, cells, message):
+    with pytest.raises(ValueError, match=message):
+        read(costs(*cells))
+
+
+def test_labels_say_nothing_about_the_notation(read):
+    text = "wind;cost a;source\n1,5;2.125;3,4\n2,5;4.125;5,6\n"
+    table = read(text, categories="wind", given=["source"])
+    assert (table.costs.flatten().tolist(), table.given["source"]) == (
+        [2.125, 4.125],
+        ["3,4", "5,6"],
+    )
+
+
+def test_a_full_stop_makes_no_new_category(read):
+    assert read("wind,cost a\ncalm,1\ncalm,2\nCalm.,3\ngale,4\n").categories["wind"] == [
+        "calm",
+        "gale",
+    ]
 
 
 @pytest.mark.parametrize("cell", ["1,25", "1,2345", "1234,567", ",123", "0,125", "1.234,567"])

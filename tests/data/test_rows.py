@@ -1,5 +1,7 @@
 """Totals, closing lines and short rows."""
 
+from datetime import date, timedelta
+
 import pytest
 
 DAYS = "day,wind,cost a\n2024-03-01,1,2.5\n2024-03-02,2,7\n2024-03-03,3,4\n"
@@ -41,19 +43,41 @@ def test_data_is_not_taken_for_totals(read, text):
     [
         (DAYS + "Average,2,4.5\n", 5),
         (DAYS + "Total,,99\n", 5),
-        (DAYS + "Insgesamt,6,13.5\n", 5),
         (TOWNS + "TOTAL:,6,13.5\n", 5),
         (TOWNS + "Total (all towns),6,13.5\n", 5),
         (TOWNS + "Mean,2,4.5\n", 5),
-        (TOWNS + ",6,13.5\n", 5),
         (TOWNS + "Grand total,6,14\n(4 rows)\n", 5),
-        (TOWNS + "Total,6,13.5\nAyr,1,1\nOban,1,2\nTotal,2,3\n", 5),
         (TOWNS.replace("a\n", "a\nTotal,6,13.5\n"), 2),
+    ],
+)
+def test_labelled_totals_are_left_out_and_shown(read, caplog, text, line):
+    assert read(text).costs.flatten().tolist() == [2.5, 7, 4]
+    assert f"on line {line}" in caplog.text
+
+
+def test_subtotals_are_left_out_and_later_lines_keep_their_numbers(read):
+    text = TOWNS + "Total,6,13.5\nAyr,1,1\nOban,1,2\nTotal,2,3\n"
+    assert read(text, keys="town").keys[2:] == [("New Ross",), ("Ayr",), ("Oban",)]
+    with pytest.raises(ValueError, match="line 7, column 'wind'"):
+        read(text.replace("Oban,1", "Oban,"))
+
+
+def test_a_series_may_end_with_its_total(series):
+    rows = [(date(2024, 1, 1) + timedelta(n), n) for n in range(40)]
+    table = series("day,price", [*rows, ("Total", 780)])
+    assert table.costs.flatten().tolist() == list(range(28, 40))
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        (DAYS + "Insgesamt,6,13.5\n", 5),
+        (TOWNS + ",6,13.5\n", 5),
         (numbered([*PRICES, 132.64]), 8),
         (numbered([*range(1, 11), 55], [*range(2, 12), 65]), 12),
     ],
 )
-def test_totals_are_refused(read, text, line):
+def test_sums_with_no_such_label_are_refused(read, text, line):
     with pytest.raises(ValueError, match=f"line {line}: this is a row of totals"):
         read(text)
 
@@ -62,8 +86,7 @@ def test_totals_are_refused(read, text, line):
 def test_a_category_is_data_though_its_cost_suits_its_name(read, last):
     text = f"{TOWNS}Ayr,1,4.5\n{last}\n"
     assert len(read(text, features="town").costs) == 5
-    with pytest.raises(ValueError, match=r"line 6: this is a row of totals; remove it$"):
-        read(text)
+    assert len(read(text).costs) == 4
 
 
 def test_listing_a_column_in_categories_makes_its_labels_data(read):

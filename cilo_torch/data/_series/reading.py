@@ -34,7 +34,7 @@ def read_series(
 ) -> tuple[Table, dict[str, Any]]:
     """The instances, and what reading them has settled."""
     cells = Encoded(sheet, schema, roles, dtype)
-    calendar = Periods(sheet, schema, read_times(sheet, roles.time, schema))
+    calendar = Periods(sheet, schema, read_times(sheet, roles.time, roles.item, schema))
     layout = Layout(sheet, schema, roles, cells, calendar)
     items, known = layout.item_names, schema.known_items
     if known not in (None, items, layout.labels):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -9,8 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cilo_torch.data._schema import Schema
-from cilo_torch.data._series.zones import DAY, HOUR, Seconds, checked_zone, fixed_offset, offsets_at
+from cilo_torch.data._series.zones import (
+    DAY,
+    HOUR,
+    Seconds,
+    checked_zone,
+    fixed_offset,
+    offsets_at,
+    offsets_of_shown,
+    zone_named,
+)
 from cilo_torch.data._sheets.sheet import Sheet
+from cilo_torch.data._values import joined
 
 _EPOCH = datetime(1970, 1, 1)
 # A date, then perhaps a clock, an offset, the name of a zone, and the end of an interval.
@@ -41,8 +52,10 @@ _DATE_FORMS = [
 _MONTH_FORMS = ["%Y %m", "%Y%m", "%YM%m", "%m %Y", "%b %Y", "%B %Y", "%Y %b", "%b %y"]
 _INTERVALS_IN_A_DAY = (24, 48, 96, 288)
 _ADVICE = "set `time_format`, as in '%d/%m/%Y %H:%M'"
+_WEEK_ADVICE = "set `period` to month, or for ISO weeks `time_format` to '%G %V'"
 
 Fault = Callable[[int, str], ValueError]
+Texts = NDArray[np.object_]
 
 
 @dataclass(frozen=True)
@@ -72,13 +85,14 @@ def usual_step(moments: Seconds) -> int:
     return int(steps[uses.argmax()]) if len(steps) else 0
 
 
-def read_times(sheet: Sheet, columns: Sequence[int], schema: Schema) -> Times:
-    """The times in one column, or in a column of dates and one of clock times or numbers."""
+def read_times(sheet: Sheet, columns: Sequence[int], items: Sequence[int], schema: Schema) -> Times:
+    """The times in these columns. The columns `items` tell apart the rows of one time."""
     texts, header = sheet.read([], columns)[1], " ".join(sheet.header[c] for c in columns)
-    if len(texts) == 2 and not schema.time_format:  # Dates are often stored as their midnights.
-        texts[0] = np.array([_MIDNIGHT.sub("", cell) for cell in texts[0]], object)
-    numbers = _interval_numbers(texts) if not schema.time_format else None
-    cells = [" ".join(parts) for parts in zip(*texts[: 2 - (numbers is not None)], strict=True)]
+    zone, numbers = _zone(sheet, columns[0], schema), None
+    if len(texts) > 1 and not schema.time_format:
+        texts = _date_and_clock(texts, zone, schema.period)
+        numbers = _interval_numbers(texts)
+    cells = [*map(" ".join, zip(*(texts if numbers is None else texts[:1]), strict=True))]
 
     def fault(row: int, problem: str) -> ValueError:
         if not cells[row].strip():
@@ -87,7 +101,6 @@ def read_times(sheet: Sheet, columns: Sequence[int], schema: Schema) -> Times:
 
     dates, clocks, offsets = _split(cells, schema.time_format, fault)
     days, form = _days(dates, schema, fault)
-    zone = _zone(sheet, columns[0], schema)
     if offsets is None and not schema.is_migrated:
         ahead = _stated_offset(header, cells)
         # With no zone to convert to, "UTC+1" may just be a loose name for local time.
@@ -97,8 +110,38 @@ def read_times(sheet: Sheet, columns: Sequence[int], schema: Schema) -> Times:
 
     clock = days * DAY + clocks
     if clocks.any() and _are_ends(clock, clocks, header, schema):
+        if offsets is None and zone is not None:
+            labels = joined(sheet.read([], items)[1]) if items else np.zeros(len(clock))
+            offsets = offsets_of_shown(clock, np.unique(labels, return_inverse=True)[1], zone)
         clock, offsets = _starts(clock, offsets)
     return Times(*_local(clock, offsets, zone), zone, form)
+
+
+def _date_and_clock(texts: list[Texts], zone: str | None, period: str) -> list[Texts]:
+    """A column of dates, and one of times of day if there is one, from any list of columns."""
+    if all(re.fullmatch(r"[12]\d{3}", cell) for cell in set(texts[0])):
+        if len(texts) == 2 and period != "month" and texts[1][0].isdecimal():
+            raise ValueError(f"a year and a number may be a month or a week; {_WEEK_ADVICE}")
+        texts = [np.array([*map("-".join, zip(*texts[:3], strict=True))]), *texts[3:]]
+    if len(texts) > 2:
+        raise ValueError(
+            "`time` must name one column, or the columns of a date and then one of its times"
+        )
+    dates = {cell: _without_midnight(cell, zone) for cell in set(texts[0])}
+    clocks = {cell: cell for each in texts[1:] for cell in set(each)}
+    if all(re.fullmatch(r"\d?\d?[0-5]?\d", c) for c in clocks) and any(len(c) > 3 for c in clocks):
+        clocks = {cell: f"{cell.zfill(4)[:2]}:{cell.zfill(4)[2:]}" for cell in clocks}  # As 1330.
+    pairs = zip((dates, clocks), texts, strict=False)
+    return [np.array([written[cell] for cell in cells], object) for written, cells in pairs]
+
+
+def _without_midnight(date: str, zone: str | None) -> str:
+    """A date is often stored as its midnight, which a zoned column shows in UTC."""
+    with suppress(ValueError):
+        if (moment := datetime.fromisoformat(date)).tzinfo is not None:
+            local = moment.astimezone(zone_named(zone)) if zone else moment
+            date = date if local.hour or local.minute else str(local.date())
+    return _MIDNIGHT.sub("", date)
 
 
 def _stated_offset(header: str, cells: list[str]) -> int | None:
@@ -154,7 +197,7 @@ def _starts(ends: Seconds, offsets: Seconds | None) -> tuple[Seconds, Seconds | 
     return starts + earlier, earlier
 
 
-def _interval_numbers(texts: list[NDArray[np.object_]]) -> Seconds | None:
+def _interval_numbers(texts: list[Texts]) -> Seconds | None:
     """A second column's numbers, if they count the day's hours or shorter intervals."""
     if len(texts) < 2 or not all(re.fullmatch(r"\d{1,3}(\.0)?", cell) for cell in set(texts[1])):
         return None

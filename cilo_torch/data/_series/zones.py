@@ -1,6 +1,7 @@
 """Time zones, which DuckDB converts."""
 
 import re
+from datetime import timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
@@ -17,6 +18,11 @@ def checked_zone(name: str) -> str:
         raise ValueError(
             f"`time_zone` must be a name such as Europe/Berlin, got {name!r}"
         ) from None
+
+
+def zone_named(name: str) -> tzinfo:
+    ahead = fixed_offset(name)
+    return ZoneInfo(name) if ahead is None else timezone(timedelta(seconds=ahead))
 
 
 def fixed_offset(text: str) -> int | None:
@@ -43,3 +49,19 @@ def times_shown(clock: Seconds, zone: str) -> NDArray[np.int64]:
     before, after = (offsets_at(clock + shift, zone) for shift in (-DAY, DAY))
     first, second = (offsets_at(clock - each, zone) == each for each in (before, after))
     return first.astype(int) + (second & (before != after))
+
+
+def offsets_of_shown(clock: Seconds, series: Seconds, zone: str) -> Seconds | None:
+    """The offsets of times that were read off the zone's clock, or None if they cannot have been.
+
+    Of two rows of a series with the same time, only their order tells which came first.
+    """
+    shown, rows = times_shown(clock, zone), np.argsort(series, kind="stable")
+    rows = rows[:: 1 if clock[0] <= clock[-1] else -1]
+    pairs = np.stack([series, clock])[:, rows]
+    is_second = np.ones(len(clock), bool)
+    is_second[rows[np.unique(pairs, axis=1, return_index=True)[1]]] = False
+    before, after = (offsets_at(clock + shift, zone) for shift in (-DAY, DAY))
+    offsets = np.where(is_second | (offsets_at(clock - before, zone) != before), after, before)
+    rises = (np.diff((clock - offsets)[rows]) > 0) | (np.diff(series[rows]) != 0)
+    return offsets if shown.all() and (rises.all() or not is_second.any()) else None

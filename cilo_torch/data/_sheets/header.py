@@ -23,7 +23,8 @@ _log = logging.getLogger("cilo_torch")
 def matches(pattern: str, header: Sequence[str]) -> list[int]:
     """Find columns by exact name, or else ignoring case and spacing, or else as a pattern.
 
-    Case counts only where the header has names that differ in nothing else.
+    Case counts only where the header has names that differ in nothing else. As a last resort, an
+    underscore is a space.
     """
     if pattern in header:
         return [index for index, name in enumerate(header) if name == pattern]
@@ -31,7 +32,12 @@ def matches(pattern: str, header: Sequence[str]) -> list[int]:
     taken = {fold(header[index]) for index in strict}
     left_out = {fold(header[index]) for index in set(loose) - set(strict)}
     is_an_array = bool(strict) and fold(pattern) in left_out
-    return strict if taken & left_out or is_an_array else loose
+    found = strict if taken & left_out or is_an_array else loose
+    return found or _matching(pattern, header, loosely)
+
+
+def loosely(name: str) -> str:
+    return fold(name.replace("_", " "))
 
 
 def _matching(pattern: str, header: Sequence[str], form: Callable[[str], str]) -> list[int]:
@@ -68,14 +74,14 @@ def _refuse_ambiguous_case(
     for pattern, columns in found.items():
         if set("*?") & set(pattern):
             continue
-        if len({fold(header[index]) for index in columns}) < len(columns):
+        if len({loosely(header[index]) for index in columns}) < len(columns):
             names = ", ".join(repr(header[index]) for index in columns)[:200]
             raise ValueError(
                 f"{path} has columns that differ only in case or spacing, so {pattern!r} could "
                 f"mean any of {names}; write the name exactly"
             )
         other = asked.setdefault(columns[0], pattern)
-        if other != pattern and fold(other) == fold(pattern):
+        if other != pattern and loosely(other) == loosely(pattern):
             raise ValueError(
                 f"{path} has one column {header[columns[0]]!r}, which cannot be both {other!r} "
                 f"and {pattern!r}"

@@ -11,20 +11,32 @@ _APOSTROPHES = "'\N{RIGHT SINGLE QUOTATION MARK}"
 _THOUSANDS = {",": ",", ".": ".", "space": _SPACES} | {
     mark: alike for alike in (_SPACES, _APOSTROPHES) for mark in alike
 }
+CURRENCIES = "$€£¥￥₹₩₽₺₪"
 
 
 class Notation:
     """The marks in a table's numbers, and those of a missing value.
 
+    With `is_formatted`, a number may look as a spreadsheet shows it: with a currency sign, with
+    brackets or a minus at the end if it is negative, and with its digits grouped by any mark.
+
     Attributes:
-        group_marks: The characters that may group digits. Empty without `thousands`.
+        group_marks: The characters that may group digits.
         own_missing: The user's marks of a missing value, in lower case.
         missing: Those and the usual ones.
-        pattern: A regular expression for a whole number or decimal, which DuckDB reads too.
+        pattern: A regular expression for a number, which DuckDB reads too.
+        marks: The characters of a number that are not plain. The first three stand for those of
+            `PLAIN_MARKS`, and the rest for nothing.
     """
 
+    PLAIN_MARKS = "--."
+
     def __init__(
-        self, decimal: str = ".", thousands: str | None = None, missing: Sequence[str] = ()
+        self,
+        decimal: str = ".",
+        thousands: str | None = None,
+        missing: Sequence[str] = (),
+        is_formatted: bool = False,
     ) -> None:
         if decimal not in (".", ","):
             raise ValueError(f"decimal must be '.' or ',', got {decimal!r}")
@@ -37,8 +49,10 @@ class Notation:
                 f"`thousands` and `decimal` are both {decimal!r}; set `decimal` to "
                 f"{_other(decimal)!r} if {decimal!r} groups the digits"
             )
-        self.decimal, self.thousands = decimal, thousands
-        self.group_marks = "" if thousands is None else _THOUSANDS[thousands]
+        self.decimal, self.thousands, self.is_formatted = decimal, thousands, is_formatted
+        any_mark = (_other(decimal) + _SPACES + _APOSTROPHES) * is_formatted
+        self.group_marks = any_mark if thousands is None else _THOUSANDS[thousands]
+        self.marks = f"−({decimal}){self.group_marks}{CURRENCIES}{_SPACES}\t"
         self.own_missing = [mark.strip().lower() for mark in missing]
         self.missing = [*MISSING_MARKS, *self.own_missing]
 
@@ -47,32 +61,33 @@ class Notation:
             mark = f"[{self.group_marks}]"
             whole += f"|[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+"
             whole += f"|[1-9][0-9]?(?:{mark}[0-9]{{2}})+{mark}[0-9]{{3}}"  # India's 12,34,567.
-        digits = f"(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+"
-        self.pattern = f"[-+−]?(?:{digits})(?:[eE][-+−]?[0-9]+)?"
+        digits = f"(?:(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
+        self.pattern = f"[-+−]?{digits}(?:[eE][-+−]?[0-9]+)?"
+        if is_formatted:
+            sign = f"(?:[{_SPACES}]*[{CURRENCIES}][{_SPACES}]*)?"
+            forms = f"[-+−]?{sign}{digits}|[(]{sign}{digits}{sign}[)]|{digits}{sign}-"
+            self.pattern = f"(?:{self.pattern}|{sign}(?:{forms}){sign})"
+
+    def formatted(self) -> list["Notation"]:
+        """The formatted notations that the user's settings leave open."""
+        decimals = ".," if (self.decimal, self.thousands) == (".", None) else self.decimal
+        return [Notation(each, self.thousands, self.own_missing, True) for each in decimals]
 
     def value(self, cell: str) -> float | None:
         """The number that a trimmed cell holds, if it is one."""
         if not re.fullmatch(self.pattern, cell):
             return None
-        return float(cell.translate(str.maketrans("−" + self.decimal, "-.", self.group_marks)))
+        plain = cell.translate(str.maketrans(self.marks[:3], self.PLAIN_MARKS, self.marks[3:]))
+        return -float(plain[:-1]) if plain.endswith("-") else float(plain)
 
     def advice(self, cell: str) -> str | None:
-        """Advice on the settings that would make an unreadable cell a number, if any would."""
-        fixes = []
-        for decimal in (self.decimal, _other(self.decimal)):
-            for thousands in (None, _other(decimal), " ", "'"):
-                other = Notation(decimal, thousands)
-                if other.value(cell) is not None:
-                    changes = [f"`thousands` to {thousands!r}"] if thousands else []
-                    changes += [f"`decimal` to {decimal!r}"] * (decimal != self.decimal)
-                    fixes.append(f"if it means {other.value(cell):.15g}, set ")
-                    fixes[-1] += " and ".join(changes)
-                    break
-        if self.thousands is not None and re.search(rf"\d[{self.group_marks}]+\d", cell):
-            fixes.insert(0, f"its `thousands` mark {self.thousands!r} may be out of place")
-        elif not fixes and re.fullmatch(rf"[-+−]?\d[\d.,{_SPACES}{_APOSTROPHES}]*", cell):
-            fixes.append("its separators fit no setting of `thousands` and `decimal`")
-        return "; ".join(fixes) or None
+        """What is wrong with the marks of a cell that has only digits and marks."""
+        if not re.fullmatch(rf"[-+−]?[\d.,{_SPACES}{_APOSTROPHES}]*\d", cell):
+            return None
+        return (
+            f"the table's `decimal` mark is taken to be {self.decimal!r}, and a `thousands` mark "
+            "must be followed by three digits; write all numbers alike, or correct those settings"
+        )
 
 
 def _other(decimal: str) -> str:

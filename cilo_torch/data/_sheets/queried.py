@@ -10,7 +10,7 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from cilo_torch.data._sheets.notation import Notation
+from cilo_torch.data._sheets.notation import CURRENCIES, Notation
 from cilo_torch.data._sheets.sheet import Sheet
 
 PADDING = " \t\N{NO-BREAK SPACE}"
@@ -48,13 +48,18 @@ class Queried(Sheet):
         marks = {
             "missing": notation.missing,
             "number": f"[{PADDING}]*{notation.pattern}[{PADDING}]*",
-            "marks": "−" + notation.decimal + notation.group_marks + PADDING,
+            "marks": notation.marks,
         }
         used = marks if "$missing" in listed else {}
         query = self.database.execute(
             f"SELECT {listed} FROM {self.relation}", self.parameters | used
         )
         return [np.asarray(column) for column in query.fetchnumpy().values()]
+
+    def currencies(self, columns: Sequence[int]) -> list[str]:
+        signs = (f"regexp_extract({self.text(each)}, '[{CURRENCIES}]')" for each in columns)
+        found = self.select([f"string_agg(DISTINCT {sign}, '')" for sign in signs])
+        return [each.item() for each in found]
 
     def text(self, column: int) -> str:
         return f"coalesce(trim(c{column}::VARCHAR, '{PADDING}'), '')"
@@ -68,9 +73,12 @@ class Queried(Sheet):
             quick = f"CASE WHEN NOT ({odd}) THEN try_cast({cell} AS DOUBLE) END"
         # Its own `thousands` option would take a mark in any place, and read 1,25 as 125.
         # Trimming is slow, and DuckDB would do it for every cell if it appeared here twice.
+        plain = f"translate({cell}, $marks, '{Notation.PLAIN_MARKS}')"
+        if self.notation.is_formatted:
+            plain = rf"regexp_replace({plain}, '(.*)-$', '-\1')"
         return (
             f"coalesce({quick}, CASE WHEN regexp_full_match({cell}, $number) "
-            f"THEN try_cast(translate({cell}, $marks, '-.') AS DOUBLE) "
+            f"THEN try_cast({plain} AS DOUBLE) "
             f"WHEN list_contains($missing, lower({self.text(column)})) THEN 'nan'::DOUBLE END, "
             "'inf'::DOUBLE)"
         )

@@ -33,6 +33,10 @@ class Sheet:
         """The time zones that the table declares, if this column's times have one."""
         return set()
 
+    def currencies(self, columns: Sequence[int]) -> list[str]:
+        """The different currency signs in each column."""
+        return [""] * len(columns)
+
     def holds_text(self, column: int) -> bool:
         """Whether the file stores the column as text, rather than declaring it to be numbers."""
         return True
@@ -47,6 +51,10 @@ class Sheet:
 
     def rows_labelled_as_totals(self) -> list[int]:
         return []
+
+    def leave_out(self, rows: Sequence[int]) -> None:
+        """Read on without some of the `rows_labelled_as_totals`."""
+        raise NotImplementedError
 
     def place(self, row: int) -> str:
         """Where a user finds this row."""

@@ -88,6 +88,10 @@ class Text(Queried):
     def rows_labelled_as_totals(self) -> list[int]:
         return self.labelled
 
+    def leave_out(self, rows: Sequence[int]) -> None:
+        assert self.kept is not None
+        self.kept, self.labelled = np.delete(self.kept, rows), []
+
     def place(self, row: int) -> str:
         return f"line {self._record(row)[0]}"
 

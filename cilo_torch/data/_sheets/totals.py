@@ -1,9 +1,10 @@
-"""Refusing rows of totals, which would be trained on as enormous instances.
+"""Finding rows of totals, which would be trained on as enormous instances.
 
 Neither a label nor a sum is proof alone: "average" is also a rating, and in 1, 1, 2, 4, 8 each
 number is the sum of those before it. So a row needs both, or sums too exact to be chance.
 """
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from cilo_torch._names import some
 from cilo_torch.data._sheets.sheet import Column, Sheet
 
 _SUM = r"(grand |sub[- ]?)?total(s|e|es|t)?|totaal|sum|summe|suma|somme|gesamt(summe)?"
@@ -22,24 +24,30 @@ _ROUNDING = 1e-3
 _FEWEST_ROWS, _MANY_ROWS, _MANY_DIGITS = 4, 20, 5
 
 
-def refuse_totals(
-    sheet: Sheet, columns: Sequence[Column], *, labels_are_features: bool, labels_are_declared: bool
-) -> None:
-    """Raise an error that names the first row of totals, if there is one.
+def leave_out_totals(sheet: Sheet, columns: Sequence[Column], labels_are_features: bool) -> bool:
+    """Have the sheet leave out the rows that are labelled as totals. Returns whether it has any.
 
     Args:
         sheet: The table, whose first column holds any labels.
         columns: The costs, or the features where there are no costs.
-        labels_are_features: Whether the first column is a feature, so that a label is likely to be
-            one of its categories.
-        labels_are_declared: Whether the user has said that it holds categories.
+        labels_are_features: Whether the first column is a feature. A label may then be one of its
+            categories, so such a row is an error.
     """
-    problem = "this is a row of totals; remove it"
-    for row in () if labels_are_declared else _labelled(sheet, columns, labels_are_features):
-        advice = f", or list {sheet.header[0]!r} in `categories` if it is data"
-        raise sheet.fault(row, None, problem + advice * labels_are_features)
+    if not (rows := sorted(set(_labelled(sheet, columns, labels_are_features)))):
+        return False
+    if labels_are_features:
+        advice = f"remove it, or list {sheet.header[0]!r} in `categories` if it is data"
+        raise sheet.fault(rows[0], None, f"this is a row of totals; {advice}")
+    places = some(sheet.places(rows), 8)
+    logging.getLogger("cilo_torch").warning("Left out the totals of %s, on %s", sheet.path, places)
+    sheet.leave_out(rows)
+    return True
+
+
+def refuse_sums(sheet: Sheet, columns: Sequence[Column]) -> None:
+    """Raise an error that names the first row with no such label that holds the others' sums."""
     for row in _unlabelled(sheet, columns):
-        raise sheet.fault(row, None, problem)
+        raise sheet.fault(row, None, "this is a row of totals; remove it")
 
 
 def _labelled(sheet: Sheet, columns: Sequence[Column], only_sums: bool) -> Iterator[int]:
