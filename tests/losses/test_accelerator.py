@@ -9,8 +9,8 @@ from torch.testing import assert_close
 
 from cilo_torch import data, layers, losses, metrics, oracles
 from cilo_torch.training import load, search
-from experiments import operations as counted
-from experiments.operations import AsIfOnAGpu, count_step
+from experiments.speed import operations as counted
+from experiments.speed.operations import AsIfOnAGpu, count_step
 
 ROWS = 500
 ORACLES = {

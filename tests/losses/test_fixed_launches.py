@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 from cilo_torch import losses, oracles
 from cilo_torch.oracles._contract.tracing import _minimize
-from experiments.operations import ORACLES, AsIfOnAGpu
+from experiments.speed.operations import ORACLES, AsIfOnAGpu
 
 LOSSES = {"spo+": losses.SPOPlusLoss, "cilo": partial(losses.CILOLoss, fraction=0.8, tol=1e-4)}
 

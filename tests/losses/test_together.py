@@ -7,7 +7,7 @@ import torch
 from torch.testing import assert_close
 
 from cilo_torch import losses, oracles
-from experiments.operations import AsIfOnAGpu
+from experiments.speed.operations import AsIfOnAGpu
 
 ROWS = 20
 TARGETS = {"fraction": 0.5}, {"slack": 0.1}, {"slack": 1e3}

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from cilo_torch import oracles
-from experiments.operations import AsIfOnAGpu
+from experiments.speed.operations import AsIfOnAGpu
 from tests import given, problems, programs
 
 pytest.importorskip("triton")

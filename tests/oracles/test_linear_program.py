@@ -16,7 +16,7 @@ from cilo_torch.oracles._solvers.lp.certificate import certify_answer
 from cilo_torch.oracles._solvers.lp.highs import Highs
 from cilo_torch.oracles._solvers.lp.refinement import Refiner
 from cilo_torch.oracles._solvers.lp.tableau import tableau_at
-from experiments.programs import battery
+from experiments.speed.programs import battery
 from tests.programs import random_program
 
 

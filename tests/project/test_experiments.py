@@ -26,6 +26,10 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 
+def module(name):
+    return import_module(f"experiments.{name}")
+
+
 def run_once(runners, *_):
     """Stands for `race`. The first runner takes one second, the next two, and so on."""
     for runner in runners.values():
@@ -44,12 +48,11 @@ def in_this_process(*_):
 def run(tmp_path, monkeypatch, capsys, caplog):
     """Runs a command line, with some of the script's globals replaced, and returns its output."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(SCRIPTS)
     monkeypatch.setattr(os, "sched_setaffinity", lambda *_: None, raising=False)
     caplog.set_level(logging.WARNING, "cilo_torch")  # It is put back after a script changes it.
 
     def run(command, **replaced):
-        script = import_module(Path(command.split()[0]).stem)
+        script = module(command.split()[0])
         cheaper = {"race": run_once, "ProcessPoolExecutor": in_this_process}
         replaced |= {name: value for name, value in cheaper.items() if hasattr(script, name)}
         for name, value in replaced.items():
@@ -70,13 +73,18 @@ def is_drawn(path):
     return imread(path).std() > 0.05
 
 
-def test_every_script_is_run_here():
-    scripts = {path.name for path in SCRIPTS.glob("*.py") if "__main__" in path.read_text("utf-8")}
-    assert scripts == set(re.findall(r'"(\w+\.py)\b', Path(__file__).read_text("utf-8")))
+def test_every_script_is_run_here_and_named_in_the_docs():
+    paths = (path for path in SCRIPTS.rglob("*.py") if "__main__" in path.read_text("utf-8"))
+    scripts = {".".join(path.relative_to(SCRIPTS).with_suffix("").parts) for path in paths}
+    here, docs = (Path(__file__), SCRIPTS.parent / "docs")
+    assert scripts <= set(re.findall(r'"([\w.]+)[ "]', here.read_text("utf-8")))
+    # A script that no page names stands behind no figure.
+    pages = "".join(page.read_text("utf-8") for page in docs.rglob("*.md"))
+    assert scripts - set(re.findall(r"-m experiments\.([\w.]+)", pages)) == {"example_data"}
 
 
 def test_a_race_gives_the_seconds_of_one_call(run, monkeypatch):
-    timing, clock = import_module("timing"), [0]
+    timing, clock = module("speed.timing"), [0]
     monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=lambda: sum(clock)))
     runners = {"quick": lambda: clock.append(1), "slow": lambda: clock.append(4)}
     assert timing.race(runners, rounds=3, seconds=10) == {"quick": 1, "slow": 4}
@@ -84,15 +92,15 @@ def test_a_race_gives_the_seconds_of_one_call(run, monkeypatch):
 
 @pytest.mark.usefixtures("short_searches")
 def test_the_figures(run):
-    assert "s-cilo" in run("figure_hinge.py --steps 2 --output hinge.png")
-    run("figure_online.py --output online.png", ROUNDS=50, RUNS=2)
+    assert "s-cilo" in run("figures.hinge --steps 2 --output hinge.png")
+    run("figures.online --output online.png", ROUNDS=50, RUNS=2)
     assert is_drawn("hinge.png")
     assert is_drawn("online.png")
 
 
 @pytest.mark.usefixtures("short_searches")
 def test_training_from_scratch(run):
-    printed = run("from_scratch.py --seeds 1 --steps 2")
+    printed = run("quality.from_scratch --seeds 1 --steps 2")
     regrets = dict(re.findall(r"^(\S+): ([\d.]+)%", printed, re.MULTILINE))
     assert regrets.keys() == METHODS.keys() - {"s-cilo"}
     assert all(float(regret) > 0 for regret in regrets.values())
@@ -100,7 +108,7 @@ def test_training_from_scratch(run):
 
 @pytest.mark.usefixtures("short_searches")
 def test_the_regret_study_reports_its_runs_and_keeps_them(run):
-    command = "regret.py --quick --tasks hinge --steps 2 --methods mse spo+ cilo --output out"
+    command = "quality.regret --quick --tasks hinge --steps 2 --methods mse spo+ cilo --output out"
     printed = run(command)
     header, _, row = cells(Path("out/regret.md").read_text("utf-8"))
     first, second = (json.loads(path.read_text()) for path in Path("out/runs").iterdir())
@@ -110,40 +118,29 @@ def test_the_regret_study_reports_its_runs_and_keeps_them(run):
     assert run(command, search=None) == printed
 
 
-def test_the_speed_study_with_its_steps_and_programs(run, monkeypatch):
+def test_steps_and_programs(run):
     pytest.importorskip("pyepo")
-
-    def check_output(line, cwd):
-        with chdir(cwd):
-            return run(" ".join(line[1:])).encode()
-
-    quick = [
-        "speed_steps.py --sides 3 --back-ends GLOP --rows 4 --figure steps.png",
-        "speed_lp.py --sizes 4 --rows 8 --figure lp.png",
-        "speed_lp.py --cvxpylayers --families grid_flow --sizes 3 --rows 4",
-    ]
-    launcher = SimpleNamespace(check_output=check_output)
-    run("speed.py --quick --output out", QUICK=quick, subprocess=launcher)
-    steps, _, *programs, _, layer = cells(Path("out/speed.md").read_text("utf-8"))
+    (steps,) = cells(run("speed.steps --sides 3 --back-ends GLOP --rows 4"))
     assert steps[:2] == ["3×3", "4"]
+    programs = cells(run("speed.lp --sizes 4 --rows 8"))[1:]
     sizes = [["grid_flow", "24"], ["assignment", "16"], ["packing", "4"], ["battery", "12"]]
     assert [row[:2] for row in programs] == sizes
     assert {row[4] for row in programs} == {"3.0"}
+    _, layer = cells(run("speed.lp --cvxpylayers --families grid_flow --sizes 3 --rows 4"))
     assert float(layer[3]) < 1e-2
-    assert is_drawn("out/lp.png")
 
 
 def test_solves_with_each_rows_own_problem(run):
-    rows = cells(run("speed_given.py --rows 4 --most-variables 40"))[1:]
+    rows = cells(run("speed.given --rows 4 --most-variables 40"))[1:]
     assert {row[0] for row in rows} == {"grid_flow", "assignment", "packing", "battery"}
     assert {row[4] for row in rows} == {"3.0"}
-    rows = cells(run("speed_routes.py --nodes 8 --arcs 20 --batch 4"))
+    rows = cells(run("speed.routes --nodes 8 --arcs 20 --batch 4"))
     assert rows[2:4] == [["scipy loop", "4", "1.0"], ["ShortestPath", "2", "0.5"]]
 
 
 @pytest.mark.usefixtures("short_searches")
 def test_the_example_configs_train_on_the_generated_data(run):
-    run("example_data.py --rows 120")
+    run("example_data --rows 120")
     for name in ("trips", "dispatch"):
         config = SCRIPTS / "configs" / f"{name}.yaml"
         main(["search", "--config", str(config), "--data.path", f"{name}.csv"])
@@ -164,12 +161,14 @@ def test_the_example_configs_train_on_the_generated_data(run):
 
 def test_the_market_study(run):
     pytest.importorskip("lightgbm")
-    import_module("example_data").write(
-        "m.csv", import_module("example_data").market(60, np.random.default_rng(0))
+    module("example_data").write(
+        "m.csv", module("example_data").market(60, np.random.default_rng(0))
     )
-    script = import_module("markets")
+    script = module("quality.markets")
     small = {"Test": script.Market("m.csv", script.HOURLY, folds=1, test_size=7)}
-    rows = cells(run("markets.py . --markets Test --steps 1 --output out", MARKETS=small, ROUNDS=2))
+    rows = cells(
+        run("quality.markets . --markets Test --steps 1 --output out", MARKETS=small, ROUNDS=2)
+    )
     days = json.loads(Path("out/Test_network.json").read_text())
     regret = 100 * (1 - sum(days["baseline"]) / sum(days["perfect"]))
     assert ["The published forecast", f"{regret:.2f}"] in rows
@@ -183,18 +182,14 @@ def test_growth_of_a_backtest(run, monkeypatch):
         return subprocess.Popen(["true"])
 
     monkeypatch.setattr(
-        import_module("speed_rows"), "subprocess", SimpleNamespace(Popen=launch, DEVNULL=None)
+        module("speed.rows"), "subprocess", SimpleNamespace(Popen=launch, DEVNULL=None)
     )
-    printed = run("speed_backtest.py --days 60 --folds 1 --test_size 7")
+    printed = run("speed.backtest --days 60 --folds 1 --test_size 7")
     assert re.search(r"^\| 60 \| \d+ s \| [\d.]+ GB \|$", printed, re.MULTILINE)
 
 
-def test_the_cost_of_a_cilo_step(run):
-    assert len(cells(run("speed_cilo.py --rows 8"))[1:]) == 4
-
-
 def test_the_speed_of_quadratic_risk(run):
-    rows = cells(run("speed_quadratic.py --assets 3 --rows 4"))[1:]
+    rows = cells(run("speed.quadratic --assets 3 --rows 4"))[1:]
     assert len(rows) == 2
     assert all(float(row[-1]) < 1e-6 for row in rows)
 
@@ -203,36 +198,30 @@ def test_counts_of_operations(run):
     pytest.importorskip("triton")
     if torch.cuda.is_available():
         pytest.skip("it counts the interpreter's launches")
-    rows = cells(run("operations.py --rows 4"))[1:]
+    rows = cells(run("speed.operations --rows 4"))[1:]
     assert [(row[1], row[4]) for row in rows] == [("SPO+", "0"), ("CILO", "0")] * 3
 
 
 def test_start_up_times(run):
     started = []
-    printed = run("speed_start.py", subprocess=SimpleNamespace(check_output=started.append))
+    printed = run("speed.start", subprocess=SimpleNamespace(check_output=started.append))
     assert len(cells(printed)) == len({tuple(line) for line in started}) == 4
 
 
-def test_whole_fits(run):
-    pytest.importorskip("pyepo")
-    printed = run("speed_fit.py --rows 32", EPOCHS=1)
-    assert "Batches of 1024: 1.00 s plain, 2.00 times that in Lightning" in printed
-
-
 def test_the_gpu_benchmark_on_the_cpu(run):
-    rows = cells(run("speed_gpu.py --device cpu --rows 8 --peer-rows 4"))[1:]
-    script = import_module("speed_gpu")
+    rows = cells(run("speed.gpu --device cpu --rows 8 --peer-rows 4"))[1:]
+    script = module("speed.gpu")
     assert [row[0] for row in rows] == [*script.ORACLES, *script.LOSSES]
 
 
 def test_online_policies(run):
     pytest.importorskip("river")
-    rows = cells(run("speed_online.py", ROUNDS=6))
+    rows = cells(run("speed.online", ROUNDS=6))
     assert rows[2:4] == [["river", "6", "1×"], ["simulate, 1,000 runs", "3,000", "500×"]]
 
 
 def test_projections_agree_with_cvxpy(run):
-    printed = run("speed_prox.py --rows 12", _STEPS=1)
+    printed = run("speed.prox --rows 12", _STEPS=1)
     distances = [*map(float, re.findall(r"θ differs by (\S+)", printed))]
     assert len(distances) == 3
     assert max(distances) < 0.05
@@ -254,13 +243,13 @@ def test_growth_with_rows(run, monkeypatch):
 
     made = set()
     launcher = SimpleNamespace(run=write, Popen=launch, DEVNULL=None)
-    printed = run("speed_rows.py --rows 30 --commands fit predict search", subprocess=launcher)
+    printed = run("speed.rows --rows 30 --commands fit predict search", subprocess=launcher)
     assert re.search(r"^\| 30( \| \d+ s, [\d.]+ GB){3} \|$", printed, re.MULTILINE)
     assert {"last.ckpt", "decisions.csv", "results.json"} <= made
 
 
 def test_the_pool_study(run):
-    rows = cells(run("hard.py pool --rows 4 --seeds 1 --epochs 1"))[1:]
+    rows = cells(run("quality.hard pool --rows 4 --seeds 1 --epochs 1"))[1:]
     assert len(rows) == 4
     assert all(float(regret) >= 0 for _, regret, _ in rows)
 
@@ -268,18 +257,21 @@ def test_the_pool_study(run):
 @pytest.mark.usefixtures("short_searches")
 def test_the_studies_of_tours(run):
     pytest.importorskip("gurobipy")
-    assert [row[4] for row in cells(run("hard.py solves --cities 6 --rows 4"))[1:]] == ["2", "2"]
-    assert "PyEPO's CaVE" in run("hard.py tours --cities 6 --rows 8 --seeds 1 --epochs 1")
+    assert [row[4] for row in cells(run("quality.hard solves --cities 6 --rows 4"))[1:]] == [
+        "2",
+        "2",
+    ]
+    assert "PyEPO's CaVE" in run("quality.hard tours --cities 6 --rows 8 --seeds 1 --epochs 1")
 
 
 @pytest.mark.usefixtures("short_searches")
 def test_the_studies_of_logs(run):
-    regrets = cells(run("logged.py regret --rows 60 --seeds 1 --tasks Suppliers"))[1][1:]
+    regrets = cells(run("quality.logged regret --rows 60 --seeds 1 --tasks Suppliers"))[1][1:]
     assert len(regrets) == 6
     assert all(float(regret) > 0 for regret in regrets)
-    assert " of 2 " in run("logged.py coverage --rows 60 --logs 2 --tasks totals")
-    assert len(cells(run("logged.py deciding --rows 20 --seeds 1"))) == 3
-    assert "60 rows" in run("logged.py size --rows 60")
+    assert " of 2 " in run("quality.logged coverage --rows 60 --logs 2 --tasks totals")
+    assert len(cells(run("quality.logged deciding --rows 20 --seeds 1"))) == 3
+    assert "60 rows" in run("quality.logged size --rows 60")
 
 
 @pytest.mark.usefixtures("short_searches")
@@ -287,20 +279,21 @@ def test_the_real_tasks_and_the_speed_of_a_search(run):
     random = np.random.default_rng(0)
     features, weights = random.normal(size=(789, 48, 8)).astype("f"), random.integers(3, 8, 48)
     np.savez("knapsack_energy.npz", features=features, values=9 + features[..., 0], weights=weights)
-    printed = run("real_tasks.py . --tasks energy --seeds 2 --steps 1")
+    printed = run("quality.real_tasks . --tasks energy --seeds 2 --steps 1")
     assert "energy: mse 0.00," in printed
     assert "cilo-plain − spo+again: +0.00 ± 0.00" in printed
-    assert 0 < json.loads(run("speed_search.py two-methods"))["regret"] < 30
+    assert 0 < json.loads(run("speed.searches two-methods"))["regret"] < 30
 
 
 def test_the_studies_of_demand(run):
-    assert run("demand.py speed --batch 4").count("times HiGHS's speed") == 2
+    assert run("quality.demand speed --batch 4").count("times HiGHS's speed") == 2
     costs = dict(
-        line.split(": ") for line in run("demand.py depot --rows 12 --steps 1").splitlines()[1:]
+        line.split(": ")
+        for line in run("quality.demand depot --rows 12 --steps 1").splitlines()[1:]
     )
     assert float(costs["200 true draws"]) < float(costs["the true mean"])
 
 
 def test_the_speed_of_carrying(run):
-    printed = run("speed_carry.py --tasks generator --steps 1 --test-size 7")
+    printed = run("speed.carry --tasks generator --steps 1 --test-size 7")
     assert re.fullmatch(r"generator: [\d.]+ s, and [\d.]+ s with carry: [\d.]+ times\n", printed)

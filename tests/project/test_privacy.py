@@ -86,7 +86,7 @@ def trespasses(sources):
 
 
 def test_no_package_uses_the_private_names_of_another():
-    paths = [*ROOT.glob("cilo_torch/**/*.py"), *ROOT.glob("experiments/*.py")]
+    paths = [*ROOT.glob("cilo_torch/**/*.py"), *ROOT.glob("experiments/**/*.py")]
     sources = {path.relative_to(ROOT).as_posix(): path.read_text("utf-8") for path in paths}
     assert len(sources) > 100
     assert [*trespasses(sources)] == []

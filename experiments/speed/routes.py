@@ -11,9 +11,9 @@ import torch
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
-from timing import race
 
 from cilo_torch.oracles import ShortestPath
+from experiments.speed.timing import race
 
 
 def random_arcs(nodes: int, arcs: int, random: np.random.Generator) -> list[tuple[int, int]]:

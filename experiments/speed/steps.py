@@ -12,17 +12,15 @@ import os
 from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import pyepo
 import torch
-from programs import grid_flow
-from speed_figure import Ratios, draw_ratios
-from timing import race, stepper
 from torch import Tensor, nn
 
 from cilo_torch import data, losses, oracles
+from experiments.speed.programs import grid_flow
+from experiments.speed.timing import race, stepper
 
 # Each back end's package, and its part of `pyepo.model`.
 BACK_ENDS = {"GLOP": ("ortools", "ort"), "Gurobi": ("gurobipy", "grb"), "MPAX": ("mpax", "mpax")}
@@ -36,7 +34,7 @@ def peer_models(side: int, names: list[str]) -> dict[str, Any]:
     }
 
 
-def compare(side: int, rows: int, options: argparse.Namespace) -> dict[str, float]:
+def compare(side: int, rows: int, options: argparse.Namespace) -> None:
     task = data.polynomial(rows, grid=(side, side), test_rows=1)
     oracle, (features, costs) = task.oracle, task.train
     best, value = oracle(costs), oracle.value(costs).unsqueeze(1)
@@ -69,7 +67,6 @@ def compare(side: int, rows: int, options: argparse.Namespace) -> dict[str, floa
         general = times[name] / times["general LP"]
         cells.append(f"{name} {1e3 * times[name]:.0f} ms ({ratios[name]:.0f}×, {general:.1f}×)")
     print(f"| {side}×{side} | {rows} |", " | ".join(cells), "|", flush=True)
-    return ratios
 
 
 def main() -> None:
@@ -80,18 +77,13 @@ def main() -> None:
     parser.add_argument("--rows", nargs="+", type=int, default=[256])
     parser.add_argument("--threads", type=int, default=1, help="and as many processes for PyEPO")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--figure", type=Path, help="where to draw the ratios")
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
     if hasattr(os, "sched_setaffinity"):  # JAX and Gurobi would take every core.
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
-    ratios: Ratios = {}
     for side in options.sides:
         for rows in options.rows:
-            for peer, ratio in compare(side, rows, options).items():
-                ratios.setdefault(f"{side}×{side}, {peer}", {})[rows] = ratio
-    if options.figure:
-        draw_ratios(ratios, "rows in a batch", "PyEPO", options.figure)
+            compare(side, rows, options)
 
 
 if __name__ == "__main__":

@@ -1,26 +1,14 @@
-"""Time a mean-variance portfolio from `from_cvxpy`, and compare its objectives with cvxpy's."""
+"""A mean-variance portfolio from `from_cvxpy`, against a loop over cvxpy's own solver."""
 
 import argparse
-import time
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
 import torch
 
 from cilo_torch import oracles
-
-
-def seconds(run: Callable[[], Any]) -> float:
-    """The processor time of one call, after a call that builds the solvers."""
-    run()
-    start, calls = time.process_time(), 0
-    while (spent := time.process_time() - start) < 0.2:
-        run()
-        calls += 1
-    return spent / calls
+from experiments.speed.timing import race
 
 
 def measure(assets: int, rows: int, fee: float) -> str:
@@ -35,13 +23,18 @@ def measure(assets: int, rows: int, fee: float) -> str:
     oracle = oracles.from_cvxpy(problem, returns, given=[held] if fee else [])
     costs = torch.tensor(0.3 * random.normal(size=(rows, assets)))
     holdings = random.dirichlet(np.ones(assets), rows)
-    given, few = ({"held": holdings[:count]} if fee else None for count in (rows, 4))
-    batch = seconds(partial(oracle, costs, given)) / rows
-    small = seconds(partial(oracle, costs[:4], few))
-    returns.value, held.value = costs[0].numpy(), holdings[0]
-    exact = problem.solve(cp.CLARABEL, tol_gap_abs=1e-11, tol_gap_rel=1e-11)
-    error = abs(oracle.value(costs[:4], few)[0].item() / exact - 1)
-    return f"| {assets} | {fee} | {1e6 * batch:,.0f} | {1e3 * small:.1f} | {error:.0e} |"
+    given = {"held": holdings} if fee else None
+
+    def loop(**settings: float) -> list[float]:
+        values = []
+        for returns.value, held.value in zip(costs.numpy(), holdings, strict=True):
+            values.append(problem.solve(cp.CLARABEL, **settings))
+        return values
+
+    ours, theirs = race({"ours": partial(oracle, costs, given), "cvxpy": loop}, 3).values()
+    exact = np.array(loop(tol_gap_abs=1e-11, tol_gap_rel=1e-11))
+    error = np.abs(oracle.value(costs, given).numpy() - exact).max() / np.abs(exact).mean()
+    return f"| {assets} | {fee} | {1e6 * ours / rows:,.0f} | {theirs / ours:.1f} | {error:.0e} |"
 
 
 def main() -> None:
@@ -50,7 +43,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=64)
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    print("| Assets | Fee | µs a row | ms for 4 rows | Relative error |")
+    print("| Assets | Fee | µs a row | Times faster | Relative error |")
     for fee in (0, 0.05):
         for assets in arguments.assets:
             print(measure(assets, arguments.rows, fee), flush=True)

@@ -21,7 +21,7 @@ from torch import Tensor
 
 from cilo_torch import data, metrics, oracles, predictors, training
 
-CONFIGS = Path(__file__).parent / "configs"
+CONFIGS = Path(__file__).parents[1] / "configs"
 ROUNDS, ROUNDS_BETWEEN_LOOKS = 600, 50
 
 

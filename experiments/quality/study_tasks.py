@@ -53,7 +53,9 @@ USUAL = [
 ]
 ELECTRICITY: dict[str, Callable[[], oracles.Oracle]] = {
     "load-shifting": partial(oracles.TopK, 48, 12, maximize=False),
-    "battery": partial(oracles.from_file, Path(__file__).parent / "configs/battery.lp", "net_*"),
+    "battery": partial(
+        oracles.from_file, Path(__file__).parents[1] / "configs/battery.lp", "net_*"
+    ),
 }
 
 

@@ -15,10 +15,10 @@ import highspy
 import numpy as np
 import pandas as pd
 import torch
-from timing import race
 from torch import Tensor
 
 from cilo_torch import data, oracles, predictors, training
+from experiments.speed.timing import race
 
 QUANTILES = (np.arange(10) + 0.5) / 10
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 from river import bandit
-from timing import race
 
 from cilo_torch import online
+from experiments.speed.timing import race
 
 ACTIONS, ROUNDS = 10, 2000
 

@@ -11,11 +11,11 @@ import highspy
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from programs import FAMILIES, Program
 from scipy import sparse
-from timing import race
 
 from cilo_torch.oracles import LinearProgram
+from experiments.speed.programs import FAMILIES, Program
+from experiments.speed.timing import race
 
 Array = NDArray[np.float64]
 MOST_VARIABLES = 200

@@ -7,12 +7,12 @@ from functools import partial
 from importlib.util import find_spec
 
 import torch
-from programs import battery, grid_flow
-from timing import race
-from timing import stepper as training_step
 from torch import Tensor, nn
 
 from cilo_torch import data, layers, losses, oracles
+from experiments.speed.programs import battery, grid_flow
+from experiments.speed.timing import race
+from experiments.speed.timing import stepper as training_step
 
 ORACLES: dict[str, Callable[[], oracles.Oracle]] = {
     "Box, 100": lambda: oracles.Box([0] * 100, [1] * 100),

@@ -10,10 +10,10 @@ from statistics import fmean
 from typing import Any
 
 import torch
-from timing import race
 from torch import Tensor, nn
 
 from cilo_torch import data, losses, metrics, oracles, predictors, training
+from experiments.speed.timing import race
 
 RATES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
 Split = tuple[Tensor, Tensor]

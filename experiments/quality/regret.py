@@ -16,9 +16,16 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 from scipy import stats
-from study_tasks import ELECTRICITY, PUBLISHED, SYNTHETIC, USUAL, build, path_name
 
 from cilo_torch.training import DEFAULT_METHODS, METHODS, Method, search
+from experiments.quality.study_tasks import (
+    ELECTRICITY,
+    PUBLISHED,
+    SYNTHETIC,
+    USUAL,
+    build,
+    path_name,
+)
 
 # Two more methods make the comparison even. One gives SPO+ the second round of training that the
 # later methods have. The other gives CILO a plain grid like its rivals', in place of its tuned one.

@@ -34,7 +34,7 @@ def draw() -> Figure:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    default = Path(__file__).parents[1] / "docs/online.png"
+    default = Path(__file__).parents[2] / "docs/online.png"
     parser.add_argument("--output", type=Path, default=default)
     options = parser.parse_args()
     torch.manual_seed(0)

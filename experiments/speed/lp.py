@@ -6,7 +6,6 @@ second thread. `--cvxpylayers` times its forward pass on the same programs inste
 
 import argparse
 from functools import partial
-from pathlib import Path
 
 import cvxpy as cp
 import highspy
@@ -14,11 +13,10 @@ import numpy as np
 import torch
 from cvxpylayers.torch import CvxpyLayer
 from numpy.typing import NDArray
-from programs import FAMILIES, Program
-from speed_figure import Ratios, draw_ratios
-from timing import race
 
 from cilo_torch.oracles import LinearProgram
+from experiments.speed.programs import FAMILIES, Program
+from experiments.speed.timing import race
 
 
 def highs_loop(program: Program, hot: bool) -> NDArray[np.float64]:
@@ -40,7 +38,7 @@ def highs_loop(program: Program, hot: bool) -> NDArray[np.float64]:
     return np.array(decisions)
 
 
-def compare(name: str, program: Program, rounds: int) -> float:
+def compare(name: str, program: Program, rounds: int) -> None:
     oracle = LinearProgram(**program.arguments, maximize=program.maximize)
     if oracle.dim > 1000:  # These take up to a second a row.
         program = program._replace(costs=program.costs[: max(len(program.costs) // 10, 20)])
@@ -65,10 +63,9 @@ def compare(name: str, program: Program, rounds: int) -> float:
         f"| {one / times['two']:.2f} |",
         flush=True,
     )
-    return peer / one
 
 
-def compare_cvxpylayers(name: str, program: Program, rounds: int) -> float:
+def compare_cvxpylayers(name: str, program: Program, rounds: int) -> None:
     oracle = LinearProgram(**program.arguments, maximize=program.maximize)
     polytope = program.ranges()
     decision, price = cp.Variable(oracle.dim), cp.Parameter(oracle.dim)
@@ -93,7 +90,6 @@ def compare_cvxpylayers(name: str, program: Program, rounds: int) -> float:
     times = race({"ours": partial(oracle, costs), "theirs": theirs}, rounds)
     ratio = times["theirs"] / times["ours"]
     print(f"| {name} | {oracle.dim} | {ratio:.0f} | {error:.0e} |")
-    return ratio
 
 
 def main() -> None:
@@ -104,7 +100,6 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=1000)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--cvxpylayers", action="store_true")
-    parser.add_argument("--figure", type=Path, help="where to draw the ratios")
     options = parser.parse_args()
     if options.cvxpylayers:
         print("| Family | Variables | Times faster | Its worst relative error |")
@@ -113,14 +108,9 @@ def main() -> None:
             "| Family | Variables | µs a row | HiGHS µs | Times faster | To HiGHS | Two threads |"
         )
     run = compare_cvxpylayers if options.cvxpylayers else compare
-    ratios: Ratios = {name: {} for name in options.families}
     for name in options.families:
         for size in options.sizes or FAMILIES[families[name]]:
-            program = families[name](size, options.rows)
-            ratios[name][program.costs.shape[1]] = run(name, program, options.rounds)
-    if options.figure:
-        peer = "cvxpylayers" if options.cvxpylayers else "HiGHS"
-        draw_ratios(ratios, "variables", peer, options.figure)
+            run(name, families[name](size, options.rows), options.rounds)
 
 
 if __name__ == "__main__":

@@ -7,9 +7,8 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from timing import race
-
 from cilo_torch import inference, oracles, predictors
+from experiments.speed.timing import race
 
 DECIDE = "import torch; from cilo_torch.inference import load; load({!r}).decide(torch.ones(1, 3))"
 
@@ -20,7 +19,7 @@ def main() -> None:
     options = parser.parse_args()
     problems = {
         "a grid": oracles.GridShortestPath(5, 5),
-        "battery.lp": oracles.from_file(Path(__file__).parent / "configs/battery.lp", "net_*"),
+        "battery.lp": oracles.from_file(Path(__file__).parents[1] / "configs/battery.lp", "net_*"),
     }
     commands = {
         "`import torch`": [sys.executable, "-c", "import torch"],

@@ -5,15 +5,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from example_data import market, write
-from speed_rows import measure
+
+from experiments.example_data import market, write
+from experiments.speed.rows import measure
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--days", nargs="+", type=int, default=[2_184, 21_840])
     options, flags = parser.parse_known_args()
-    config = Path(__file__).resolve().parent / "configs/market.yaml"
+    config = Path(__file__).parents[1] / "configs/market.yaml"
     print("| Days of hourly prices | Time | Memory |")
     for days in options.days:
         with TemporaryDirectory() as folder:

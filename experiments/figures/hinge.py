@@ -31,7 +31,7 @@ def draw(task: data.Task, lines: dict[str, torch.nn.Module], regrets: dict[str, 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--output", type=Path, default=Path(__file__).parents[1] / "docs/hinge.png")
+    parser.add_argument("--output", type=Path, default=Path(__file__).parents[2] / "docs/hinge.png")
     parser.add_argument("--steps", type=int, default=-1, help="for each candidate")
     options = parser.parse_args()
     task, line, trainer = data.hinge(), predictors.Linear(1, 1), {"max_steps": options.steps}

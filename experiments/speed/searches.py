@@ -1,25 +1,21 @@
-"""A whole search or backtest, against the same in another checkout of this project.
+"""The time of a whole search or backtest, after a short run that loads its kernels.
 
-Each side runs in a new process, after a short run that loads its kernels. On one thread the time
-is the processor's, which other work on the machine disturbs less.
+On one thread the time is the processor's, which other work on the machine disturbs less.
 """
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
-from real_tasks import knapsack
 
 from cilo_torch import data, oracles, predictors, training
+from experiments.quality.real_tasks import knapsack
 
-ROOT = Path(__file__).parents[1]
+BATTERY = Path(__file__).parents[1] / "configs/market.lp"
 
 
 def searching(predictor: Any, oracle: Any, splits: Any, **options: Any) -> Callable[..., float]:
@@ -38,7 +34,7 @@ def work(name: str, folder: Path, seed: int) -> Callable[..., float]:
         columns: dict[str, Any] = {"time": "time", "baseline": "published_forecast"}
         features = ["load_forecast", "wind_forecast"]
         table = data.read_table(folder / "prices_DE.csv", features, "price", **columns)
-        battery = oracles.from_file(ROOT / "experiments/configs/market.lp", "net_*")
+        battery = oracles.from_file(BATTERY, "net_*")
         return lambda **more: training.backtest(table, battery, **more).regret("best")
     task = data.polynomial(rows=1000, seed=seed)
     methods = ["spo+", "cilo"] if name == "two-methods" else training.DEFAULT_METHODS
@@ -62,24 +58,12 @@ def measure(name: str, folder: Path, seeds: int) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("work", choices=["two-methods", "default", "knapsack", "backtest"])
-    parser.add_argument("--against", type=Path, help="the other checkout")
     parser.add_argument("--folder", type=Path, default=Path(), help="where the real data is")
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--threads", type=int, default=1)
     options = parser.parse_args()
-    if options.against is None:
-        torch.set_num_threads(options.threads)
-        print(json.dumps(measure(options.work, options.folder, options.seeds)))
-        return
-    flags = [f"--{name}={getattr(options, name)}" for name in ("folder", "seeds", "threads")]
-    found = []
-    for checkout in (ROOT, options.against):
-        settings = {"PYTHONPATH": str(checkout), "OMP_NUM_THREADS": str(options.threads)}
-        command = [sys.executable, __file__, options.work, *flags]
-        printed = subprocess.check_output(command, env=os.environ | settings, text=True)
-        found.append(json.loads(printed.splitlines()[-1]))
-        print("{}: {seconds:.1f} s, {regret:.2f}% regret".format(checkout, **found[-1]), flush=True)
-    print(f"{found[1]['seconds'] / found[0]['seconds']:.2f} times faster")
+    torch.set_num_threads(options.threads)
+    print(json.dumps(measure(options.work, options.folder, options.seeds)))
 
 
 if __name__ == "__main__":

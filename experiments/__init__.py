@@ -1,0 +1,1 @@
+"""The benchmarks behind docs/benchmarks.md, and the example configs with their tables."""

@@ -1,0 +1,1 @@
+"""Scripts that draw a picture of the docs."""
