@@ -272,6 +272,7 @@ class Oracle(nn.Module):
         """
         return self
 
+    @eager
     def _decide(self, costs: Tensor, given: GivenValues) -> Tensor:
         problem, lifted = self._ready(costs, given)
         return problem.unlift(problem._minimize_lifted(lifted), costs)
