@@ -108,7 +108,7 @@ class DecisionModel:
             for name in settings:
                 raise TypeError(f"`{name}` is a setting for a table, but these are features")
             costs = self.predictor(torch.as_tensor(features))
-            problem = self.problem_for(costs, given)
+            problem = self._problem_for(costs, given)
             return problem.oracle(costs, problem)
         if given is not None:
             raise ValueError("a table brings its own problem data, so `given` must be left out")
@@ -171,7 +171,7 @@ class DecisionModel:
             The forecasts, `(rows,)`, in float64.
         """
         predicted = self._predictions(features)
-        problem = self.problem_for(predicted.costs, given)
+        problem = self._problem_for(predicted.costs, given)
         lifted = problem.lift_forecast(predicted.costs.double())
         problem.require_bounded(lifted, "predicted costs")
         return self._calibration().objectives(problem, predicted, problem.variables(lifted))
@@ -229,19 +229,14 @@ class DecisionModel:
             2.5
         """
         predicted = self._predictions(features)
-        problem = self.problem_for(predicted.costs, given)
+        problem = self._problem_for(predicted.costs, given)
         problem.lift_pair(predicted.costs, costs)  # Checks their shapes and values.
         return replace(
             self, calibration=calibration_for(self.oracle).fitted(problem, predicted, costs)
         )
 
-    def problem_for(self, costs: Tensor, given: GivenValues = None) -> Problem:
-        """Bind the oracle to some rows' problem data, which must have the names in `needs`.
-
-        Args:
-            costs: Costs for those rows, of which only the shape is used.
-            given: Their problem data, as in `decide`.
-        """
+    def _problem_for(self, costs: Tensor, given: GivenValues = None) -> Problem:
+        """Bind the oracle to some rows' problem data, which must have the names in `needs`."""
         names = given.given if isinstance(given, Problem) else given or {}
         self._require_names(names)
         costs = self.oracle.point(costs)

@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any, Self, get_args
@@ -179,7 +179,6 @@ class DecisionData(LightningDataModule):
         features, costs, *_, last = self._on_device(name)
         return features, costs, last if isinstance(last, Problem) else self.oracle.bind()
 
-    @torch.no_grad()
     def score(
         self, predictor: nn.Module, split: str, batches: int | None = None
     ) -> dict[str, float]:
@@ -196,51 +195,38 @@ class DecisionData(LightningDataModule):
             the split, such as "val_regret".
         """
         scores = Scores(self.oracle, sync_on_compute=False, is_checked=True)
-        with evaluating(predictor):
-            for batch in islice(self._evaluation_batches(split), batches):
-                features, targets, given = unpacked(batch)
-                scores.update(predictor.to(features.device)(features), *targets, **given)
+        for predicted, targets, given in islice(self._predictions(predictor, split), batches):
+            scores.update(predicted, *targets, **given)
         return {f"{split}_{name}": value.item() for name, value in scores.compute().items()}
 
-    def uncalibrated(self, predictor: nn.Module) -> DecisionModel:
-        """Join a predictor and the oracle in a model that needs this data's names in `given`.
-
-        Args:
-            predictor: Any module that maps features to costs. It is not copied.
-        """
+    def _uncalibrated(self, predictor: nn.Module) -> DecisionModel:
         given = self.split(next(iter(self._splits)))[2].given
         needs = tuple(name for name in given if name != "available")
         return DecisionModel(predictor, self.oracle, self.schema, needs=needs, seen=self.seen)
 
     def calibrated(self, predictor: nn.Module) -> DecisionModel:
-        """Return that model, calibrated on the last 4,096 validation rows if there are any.
+        """Join a predictor and the oracle in a model, calibrated on the last 4,096 validation rows.
+
+        With no validation data, the model has no calibration.
 
         Args:
             predictor: Any module that maps features to costs. It is moved to the data's device.
         """
         if "val" not in self._splits:
-            return self.uncalibrated(predictor)
+            return self._uncalibrated(predictor)
         features, costs, problem = self.split("val")
         rows = slice(-_CALIBRATION_ROWS, None)
-        model = self.uncalibrated(predictor.to(features.device))
+        model = self._uncalibrated(predictor.to(features.device))
         return model.calibrated(features[rows], costs[rows], problem[rows])
 
-    @torch.no_grad()
-    def warn_of_limits(self, predictor: nn.Module, split: str) -> None:
-        """Log a warning if any of a predictor's decisions stop at a limit from `with_limits`.
-
-        Args:
-            predictor: Any module that maps features to costs.
-            split: "train", "val" or "test".
-        """
+    def _warn_of_limits(self, predictor: nn.Module, split: str) -> None:
+        """Warn if any of a predictor's decisions stop at a limit from `with_limits`."""
         if not self.split(split)[2].open_variables:
             return
         count = 0
-        with evaluating(predictor):
-            for features, _, given in map(unpacked, self._evaluation_batches(split)):
-                problem = self.oracle.bind(given.get("given"))
-                costs = problem.lift(predictor.to(features.device)(features), "predicted costs")
-                count += len(problem.unbounded_rows(costs)[0])
+        for predicted, _, given in self._predictions(predictor, split):
+            problem = self.oracle.bind(given.get("given"))
+            count += len(problem.unbounded_rows(problem.lift_forecast(predicted))[0])
         if count:
             _warn(
                 "In %s of the %s data, the predicted costs make the problem unbounded, so the "
@@ -300,6 +286,13 @@ class DecisionData(LightningDataModule):
         shared._seeds, shared.batch_size = seeds, batch_size
         shared._splits = dict(self._splits)  # A trainer moves them to its device.
         return shared
+
+    def _predictions(self, predictor: nn.Module, split: str) -> Iterator[Rows]:
+        """Each evaluation batch as `unpacked` gives it, with predictions in place of features."""
+        for features, targets, given in map(unpacked, self._evaluation_batches(split)):
+            with torch.no_grad(), evaluating(predictor):
+                predicted = predictor.to(features.device)(features)
+            yield predicted, targets, given
 
     def _evaluation_batches(self, name: str) -> "Batches":
         tensors = self._on_device(name)

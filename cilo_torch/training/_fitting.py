@@ -10,7 +10,7 @@ from lightning import Callback, Trainer
 from torch import Tensor, nn
 
 from cilo_torch._checks import NotFiniteError
-from cilo_torch._modules import copy_of, evaluating, weight_dtype
+from cilo_torch._modules import copy_of, weight_dtype
 from cilo_torch.losses import CollapseError, RowLoss
 from cilo_torch.metrics import Scores
 from cilo_torch.training._averaging import Scored, average, rivals
@@ -65,13 +65,11 @@ def fit(
     ]
 
 
-@torch.no_grad()
 def validate(predictor: nn.Module, data: DecisionData, rows: int | None = None) -> Scored:
     scores, regrets = Scores(data.oracle, is_checked=True), []
-    with evaluating(predictor):
-        for features, targets, given in map(unpacked, data._evaluation_batches("val")):
-            scores.update(predictor.to(features.device)(features), *targets, **given)
-            regrets.append(scores.latest_regrets)
+    for predicted, targets, given in data._predictions(predictor, "val"):
+        scores.update(predicted, *targets, **given)
+        regrets.append(scores.latest_regrets)
     return Scored(predictor, torch.cat(regrets)[:rows].cpu())
 
 

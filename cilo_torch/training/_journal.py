@@ -55,7 +55,7 @@ class Journal:
         for key, candidate, predictor in trials:
             self.records[key] = {"candidate": asdict(candidate), "weights": predictor.state_dict()}
             if (regret := candidate.scores["val_mean_regret"]) <= self._best[0]:
-                self._best = regret, data.uncalibrated(predictor).pack(self.description)
+                self._best = regret, data._uncalibrated(predictor).pack(self.description)
         if len(self.records) > before:
             save_whole(self.path, self._best[1] | {"candidates": self.records})
 

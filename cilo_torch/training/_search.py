@@ -261,7 +261,7 @@ def run_search(
     with runner.running() as results:
         result = _result(next(results), data, runner)
         for split in [name for name in data._splits if name != "train"]:
-            data.warn_of_limits(result.best, split)
+            data._warn_of_limits(result.best, split)
         if runner.logs is not None:
             _tensorboard.log_line_search(runner.logs / "summary", result)
         _tensorboard.log_winners(runner.options.loggers, result)

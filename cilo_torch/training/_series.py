@@ -157,7 +157,7 @@ class History:
                 winners[name].scores.update(
                     {f"{split}_{key}": each for key, each in scores.items()}
                 )
-        data.warn_of_limits(final["best"], [*data._splits][-1])
+        data._warn_of_limits(final["best"], [*data._splits][-1])
         # The saved model has seen the validation periods, so only the first set is scored there.
         parts = {
             "train": self.known[: block.stop],
