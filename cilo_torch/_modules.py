@@ -68,3 +68,10 @@ def in_training(network: Module, frozen: Iterable[str]) -> Module:
 def weight_dtype(predictor: nn.Module) -> torch.dtype:
     dtypes = (p.dtype for p in predictor.parameters() if p.is_floating_point())
     return next(dtypes, torch.get_default_dtype())
+
+
+def trained_parameters(predictor: nn.Module) -> dict[str, nn.Parameter]:
+    trained = {name: p for name, p in predictor.named_parameters() if p.requires_grad}
+    if not trained:
+        raise ValueError("the predictor has no parameters to train")
+    return trained

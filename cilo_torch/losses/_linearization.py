@@ -10,6 +10,7 @@ from torch.autograd.function import BackwardCFunction
 from torch.func import functional_call
 from torch.nn.parallel import DistributedDataParallel
 
+from cilo_torch._modules import trained_parameters
 from cilo_torch.losses._batch import Batch
 from cilo_torch.losses._exactness import plain_kernels
 from cilo_torch.oracles import Problem
@@ -24,13 +25,6 @@ class LinearizationError(RuntimeError):
     The message names the cause, such as complex parameters or an operation that cannot be
     differentiated as needed. A loss on predicted costs, such as `CILOLoss`, has no such limits.
     """
-
-
-def trained_parameters(predictor: nn.Module) -> dict[str, nn.Parameter]:
-    trained = {name: p for name, p in predictor.named_parameters() if p.requires_grad}
-    if not trained:
-        raise ValueError("the predictor has no parameters to train")
-    return trained
 
 
 def flatten(tensors: Iterable[Tensor]) -> Tensor:

@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass, field
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -45,13 +44,6 @@ class Memory:
     signature: Tensor | None = None
     mixes: dict[str, tuple[Tensor, Tensor]] = field(default_factory=dict)
     multiplier: float = 0.0
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "signature": self.signature,
-            "mixes": dict(self.mixes),
-            "multiplier": self.multiplier,
-        }
 
 
 def extremes(linear: Linearization, costs: Tensor) -> tuple[float, Tensor]:

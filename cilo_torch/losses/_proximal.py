@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from cilo_torch._autograd import eager
 from cilo_torch._checks import checked_together, positive_number, whole_number
-from cilo_torch._modules import copy_of
+from cilo_torch._modules import copy_of, trained_parameters
 from cilo_torch.losses._base import Loss
 from cilo_torch.losses._budget import Budget, Target
 from cilo_torch.losses._descent import (
@@ -19,7 +19,7 @@ from cilo_torch.losses._descent import (
     of_length,
 )
 from cilo_torch.losses._exactness import exact_autograd
-from cilo_torch.losses._linearization import Linearization, flatten, trained_parameters, unflatten
+from cilo_torch.losses._linearization import Linearization, flatten, unflatten
 from cilo_torch.losses._prox import CollapseError, Memory, Prox, extremes
 from cilo_torch.losses._ties import Ties, tying_part
 from cilo_torch.oracles import GivenValues, Oracle
@@ -134,7 +134,9 @@ class ProximalLoss(Loss):
             given: Problem data that changes from row to row, such as a capacity, as a dict from a
                 name to a tensor. None uses the values that the oracle was built with.
         """
-        return self._attach(self._solve(predictor, features, true, true_decisions, given))
+        solved = self._solve(predictor, features, true, true_decisions, given)
+        value, gradient = self._value_and_gradient(solved)
+        return KnownGradient.apply(value, gradient, *solved.prox.linear.parameters)
 
     def step(
         self,
@@ -276,7 +278,7 @@ class ProximalLoss(Loss):
         That is μ and the reference point that decisions are measured from, without which λ cannot
         be turned into θ¹. It also holds the solver's warm start, so that a resumed run is exact.
         """
-        state = {"smoothing": self._smoothing, "origin": self._origin, **self._memory.state()}
+        state = {"smoothing": self._smoothing, "origin": self._origin, **vars(self._memory)}
         return state if self._references is None else state | {"references": self._references}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
@@ -300,11 +302,6 @@ class ProximalLoss(Loss):
         """Linearise a copy, since a forward pass moves a network's running statistics."""
         problem = self.oracle.bind(given, true).for_training()
         return Linearization(problem, copy_of(predictor), features, true, self.distributed)
-
-    def _attach(self, solved: Solved) -> Tensor:
-        return KnownGradient.apply(
-            *self._value_and_gradient(solved), *solved.prox.linear.parameters
-        )
 
     def _solve(
         self,

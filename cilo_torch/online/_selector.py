@@ -152,7 +152,8 @@ class Selector(nn.Module):
                 raise ValueError(
                     f"costs must have shape ({self.oracle.dim},), got {tuple(true.shape)}"
                 )
-            each = objectives(self.oracle, choice.predicted, true, given)
+            problem, predicted = self.oracle.bind(given, true), choice.predicted
+            each = problem.realised(problem.decide(predicted), true.expand_as(predicted))
             if isinstance(self.policy, FullFeedback):
                 self.policy.update(self._rewards(each))
                 return
@@ -170,12 +171,3 @@ class Selector(nn.Module):
         low, high = self.policy.reward_range
         rewards = objective if self.oracle.maximize else low + high - objective.double()
         return rewards.clamp(low, high)  # Mirroring may round past an end.
-
-
-def objectives(
-    oracle: Oracle, predicted: Tensor, true: Tensor, given: GivenValues = None
-) -> Tensor:
-    """The true objective of the decisions for these predictions, known costs included."""
-    problem = oracle.bind(given, true)
-    decisions = problem.minimize(problem.lift(predicted, "predicted costs").double())
-    return problem.sign * (problem.lift(true, "true costs").double() * decisions).sum(-1)

@@ -6,6 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from cilo_torch._modules import evaluating
 from cilo_torch.predictors._item_net import ItemNet
 from cilo_torch.predictors._least_squares import fit_layer
 from cilo_torch.predictors._models import Linear, SharedLinear
@@ -200,17 +201,14 @@ class Scaled(nn.Module):
             ValueError: If the predictor fails on the features, or its output has another shape than
                 the costs.
         """
-        modes = {module: module.training for module in self.modules()}
         shape = tuple(features.shape[1:])
         try:
-            predicted = self.eval()._centre(features[:2])
+            with evaluating(self):
+                predicted = self._centre(features[:2])
         except RuntimeError as error:
             raise ValueError(
                 f"the predictor fails on features of shape {shape}: {error}"
             ) from error
-        finally:
-            for module, was_training in modes.items():
-                module.training = was_training
         if predicted.shape != costs[:2].shape:
             raise ValueError(
                 f"the predictor maps an instance's features {shape} to "

@@ -3,6 +3,7 @@
 import torch
 from torch import nn
 
+from cilo_torch._modules import trained_parameters
 from cilo_torch.losses import Loss, ProximalLoss
 from cilo_torch.training._data import Split
 from cilo_torch.training._module import DecisionModule
@@ -40,9 +41,7 @@ def module_for(
 
 def _weight_size(predictor: nn.Module) -> float:
     """The weights' root mean square. Biases mostly hold the costs' level, so they do not count."""
-    trained = {name: p for name, p in predictor.named_parameters() if p.requires_grad}
-    if not trained:
-        raise ValueError("the predictor has no parameters to train")
+    trained = trained_parameters(predictor)
     weights = [p for name, p in trained.items() if "bias" not in name] or list(trained.values())
     size = torch.cat([p.detach().flatten() for p in weights]).abs().square().mean().sqrt().item()
     return size or 0.1

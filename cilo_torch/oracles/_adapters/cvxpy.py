@@ -65,15 +65,9 @@ def from_cvxpy(
     given = [given] if isinstance(given, cp.Parameter) else list(given)
     check_problem(problem, cost, given)
     require_small_map(sum(variable.size for variable in problem.variables()), cost.size)
-    if given:
-        flat = [cp.Parameter(old.size, value=_dense(old).ravel()) for old in given]
-        shaped = [
-            (old, cp.reshape(new, old.shape, order="C"))
-            for old, new in zip(given, flat, strict=True)
-        ]
-        shifted = _shifted(problem, cost, shaped)
-        if shifted and (oracle := _batched_program(*shifted)) is not None:
-            return oracle
+    shifted = _shifted(problem, cost, given) if given else None
+    if shifted and (oracle := _batched_program(*shifted)) is not None:
+        return oracle
     compiled = _Compiled(problem, cost, rewritten(problem, cost))
     if not given and (oracle := _batched_program(compiled, None)) is not None:
         return oracle
@@ -103,14 +97,7 @@ def staged_cvxpy(
         type(problem.objective)(objective + unused @ flattened([*first])[:1]),
         [*problem.constraints, *(new == old for old, new in copies)],
     )
-    flat = [
-        cp.Parameter(
-            old.size, value=np.ones(old.size) if old.value is None else _dense(old).ravel()
-        )
-        for old in parameters
-    ]
-    shaped = [(o, cp.reshape(n, o.shape, order="C")) for o, n in zip(parameters, flat, strict=True)]
-    if (shifted := _shifted(staged, unused, shaped)) is None or not shifted[0].is_linear:
+    if (shifted := _shifted(staged, unused, parameters)) is None or not shifted[0].is_linear:
         raise ValueError(
             "the model must be linear, and the Parameters in `uncertain` and `given` may be added "
             "to its terms but may not multiply a variable"
@@ -168,14 +155,17 @@ class _Compiled:
 
 
 def _shifted(
-    problem: Any, cost: Any, given: list[tuple[Any, Any]]
+    problem: Any, cost: Any, given: list[Any]
 ) -> tuple[_Compiled, Callable[[Polytope], Inputs]] | None:
     """The linear or quadratic program, if the given Parameters only move its right-hand sides."""
+    import cvxpy as cp
+
+    flat = [cp.Parameter(old.size, value=_dense(old).ravel()) for old in given]
+    shaped = [(o, cp.reshape(n, o.shape, order="C")) for o, n in zip(given, flat, strict=True)]
     try:
-        compiled = _Compiled(problem, cost, rewritten(problem, cost, given))
+        compiled = _Compiled(problem, cost, rewritten(problem, cost, shaped))
     except ValueError:  # Any fault that is not due to these Parameters is found again without them.
         return None
-    flat = [shaped.args[0] for _, shaped in given]
     objective = [compiled.maps.q, compiled.maps.P] if compiled.is_quadratic else [compiled.maps.q]
     if not (compiled.is_linear or compiled.is_quadratic) or any(
         compiled.part(part, p).count_nonzero() for part in objective for p in flat
@@ -204,7 +194,7 @@ def _shifted(
         entries = np.ones(equalities + rows), (np.r_[lower, upper], np.r_[:equalities, :rows])
         to_ends = sparse.csr_array(entries, (2 * (count + rows), rows))
         return Inputs(
-            {old.name(): old.shape for old, _ in given},
+            {old.name(): old.shape for old in given},
             np.concatenate([parameter.value for parameter in flat]),
             sparse.csc_array(to_ends @ sides),
             to_ends @ offsets,
@@ -253,7 +243,8 @@ def _convex_program(compiled: _Compiled, problem: Any, given: list[Any]) -> Conv
 
 
 def _dense(parameter: Any) -> np.ndarray:
-    value = parameter.value
+    """Its value. Only a `TwoStage` may leave it out, and it then counts as 1."""
+    value: Any = np.ones(parameter.shape) if parameter.value is None else parameter.value
     return np.asarray(value.toarray() if sparse.issparse(value) else value, dtype=np.float64)
 
 

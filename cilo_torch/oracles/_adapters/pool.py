@@ -112,9 +112,8 @@ class Pool(Oracle):
     ) -> "PooledProblem":
         """Check and prepare each row's data as `Oracle.bind` does, and return a `PooledProblem`."""
         if isinstance(given, PooledProblem) and given.oracle is self:
-            self.exact.bind(given.exact, like)  # It checks the rows.
+            self.exact.bind(given, like)  # It checks the rows.
             return given
-        given = given.exact if isinstance(given, PooledProblem) else given
         return PooledProblem(self, self.exact.bind(given, like, drop_infeasible=drop_infeasible))
 
     def minimize(self, costs: Tensor, /, **given: Any) -> Tensor:
@@ -131,7 +130,6 @@ class Pool(Oracle):
 
     def with_limits(self, costs: Tensor, given: GivenValues = None) -> Self:
         """Return a copy whose wrapped oracle has the limits of `Oracle.with_limits`."""
-        given = given.exact if isinstance(given, PooledProblem) else given
         return self._around(self.exact.with_limits(costs, given))
 
     def relaxed(self) -> Oracle:
