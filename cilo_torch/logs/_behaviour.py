@@ -45,7 +45,6 @@ class Behaviour:
     Each kind's chance is its share of the log, unless a network predicts held-out rows better.
 
     Attributes:
-        depends_on_features: Whether the network was chosen.
         held_out: The weights of the log's own rows.
     """
 
@@ -72,7 +71,6 @@ class Behaviour:
                 break
             self._networks.append(network)
             chances[own] = network(inputs[own], usual[own])
-        self.depends_on_features = bool(self._networks)
         self.held_out = self._weights(seen, chances)
 
     def weights(self, seen: Seen) -> Tensor:

@@ -125,7 +125,8 @@ def report_on_logs(
         predictors = {REGRESSION: regression, **predictors}
         for split in data._splits.keys() - data.estimates.keys():
             features, true, problem = data.split(split)
-            forecasts = {REGRESSION: _OnCpu(regression)(features).detach(), PERFECT: true}
+            predicted = regression(features.cpu()).detach().to(features.device)
+            forecasts = {REGRESSION: predicted, PERFECT: true}
             own = as_decided(forecasts, true, dict.fromkeys(forecasts, problem))[REGRESSION][1]
             scores |= {f"{split}_{name}": value for name, value in own.items()}
     last = [*judged][-1]
@@ -137,15 +138,6 @@ def report_on_logs(
         for split, estimates in judged.items()
     }
     return LogReport(evaluations, regression, scores)
-
-
-class _OnCpu(nn.Module):
-    def __init__(self, model: nn.Module) -> None:
-        super().__init__()
-        vars(self)["model"] = model  # Out of the module tree, so that `.to` leaves it alone.
-
-    def forward(self, features: torch.Tensor) -> torch.Tensor:
-        return vars(self)["model"](features.cpu()).to(features.device)
 
 
 def table_lines(

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from cilo_torch._checks import one_of
-from cilo_torch.oracles import Knapsack, Oracle, Pool, Problem, TravellingSalesman, describe
+from cilo_torch.oracles import Knapsack, Pool, Problem, TravellingSalesman, describe
 from cilo_torch.training._data import DecisionData
 
 TrainOn = Literal["auto", "exact", "pool", "relaxation"]
@@ -30,10 +30,11 @@ def choose_stand_in(asked: str, data: DecisionData, solves: int) -> str:
     oracle = data.oracle
     if one_of("train_on", asked, get_args(TrainOn)) != "auto":
         return asked
-    relaxed = _relaxation(oracle)
-    # A linear program has too many vertices for a pool to help, and the work of a user's own
-    # solver is unknown.
-    if relaxed is oracle or relaxed is None:
+    try:
+        relaxed = oracle.relaxed()
+    except ValueError:  # It runs the user's own solver, whose work is unknown.
+        return "exact"
+    if relaxed is oracle:  # A linear program has too many vertices for a pool to help.
         return "exact"
     _, costs, problem = data.split("train")
     problem, costs = problem[:_TRIAL_ROWS], costs[:_TRIAL_ROWS]
@@ -76,10 +77,3 @@ def _work_of_a_solve(problem: Problem) -> float:
             if np.allclose(weights * scale, (weights * scale).round(), rtol=1e-6, atol=0):
                 return min(oracle.dim * scale * capacity.mean(), _INTEGER_PROGRAM)
     return _INTEGER_PROGRAM
-
-
-def _relaxation(oracle: Oracle) -> Oracle | None:
-    try:
-        return oracle.relaxed()
-    except ValueError:  # It runs the user's own code.
-        return None

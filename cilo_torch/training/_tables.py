@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from cilo_torch import data
 from cilo_torch.data import Schema, Table
@@ -10,24 +10,19 @@ from cilo_torch.inference import Seen
 from cilo_torch.oracles import Oracle
 
 
-class Met(NamedTuple):
-    oracle: Oracle
-    schema: Schema | None
-    seen: Seen | None
-    splits: dict[str, Any]
-
-
-def meet(oracle: Oracle, splits: Mapping[str, Any], drop_infeasible: bool) -> Met:
+def meet(
+    oracle: Oracle, splits: Mapping[str, Any], drop_infeasible: bool
+) -> tuple[Oracle, Schema | None, Seen | None, dict[str, Any]]:
     """Match the oracle to the splits that are tables, and turn those into bound instances."""
     tables = {name: each.known for name, each in splits.items() if isinstance(each, Table)}
     if not tables:
-        return Met(oracle, None, None, dict(splits))
+        return oracle, None, None, dict(splits)
     oracle, schema = matched(next(iter(tables.values())), oracle)
     ready = dict(splits)
     for name, table in tables.items():
         table = table if schema is None else table.conformed_to(schema)
         ready[name] = as_split(data.bind(table, oracle, drop_infeasible=drop_infeasible))
-    return Met(oracle, schema, Seen.of(tables), ready)
+    return oracle, schema, Seen.of(tables), ready
 
 
 def matched(table: Table, oracle: Oracle) -> tuple[Oracle, Schema | None]:
