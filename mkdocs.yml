@@ -40,41 +40,36 @@ plugins:
 
 nav:
   - Start here: index.md
-  - Tutorials:
-      - tutorials/first-decisions.md
-      - tutorials/battery-backtest.md
-      - tutorials/tomorrows-orders.md
-      - tutorials/portfolio.md
-      - tutorials/routes-in-your-loop.md
-      - tutorials/learning-from-a-log.md
-  - How-to guides:
-      - own-problem.md
-      - given.md
+  - Jobs:
+      - first-decisions.md
+      - prices.md
       - demand.md
       - routes.md
-      - hard-problems.md
+      - logs.md
+      - carry.md
+      - online.md
+  - Your data:
       - tables.md
-      - names.md
       - time-series.md
       - backtest.md
-      - carry.md
-      - logs.md
+  - Your problem:
+      - oracles.md
+      - own-problem.md
+      - given.md
+      - hard-problems.md
+  - Training:
+      - choosing.md
       - training.md
-      - online.md
-      - serving.md
+      - cli.md
+      - losses.md
       - scaling.md
+  - Going further:
+      - serving.md
       - extending.md
       - pyepo.md
-      - troubleshooting.md
-  - Explanation:
-      - choosing.md
       - method.md
       - benchmarks.md
-  - Reference:
       - glossary.md
-      - cli.md
-      - oracles.md
-      - losses.md
   - Python API:
       - reference/overview.md
       - reference/oracles.md

@@ -1,4 +1,4 @@
-"""Backtest a battery against your own forecast. See docs/tutorials/battery-backtest.md."""
+"""Backtest a battery against your own forecast. See docs/prices.md."""
 
 from pathlib import Path
 

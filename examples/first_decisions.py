@@ -1,4 +1,4 @@
-"""Plan a bakery's day from a table and an LP file. See docs/tutorials/first-decisions.md."""
+"""Plan a bakery's day from a table and an LP file. See docs/first-decisions.md."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Choose carriers from past invoices alone. See docs/tutorials/learning-from-a-log.md."""
+"""Choose carriers from past invoices alone. See docs/logs.md."""
 
 import matplotlib.pyplot as plt
 import torch

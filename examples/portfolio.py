@@ -1,4 +1,4 @@
-"""A portfolio with variance and trading costs. docs/tutorials/portfolio.md explains it."""
+"""A portfolio with variance and trading costs. docs/carry.md explains it."""
 
 from datetime import date, timedelta
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Learn to route trips in a plain torch loop. See docs/tutorials/routes-in-your-loop.md."""
+"""Learn to route trips in a plain torch loop. See docs/routes.md."""
 
 import copy
 

@@ -1,4 +1,4 @@
-"""From a table of sales to tomorrow's orders. docs/tutorials/tomorrows-orders.md explains it."""
+"""From a table of sales to tomorrow's orders. docs/demand.md explains it."""
 
 from datetime import date, timedelta
 from pathlib import Path

@@ -61,6 +61,26 @@ def market(days: int, random: np.random.Generator) -> Columns:
     return {"time": times} | {name: values.round(2) for name, values in columns.items()}
 
 
+def plant(days: int, random: np.random.Generator) -> Columns:
+    """A power plant's margin in each hour: a loss in most, and soaring at high load."""
+    hours = np.arange(24 * days)
+    load = 50 - 8 * np.cos((hours % 24 - 3) * np.pi / 12) + random.normal(0, 10, days).repeat(24)
+    margin = 15 * np.exp((load - 50) / 10) - 60 + random.normal(0, 3, len(hours))
+    times = np.datetime64("2020-01-06T00:00") + hours.astype("timedelta64[h]")
+    return {"time": times, "load": load.round(2), "margin": margin.round(2)}
+
+
+def shop(days: int, random: np.random.Generator) -> Columns:
+    """Sales rise at weekends and fall in the rain. The last day is still to come."""
+    day, rain = np.arange(days).repeat(3), (random.random(days) < 0.3).astype(int).repeat(3)
+    expected = np.tile([90, 40, 8], days) * np.where(day % 7 > 4, 1.4, 1) * (1 - 0.3 * rain)
+    sales = random.poisson(expected * random.lognormal(0, 0.15, len(day))).astype(str)
+    sales[-3:] = ""
+    products = np.tile(["bread", "buns", "cake"], days)
+    dates = np.datetime64("2020-01-06") + day.astype("timedelta64[D]")
+    return {"day": dates, "product": products, "rain": rain, "sales": sales}
+
+
 def carriers(rows: int, random: np.random.Generator) -> Columns:
     """A clerk mostly books by distance alone, and only the booked carrier sends an invoice."""
     distance, weight, urgency = random.uniform([20, 1, 0], [900, 400, 1], (rows, 3)).round(2).T
@@ -84,11 +104,11 @@ def write(path: str | Path, columns: Columns) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=1500, help="or days, for the market")
+    parser.add_argument("--rows", type=int, default=1500, help="or days, for a time series")
     parser.add_argument("--output", type=Path, default=Path(), help="the folder to write to")
     options = parser.parse_args()
     options.output.mkdir(parents=True, exist_ok=True)
-    for draw in (trips, dispatch, market, carriers):
+    for draw in (trips, dispatch, market, plant, shop, carriers):
         path = options.output / f"{draw.__name__}.csv"
         write(path, draw(options.rows, np.random.default_rng(0)))
         print(f"Wrote {path}")

@@ -15,6 +15,10 @@ Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "satur
 class Columns:
     """What each column is for.
 
+    Without `items`, the labels in `item` are sorted if they are numbers. So are labels that differ
+    only in a number, such as `13:00`, unless every group has them in the same order, as with days
+    that start at `06:00`.
+
     Args:
         features: The columns to predict from, which must be known before deciding. Give a name, a
             pattern such as "x_*", or a list of these. A column of words becomes a feature of 0 or 1
@@ -78,6 +82,19 @@ class Columns:
 class Parsing:
     """How the cells are written.
 
+    A text file may have up to 49 lines of title. A header whose names repeat takes in the rows
+    below it, as in `Close AAA`. In an `.npz` file, a matrix `x` gives the columns `x[0]`, `x[1]`
+    and so on.
+
+    A code such as `12_3`, or an identifier too long for float64, is an error unless its column is
+    in `categories`. A feature with leading zeros is read as a number, with a warning. A column with
+    anything like a number in it is never taken for words.
+
+    A row counts as totals if it has a label such as `Total` or `Average`, and either its costs
+    agree with that label or the other rows start with numbers or dates. It is left out, unless the
+    first column is a feature: the label might then be a category, so it is an error. So is a row
+    with no such label whose costs are the sums of the others too exactly to be chance.
+
     Args:
         missing: Cell contents that mean a missing value, such as -999. An empty cell, ?, NA, N/A,
             NaN and null always do.
@@ -97,6 +114,19 @@ class Parsing:
 @dataclass(frozen=True, kw_only=True)
 class Series:
     """What makes a table a time series.
+
+    Any date in a week or month can stand for it. A file may begin or end within a period, which is
+    left out. Numbered intervals on days of 23 or 25 hours need `time_zone`, as does converting
+    times whose header names an offset, as in `Time (UTC+1)`. Where local ends of intervals show one
+    time twice, the rows must be in time order.
+
+    With `fill_gaps`, a gap takes the value before it in its period, or else that item's value in
+    the period before, and an item is unavailable before its first row and after its last. An item
+    with no costs yet takes its recent mean from the other items.
+
+    Every item sees all the features. But with over eight cost columns, a pattern such as `load_*`
+    that has a column for each gives every item only its own, so that memory grows in proportion to
+    the items.
 
     Args:
         time: The column of times. Or list a column of dates, or those of the year, month and day,

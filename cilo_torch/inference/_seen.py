@@ -18,6 +18,8 @@ _NEW, _LEVELS = PARTS.index("new"), 16
 class Seen:
     """The instances that a model was trained, chosen and tested on, as a model's `seen` holds them.
 
+    If many instances equal each other and have no keys, only appended rows are recognised as new.
+
     Attributes:
         hashes: For each instance in the order of its table, a hash of its key, of its features and
             of its costs. Any of these can identify it after the others were corrected or rounded.

@@ -84,6 +84,12 @@ class Estimator:
     Both are *cross-fitted*: a row's estimates come from models that were fitted on other rows.
     `Estimates` gives the formulas.
 
+    The model of the policy is each decision's share of the rows, or a network if that predicts
+    held-out decisions better. If the decisions vary in more than 300 independent directions, only
+    the shares are used. Stated `probabilities` assume that every logged decision had some chance in
+    every row with the same `given`. If few rows share their `given`, they say too little about
+    other decisions, so the policy is estimated after all, with a warning.
+
     Args:
         oracle: The optimisation problem that the logged decisions were made for.
         log: The log to fit. A decision that the oracle does not allow raises `InfeasibleError`.

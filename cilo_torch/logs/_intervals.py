@@ -85,6 +85,20 @@ def _reach(weights: Tensor, residuals: Tensor) -> tuple[Tensor, Tensor]:
 def intervals(terms: Tensor, level: float = 0.95) -> dict[str, Tensor]:
     """Return the means and their intervals, as `metrics.OffPolicyCost.compute` describes them.
 
+    An interval holds every mean that a plausible reweighting of the rows can give, where weight may
+    also go to an extreme outcome that these rows did not have. That is empirical likelihood, after
+    Karampatziakis, Langford and Mineiro (2020), who are given the range of the outcomes. These
+    rules are ours:
+
+    - The extreme outcome is the regression's largest error on any decision, in these rows or in the
+      log that it was fitted on, times a weight that is typical of the rows that carry the estimate.
+    - Each end counts one extra row with that outcome, which keeps the interval honest when only one
+      or two such rows are expected.
+    - Each end moves by the share of decisions that the log does not cover, times the distance
+      between the log's lowest and highest outcomes.
+    - The interval is infinite if that share is clearly over a tenth, or if every outcome in the log
+      is the same.
+
     Args:
         terms: The results of `interval_terms` for any number of batches, concatenated.
         level: The confidence level.

@@ -29,6 +29,9 @@ class Logged:
     rows. Each argument is kept as an attribute of the same name. The decisions, costs and other
     numbers from the log become float64 tensors on the CPU, while the features keep their dtype.
 
+    A decision shows only the variables whose costs are predicted. Any others are taken to have been
+    set in the cheapest way that it allows, unless the extra column of `decisions` says otherwise.
+
     Args:
         features: What was known before deciding, `(rows, ...)`.
         decisions: The decisions that were taken, `(rows, dim)`, as the oracle would return them.

@@ -49,6 +49,10 @@ class ProximalLoss(Loss):
     predictor is linearised at λ. Set β with exactly one of `beta` and `slack`, and leave the other
     as None. With minibatches use `slack`.
 
+    These losses need accurate matrix products. They switch off autocast and TF32 while they run,
+    and refuse a predictor in half precision. A network needs a second derivative, so they use plain
+    attention and RNN kernels, and finite differences where there is still none.
+
     Args:
         oracle: The optimisation problem, which maps costs to the best decisions.
         beta: β itself, which is a ceiling on the mean true cost, or a floor on the mean reward if

@@ -68,6 +68,10 @@ def search(
     A network is trained from several seeds, whose predictions are averaged. Its `best` model is the
     average of all the methods, unless one of them is clearly better.
 
+    `METHODS` lists each method's candidates. Least squares is exact for a linear predictor.
+    `run_search` explains how candidates are trained and averaged, and what `time_limit`, `train_on`
+    and `trainer` do.
+
     Args:
         predictor: Any module that maps features to costs. It is left unchanged. Pass a function
             that builds the module to give each seed its own initial weights.
@@ -222,6 +226,38 @@ def run_search(
     """Run `search` on a predictor and data that you have prepared yourself.
 
     Use it to control the scaling, or to reuse one `DecisionData`. It prints no table of results.
+
+    **A linear predictor's** candidates use Adam, at a falling rate that is relative to the size of
+    the weights. Each is validated 10 times. A model validates about as well as the best if its
+    regret is within 1.5 standard errors, compared row by row, and at most 1.5 times as large. The
+    weights of such models are averaged, first over each candidate's snapshots, and then over a
+    method's candidates and their start. If an average is clearly worse than its best member, that
+    member is used. A method whose candidates all diverge or collapse is left out, with a warning.
+
+    **A network** has one setting for each default method, and the seeds take any other method's
+    settings in turn. It uses AdamW at a constant rate, gradients clipped to a norm of 1, and a
+    moving average of its weights over about 50 steps. The seeds take weight decays of 0.2, 1, 0.05
+    and 0.1, since no one value suits all data. A submodule that you put in eval mode stays in it.
+    If the whole network is in eval mode, only its frozen parts stay so.
+
+    **Training stops early** once 10 validations in a row were clearly worse than the best. It also
+    stops after half of its steps if its regret is over 1.5 times that of its start, and has not
+    improved in three validations. The methods share a `time_limit` equally, and time that one
+    leaves goes to the next. The first candidate always runs.
+
+    **With `train_on="auto"`**, a tour of n cities counts as 15n³ steps, a knapsack as items × units
+    of capacity, and any other integer program as 2 million. If the solves of SPO+ come to over 20
+    billion steps, the search takes the relaxation if its objective is within 2% on a few rows.
+    Otherwise, if a solve counts as half a million steps or more, it takes a pool that solves 1% to
+    10% of the rows. Candidates then take half as many steps, on batches of 64 rows.
+
+    **Trainer settings** apply to each candidate, and one that cannot be used, such as several
+    devices, is refused at once. With callbacks, loggers, a profiler, checkpointing, `max_time`,
+    `gradient_clip_val` or 16-bit weights, candidates train one at a time, which is slower. Each
+    gets its own copy of the callbacks, which can monitor `val/regret`. Your loggers get every
+    candidate's curves, and `logger=False` switches off TensorBoard. `limit_val_batches` limits
+    validation during a fit, but candidates are still compared on all rows. Predictors come back in
+    float32, or in float64 under `64-true`.
 
     Args:
         predictor: The model to start from, wrapped by `predictors.Scaled.from_data`, or a function

@@ -35,6 +35,10 @@ def search_series(
     which is your own existing forecast, `best` is mixed with it, in a proportion that is no worse
     than the baseline alone on the validation periods.
 
+    The baseline's share can be 0, 0.1, ..., 1. Of the shares whose validation regret differs from
+    the lowest by no more than chance, the middle one is taken. Each network that is then trained
+    with the validation periods included validates on a different earlier block.
+
     Args:
         table: A time series from `data.read_table(..., time=...)`.
         oracle: The optimisation problem that is solved in each period.

@@ -33,6 +33,8 @@ class SmoothedModule(DecisionModule):
     the steps preserve the *spread*: how much cheaper, at the predicted costs, the chosen decisions
     are than the mean of the true best decisions.
 
+    It refuses the precisions `16-true` and `bf16-true`, which are too coarse for proximal points.
+
     Args:
         predictor: A trained module that maps features to costs. It is left unchanged.
         loss: A `SmoothedCILOLoss` or `LogCILOLoss`. To train on minibatches, build it with `slack`

@@ -32,31 +32,44 @@ Block = namedtuple("Block", "language title code")
 PNG = r"^.PNG"
 # What a page's examples must leave behind, as a pattern for each file or for what they print.
 EXPECTED = {
-    "README": {"decisions.csv": "^day,net_0,", "out/report.html": "chance|interval"},
-    "backtest": {"out/earlier-1/report.html": "EUR"},
+    "README": {
+        "runs/plant/report.html": "EUR",
+        "runs/market/report.html": "published_forecast",
+        "orders.csv": r"^day,item,order,expected,low,high\s+[\d-]+,bread,",
+    },
+    "carry": {"portfolio/report.html": "Knowing one day ahead"},
     "cli": {"runs/polynomial/best.ckpt": "", "runs/dispatch/best.ckpt": ""},
-    "demand": {"orders.csv": r"^day,item,order,expected,low,high\s+2025-10-28,bread,"},
-    "tomorrows-orders": {"tomorrows-orders.png": PNG, "printed": r"bread: order \d+, and"},
-    "given": {"plans.csv": "gas_night"},
-    "hard-problems": {"runs/tours/best.ckpt": "", "tours.csv": "Oslo > Bergen > Molde > Alta"},
-    "index": {"printed": r"tensor\(0\.1000.*\ntensor\(0\.[,)]"},
-    "logs": {"bookings.csv": r"^shipment,decision\[courier\]"},
-    "losses": {"runs/planted/results.json": "fenchel-young"},
-    "portfolio": {"portfolio/report.html": "Knowing one day ahead"},
-    "routes": {"routes.csv": " > "},
-    "tables": {"plan.csv": r"^date,.*\s+2026-03-01,1,0"},
-    "time-series": {"decisions.csv": r"^day,.*\s+2025-04-11,.*\s*$"},
+    "demand": {
+        "tomorrows-orders.png": PNG,
+        "printed": r"bread: order \d+, and",
+        "orders.csv": r"^day,item,order,expected,low,high\s+2025-10-28,bread,",
+    },
     "first-decisions": {
         "first-decisions.png": PNG,
         "plans.csv": "sorbet",
         "printed": r"3.3333, 15.0000, +8.3333, +0.0000(?s:.*)0., +0., 10., 15.",
     },
-    "battery-backtest": {"battery-backtest.png": PNG, "battery/report.html": "EUR"},
-    "routes-in-your-loop": {
+    "given": {"plans.csv": "gas_night"},
+    "index": {"printed": r"tensor\(0\.1000.*\ntensor\(0\.[,)]"},
+    "logs": {
+        "learning-from-a-log.png": PNG,
+        "printed": r"mse .* -4\d(\.\d)? \[",
+        "bookings.csv": r"^shipment,decision\[courier\]",
+    },
+    "losses": {"runs/planted/results.json": "fenchel-young"},
+    "prices": {
+        "battery-backtest.png": PNG,
+        "battery/report.html": "EUR",
+        "out/report.html": "EUR",
+        "decisions.csv": "^day,net_0,",
+    },
+    "routes": {
         "routes-in-your-loop.png": PNG,
         "printed": r"Least squares: 2\d\.\d%.*\nSPO\+: 1[0-3]\.\d%.*\nCILO: ([89]|10)\.\d%",
+        "routes.csv": " > ",
     },
-    "learning-from-a-log": {"learning-from-a-log.png": PNG, "printed": r"mse .* -4\d(\.\d)? \["},
+    "tables": {"plan.csv": r"^date,.*\s+2026-03-01,1,0"},
+    "time-series": {"decisions.csv": r"^day,.*\s+2025-04-11,.*\s*$"},
 }
 
 
@@ -173,17 +186,10 @@ def test_the_page_on_extending(monkeypatch, capsys):
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
-def test_a_tutorial_shows_its_whole_script(script):
-    page = ROOT / f"docs/tutorials/{script.stem.replace('_', '-')}.md"
-    _docstring, *lines = filter(None, script.read_text(encoding="utf-8").splitlines())
-    assert [*filter(None, "".join(python_blocks(page)).splitlines())] == lines
-
-
-def test_the_config_of_trips():
-    run_command(["python", "experiments/example_data.py"])
-    config = str(ROOT / "experiments/configs/trips.yaml")
-    main(["fit", "--config", config, "--data.path", "trips.csv", "--trainer.max_epochs", "1"])
-    assert Path("runs/trips/best.ckpt").exists()
+def test_a_page_starts_with_the_whole_script_that_names_it(script):
+    docstring, *lines = filter(None, script.read_text(encoding="utf-8").splitlines())
+    page = ROOT / re.search(r"docs/\S+\.md", docstring)[0]
+    assert [*filter(None, "".join(python_blocks(page)).splitlines())][: len(lines)] == lines
 
 
 def test_the_irish_config(prices):

@@ -38,6 +38,16 @@ def from_cvxpy(
     oracle returns the value of `expression` at the optimum. Its `variables` method returns the
     variables under their cvxpy names.
 
+    Linear constraints, `abs` and the like, `FiniteSet` and integer variables compile to a
+    `LinearProgram`. A continuous problem with linear constraints and a known convex quadratic cost
+    is solved in batches too. Its covariance may be singular, but its constraints must bound every
+    variable. Moreau's active-set method solves it, each answer is checked, and Clarabel solves
+    large problems and the rows that fail the check. Any other convex problem must be bounded too.
+    cvxpy solves it one row at a time, and only to its solver's tolerance.
+
+    A Parameter in `given` keeps the batched solvers if it only shifts a constraint or a term, as
+    `held` does in `cp.norm1(weights - held)`.
+
     Args:
         problem: The problem, which is left unchanged. Parameters other than `cost` and those in
             `given` are fixed at their present values.

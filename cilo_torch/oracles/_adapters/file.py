@@ -33,6 +33,12 @@ def from_file(
     The file says whether to minimise or maximise, and gives the constraints, ranges, bounds and
     integer variables. The oracle's `variables` method returns a solution under the file's names.
 
+    Ranges and lazy constraints bind like any other constraint, and a constant in the objective
+    counts, though PuLP does not write its constant. Of several `N` rows in an MPS file, the first
+    is the objective unless `OBJNAME` names another. A name that is unknown or a coefficient that is
+    given twice is an error, since reading on would change the problem. So are quadratic terms, SOS,
+    indicator and general constraints, semi-continuous variables and several objectives.
+
     Args:
         path: The `.lp` or `.mps` file. It may be gzipped, as `.lp.gz` or `.mps.gz`.
         predicted: The variables whose costs are predicted, in the order of the costs. Each entry is

@@ -55,6 +55,25 @@ class LinearProgram(BuiltIn):
     The variables that an unavailable cost multiplies are held at zero, whatever their bounds. A
     constraint on a single variable counts as a bound, and all other constraints still hold.
 
+    Rows and columns are first rescaled by powers of two, so units do not matter. The batched method
+    takes up to 2,000 constraints, and about 2 million entries of constraints × variables, unless a
+    trial shows that HiGHS needs far fewer steps. Without `given`, a sparse form takes up to 8
+    million if at most 2% are not zero. For a larger program, HiGHS starts from the previous row's
+    answer, unless a tie would make the result depend on that.
+
+    Each answer is checked against the problem's own data, and refined until it passes. A constraint
+    holds to 1e-12 of the size of its own terms, or up to 1e-9 where rounded data makes constraints
+    disagree. No variable can improve the objective by more than 1e-7 of its own cost, so one huge
+    cost hides no others. A bound of 1e20 or more means no bound.
+
+    An integer program is refused if a "big-M" coefficient, such as M in x ≤ My, is too large for
+    HiGHS's tolerances, from about 1e8 times the other amounts in its constraint. With a time limit
+    and over 1,000 whole variables, HiGHS solves the relaxation, and then the 500 variables that it
+    is least sure of. That number doubles while time is left.
+
+    In `given`, a value may be infinite only if it was infinite when the oracle was built. `bind`
+    keeps each row's starting point, up to 256 MB in all. Past that, each solve finds it again.
+
     Args:
         A_ub: The inequalities' coefficients, `(inequalities, dim)`, dense or sparse. None means
             that there are no inequalities.

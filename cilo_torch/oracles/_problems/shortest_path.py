@@ -46,6 +46,13 @@ class ShortestPath(BuiltIn):
     For trips that differ from row to row, `given` takes `source` and `target`, with a node's label
     for each row, and `available`, a bool for each edge, `(..., dim)`.
 
+    Where predictions count as zero, finding the worst of all tied routes is NP-hard too. Metrics
+    then score one that is at least as bad as every tied route with the fewest edges.
+
+    Attributes of networkx edges, such as `weight`, are not read. A checkpoint holds the graph if
+    its labels are strings, numbers or tuples of these. A trip whose source is its target has the
+    empty route.
+
     Args:
         edges: The graph, as (tail, head) pairs, a mapping from each edge's name to its pair, a
             table of those two columns, or a networkx graph. An edge leads from its tail to its
