@@ -45,7 +45,7 @@ class Columns:
             {demand_*: load_*}, or list names that are also columns.
         given_per_item: If a row is an item, the names in `given` that have a value for each item,
             and not one for the whole instance. By default they are available, weights, lower,
-            upper, short, over and stock.
+            upper, short, over, stock and spoils.
         given_labels: The names in `given` whose cells are labels, such as place names. All others
             are then read as numbers. By default, a column of words or of codes such as 007 holds
             labels.

@@ -107,7 +107,7 @@ class DecisionModel:
         ):
             for name in settings:
                 raise TypeError(f"`{name}` is a setting for a table, but these are features")
-            costs = self.predictor(torch.as_tensor(features))
+            costs = self._predictions(features).costs
             problem = self._problem_for(costs, given)
             return problem.oracle(costs, problem)
         if given is not None:
@@ -210,7 +210,9 @@ class DecisionModel:
     def calibrated(self, features: Tensor, costs: Tensor, given: GivenValues = None) -> Self:
         """Return a copy that can forecast costs, by comparing its predictions with true ones.
 
-        `search`, `backtest` and `cilo fit` do this on their validation rows.
+        `search`, `backtest` and `cilo fit` do this on their validation rows. A time series
+        calibrates the distance from the recent mean, and a log uses its direct estimate of the
+        costs. With fewer than 10 rows, only the level is corrected.
 
         Args:
             features: The features of rows that the model was not trained on.

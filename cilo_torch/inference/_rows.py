@@ -89,7 +89,7 @@ def decided_rows(
             "and one that is trained for decisions can be far off. Train it again to get one"
         )
     if table.item_keys and not isinstance(problem.oracle, Plan):
-        return _item_rows(table, variables, predicted, calibration)
+        return _item_rows(table, variables, predicted, calibration, is_stopped)
     forecasts, state = {}, _next_state(table, problem, variables, predicted.costs)
     if isinstance(calibration, ScenarioCalibration):
         low, high = calibration.intervals(predicted).unbind(-1)
@@ -161,6 +161,7 @@ def _item_rows(
     variables: Tensor,
     predicted: Predicted,
     calibration: Calibration | ScenarioCalibration | None,
+    is_stopped: np.ndarray,
 ) -> Rows:
     groups = zip(table.keys, table.item_keys, strict=True)
     keys = [(*key, *own) for key, group in groups for own in group]
@@ -168,6 +169,8 @@ def _item_rows(
     _add(rows, "decision", variables[:, : predicted.costs.shape[1]].cpu()[table.present].numpy())
     if calibration is not None:
         _add(rows, "predicted_cost", calibration.item_costs(predicted).cpu()[table.present].numpy())
+    if is_stopped.any():
+        _add(rows, "stopped_at_limit", is_stopped.repeat([*map(len, table.item_keys)]))
     return rows
 
 

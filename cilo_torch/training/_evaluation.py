@@ -76,7 +76,9 @@ def evaluate(
         )
     # A log's estimates come from models that are fitted on its training part.
     splits = splits if isinstance(splits[part], Logged) else {part: splits[part]}
-    data = DecisionData(oracle, **splits, seed=seed, regression=regression)
+    data = DecisionData(
+        oracle, **splits, seed=seed, regression=regression, drop_infeasible=drop_infeasible
+    )
     data._warn_of_limits(model.predictor, part)
     if part in data.estimates:
         return evaluate_on_log(model.predictor, data.estimates[part])

@@ -5,6 +5,7 @@ import logging
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -78,6 +79,8 @@ def fingerprint(*parts: Any) -> str:
         elif isinstance(part, Mapping | list | tuple):
             contents = sorted(part.items()) if isinstance(part, Mapping) else part
             digest.update(fingerprint(*contents).encode())
+        elif isinstance(part, partial):
+            digest.update(fingerprint(part.func, part.args, part.keywords).encode())
         elif isinstance(part, str | int | float | None):
             digest.update(repr(part).encode())
         else:  # An object's repr may hold its address.

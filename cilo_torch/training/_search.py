@@ -161,6 +161,8 @@ def search(
     ).with_limits()
     features, costs, problem = data.split("train")
     is_series = isinstance(train, Table) and train.period is not None
+    if is_series and not scale:
+        raise ValueError("a time series is always scaled, so `scale` must be left on")
 
     def scaled() -> Scaled:
         model = copy_of(predictor) if isinstance(predictor, nn.Module) else predictor()
