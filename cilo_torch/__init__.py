@@ -35,7 +35,7 @@ Examples:
 from importlib import import_module
 from types import ModuleType
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "data",

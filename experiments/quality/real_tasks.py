@@ -1,7 +1,8 @@
 """Published tasks on real data, under `search` with its default settings.
 
-FOLDER holds knapsack_prices.npz, speed_humps.npz and knapsack_energy.npz, as docs/benchmarks.md
-describes them.
+FOLDER holds three files. knapsack_prices.npz has `features`, `prices` and `weights` for 789 days of
+48 items, and knapsack_energy.npz the same with `values` for `prices`. speed_humps.npz has
+`train_features` and `train_values`, and the same for `val` and `test`.
 """
 
 import argparse
