@@ -3,6 +3,11 @@ import pytest
 from cilo_torch.data import read_table
 
 
+@pytest.fixture(autouse=True)
+def _quick_starts(one_database):
+    pass
+
+
 @pytest.fixture
 def read(tmp_path):
     def read(text, **options):

@@ -4,7 +4,9 @@ A builder takes `maximize`. It returns an oracle, and a function from a random g
 row's `given` values and vertices.
 """
 
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
@@ -46,8 +48,10 @@ class Rows:
         return {name: at(values) for name, values in self.given.items()}
 
 
-def make(name, maximize=False, rows=24, seed=0):
-    oracle, draw = BUILDERS[name.removesuffix("-known-costs")](maximize)
+@cache
+def _drawn(builder, rows, seed):
+    """The rows, and the generator that drew them. The sense of the objective plays no part."""
+    _, draw = builder(False)
     random = np.random.default_rng(seed)
     values, vertices = zip(*(draw(random) for _ in range(rows)), strict=True)
     given = {key: [row[key] for row in values] for key in values[0]}
@@ -56,9 +60,17 @@ def make(name, maximize=False, rows=24, seed=0):
             given[key] = torch.tensor(np.array(column))
     most = max(map(len, vertices))
     padded = [[*each, *[each[0]] * (most - len(each))] for each in vertices]
-    vertices = torch.tensor(np.array(padded), dtype=torch.float64)
+    return given, torch.tensor(np.array(padded), dtype=torch.float64), random
+
+
+def make(name, maximize=False, rows=24, seed=0):
+    builder = BUILDERS[name.removesuffix("-known-costs")]
+    (oracle, _), (given, vertices, random) = (
+        builder(maximize),
+        deepcopy(_drawn(builder, rows, seed)),
+    )
     if name in BUILDERS:
-        return Rows(oracle, given, vertices, torch.zeros(rows, most))
+        return Rows(oracle, given, vertices, torch.zeros(vertices.shape[:2]))
     matrix = torch.tensor(random.integers(-4, 5, (oracle.dim, 4)) / 2)
     known = torch.tensor(random.integers(-8, 9, oracle.dim) / 4)
     oracle = oracle.with_objective(cost_map=matrix, known_costs=known)
