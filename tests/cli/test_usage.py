@@ -12,7 +12,7 @@ from cilo_torch.cli import main
 
 
 def test_the_version(capsys):
-    with pytest.raises(SystemExit, match="0"):
+    with pytest.raises(SystemExit, match=r"^0$"):
         main(["--version"])
     assert capsys.readouterr().out == f"cilo {cilo_torch.__version__}\n"
     citation = (Path(__file__).parents[2] / "CITATION.cff").read_text("utf-8")
@@ -31,7 +31,7 @@ def test_the_version(capsys):
     ],
 )
 def test_a_wrong_flag_is_one_plain_line(flags, message, capsys):
-    with pytest.raises(SystemExit, match="2"):
+    with pytest.raises(SystemExit, match=r"^2$"):
         main(["search", *flags.split()])
     first, second = capsys.readouterr().err.splitlines()
     assert message in first
@@ -42,7 +42,7 @@ def test_a_wrong_flag_is_one_plain_line(flags, message, capsys):
 def test_a_linear_program_in_a_config_gives_no_warning(bounds, capsys):
     flags = "fit --model.oracle LinearProgram --model.oracle.A_eq [[1,1]] --model.oracle.b_eq [1]"
     more = ["--model.oracle.bounds", bounds] * bool(bounds)
-    with warnings.catch_warnings(action="error"), pytest.raises(SystemExit, match="0"):
+    with warnings.catch_warnings(action="error"), pytest.raises(SystemExit, match=r"^0$"):
         main([*flags.split(), *more, "--print_config"])
     assert "bounds:" in capsys.readouterr().out
 
@@ -51,11 +51,11 @@ def test_a_linear_program_in_a_config_gives_no_warning(bounds, capsys):
     "command", ["search", "backtest", "fit", "validate", "test", "predict", "online"]
 )
 def test_a_commands_help_has_an_example_that_parses_and_its_own_flags_first(command, capsys):
-    with pytest.raises(SystemExit, match="0"):
+    with pytest.raises(SystemExit, match=r"^0$"):
         main([command, "--help"])
     text = capsys.readouterr().out
     assert text.index(f"Flags of cilo {command}:") < text.index("options:")
     assert "torchmetrics" not in text
     example = re.search(r"^    cilo (.*)", text.replace("\\\n", ""), re.MULTILINE)[1]
-    with pytest.raises(SystemExit, match="0"):
+    with pytest.raises(SystemExit, match=r"^0$"):
         main([*shlex.split(example), "--print_config"])

@@ -103,9 +103,15 @@ def test_predictions_that_tie_everything_get_a_gradient_that_leads_out(level):
 
 
 @pytest.mark.parametrize(
-    "arguments",
-    [{}, {"beta": 1, "slack": 1}, {"slack": -1}, {"fraction": 1}, {"beta": float("nan")}],
+    ("arguments", "message"),
+    [
+        ({}, "exactly one"),
+        ({"beta": 1, "slack": 1}, "exactly one"),
+        ({"slack": -1}, "slack must .* -1"),
+        ({"fraction": 1}, "fraction must .* 1"),
+        ({"beta": float("nan")}, "beta must .* nan"),
+    ],
 )
-def test_bad_targets_are_refused(arguments):
-    with pytest.raises(ValueError, match=r"beta|slack|fraction"):
+def test_bad_targets_are_refused(arguments, message):
+    with pytest.raises(ValueError, match=message):
         CILOLoss(oracles.Simplex(2), **arguments)

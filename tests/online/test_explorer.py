@@ -21,6 +21,7 @@ def play(policy, features, form="paid", given=None):
 
 
 @pytest.mark.parametrize("form", ["paid", "costs"])
+@pytest.mark.usefixtures("short_regressions")
 def test_it_learns_and_its_history_is_a_log(form):
     policy = online.Explorer(ORACLE, seed=0)
     regrets = play(policy, torch.randn(95, 1), form)
@@ -46,6 +47,7 @@ def test_the_weights_undo_its_preferences():
 
 
 @pytest.mark.parametrize("stop", [0, 23])
+@pytest.mark.usefixtures("short_regressions")
 def test_it_resumes_with_the_same_draws(stop):
     roads = oracles.ShortestPath([("a", "b"), ("b", "c"), ("a", "c"), ("c", "d")], target="d")
     features, given = torch.rand(40, 1), {"source": "a"}
@@ -69,8 +71,13 @@ def test_bad_feedback_changes_nothing():
     policy = online.Explorer(ORACLE, seed=0)
     play(policy, torch.randn(2, 1))
     choice = policy.decide(torch.ones(1))
-    for feedback in ({}, {"paid": torch.nan}, {"paid": torch.ones(2)}, {"costs": SLOPES}):
-        with pytest.raises(ValueError, match=r"either|finite|shape|one form"):
+    for feedback, message in (
+        ({}, "either paid="),
+        ({"paid": torch.nan}, "paid must be finite"),
+        ({"paid": torch.ones(2)}, "paid must have shape"),
+        ({"costs": SLOPES}, "one form of feedback"),
+    ):
+        with pytest.raises(ValueError, match=message):
             policy.update(choice, **feedback)
     with pytest.raises(ValueError, match="same shapes"):
         policy.decide(torch.ones(2))

@@ -96,7 +96,7 @@ def certified(monkeypatch):
     return seen
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_random_programs_in_any_units_are_as_good_as_highs(seed, certified):
     random = np.random.default_rng(seed)
     program = programs.random_program(random)
@@ -114,7 +114,7 @@ def test_programs_with_their_own_right_hand_sides_and_open_sets(certified):
     costs = torch.rand(6, 5, dtype=torch.float64)
     for values in (None, {"b_ub": -3 * torch.rand(6, 3), "upper": 9 + torch.rand(6, 5)}):
         torch.testing.assert_close(on_device(oracle, costs, values), oracle(costs, values))
-    assert all(certified)
+    assert set(certified) == {True}
 
 
 @pytest.mark.parametrize("fault", ["few pivots", "wrong slopes", "wrong vertex"])

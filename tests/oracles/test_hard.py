@@ -184,6 +184,7 @@ def test_a_cut_function_takes_given_names_of_its_own():
         program.with_cuts(lambda w: True)(values)
 
 
+@pytest.mark.usefixtures("short_searches")
 def test_a_search_trains_on_the_relaxation_of_cuts_with_their_own_given():
     from cilo_torch.training import search
 
@@ -193,6 +194,7 @@ def test_a_search_trains_on_the_relaxation_of_cuts_with_their_own_given():
     for train_on in ("relaxation", "pool"):
         options = {"methods": ["spo+"], "trainer": {"max_steps": 1}, "train_on": train_on}
         result = search(torch.nn.Linear(3, 3), oracle, rows, rows, **options)
+        assert (result.trained_on, list(result.winners)) == (train_on, ["mse", "spo+"])
         assert result.winners["mse"].scores["val_regret"] == 0
 
 

@@ -33,7 +33,7 @@ def test_top_k_agrees_with_sorting(dim, k):
     costs = torch.randn(40, dim)
     costs = torch.cat([costs, costs.round(), costs.sort().values])
     assert torch.equal(oracle(costs), oracle._solve_on_device(costs))
-    assert (oracle(costs).sum(1) == k).all()
+    assert torch.equal(costs[oracle(costs) > 0].view(-1, k).sort().values, costs.sort()[0][:, :k])
 
 
 def test_a_wrapped_lp_solver_is_exact_on_tiny_costs():
