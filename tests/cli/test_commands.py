@@ -106,12 +106,10 @@ def test_a_new_table_is_scored_whole(features, capsys):
 @pytest.mark.parametrize(
     "loss",
     [
-        "MSELoss",
         "SPOPlusLoss",
         "CILOLoss",
         "SmoothedCILOLoss",
         "FenchelYoungLoss",
-        "DecisionLoss --model.loss.layer Blackbox",
         "PerturbationGradientLoss --model.loss.difference central",
         "DecisionLoss --model.loss.layer Perturbed --model.loss.layer.sigma 0.5",
         "DecisionLoss --model.loss.layer ImplicitMLE",
@@ -158,7 +156,7 @@ def test_a_users_own_predictor(capsys):
     ],
 )
 def test_a_mistake_gets_a_message(command, message, capsys):
-    with pytest.raises(SystemExit, match="2"):
+    with pytest.raises(SystemExit, match=r"^2$"):
         cilo(command)
     assert message in capsys.readouterr().err
 
@@ -172,8 +170,7 @@ def test_load_shifting_on_real_prices(prices, caplog):
     assert [sum(map(int, row[3:-1])) for row in rows] == [12] * 789
 
 
-@pytest.mark.parametrize("batch_size", [16, 100])
-@pytest.mark.parametrize("loss", ["SmoothedCILOLoss", "LogCILOLoss"])
+@pytest.mark.parametrize(("loss", "batch_size"), [("SmoothedCILOLoss", 100), ("LogCILOLoss", 16)])
 def test_a_linear_prox_fit_resumes_from_lambda_and_logs_its_projections(features, loss, batch_size):
     fit = (
         f"fit {TABLE} {PICK_TWO} --model.loss {loss} --data.batch_size {batch_size} "

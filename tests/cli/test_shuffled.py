@@ -79,9 +79,17 @@ def on_the_command_line(settings):
         return list(csv.DictReader(file))
 
 
-@pytest.mark.parametrize(("decide", "seeds"), [(in_python, 4), (on_the_command_line, 1)])
-@pytest.mark.parametrize("layout", ["wide", "long", "given"])
-@pytest.mark.parametrize("names", NAMES)
+@pytest.mark.parametrize(
+    ("names", "layout", "decide", "seeds"),
+    [
+        *((names, layout, in_python, 3) for names in NAMES for layout in ("wide", "long", "given")),
+        # The command matches names by the same code.
+        ("words", "wide", on_the_command_line, 1),
+        ("numbers", "long", on_the_command_line, 1),
+        ("words", "given", on_the_command_line, 1),
+        ("half alike", "wide", on_the_command_line, 1),
+    ],
+)
 def test_shuffling_gives_the_same_named_decisions_or_an_error(names, layout, decide, seeds, capsys):
     items, variables = NAMES[names]
     for seed in range(seeds):

@@ -124,8 +124,14 @@ def test_a_cost_in_the_skipped_hour_casts_doubt_on_local_times(series, caplog):
     assert "a cost at 2024-03-10 02:00" in caplog.text
 
 
-@pytest.mark.parametrize("day", ["%Y-%m-%d", "%Y-%m-%d 00:00:00", "%m/%d/%Y 0:00"])
-@pytest.mark.parametrize("clock", ["{0:02}:00", "{0:02}:00-{1:02}:00", "{0:02}-{1:02}"])
+@pytest.mark.parametrize(
+    ("day", "clock"),
+    [
+        ("%Y-%m-%d", "{0:02}-{1:02}"),
+        ("%Y-%m-%d 00:00:00", "{0:02}:00"),
+        ("%m/%d/%Y 0:00", "{0:02}:00-{1:02}:00"),
+    ],
+)
 def test_a_column_of_dates_and_one_of_intervals(series, day, clock):
     local = [(at.astimezone(NEW_YORK), price) for at, price in hours(SPRING)]
     rows = [(at.strftime(day), clock.format(at.hour, at.hour + 1), price) for at, price in local]

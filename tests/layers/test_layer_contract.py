@@ -27,8 +27,8 @@ LAYERS = RANDOM | {
 
 
 @pytest.fixture(params=["grid", "known-costs"])
-def problem(request, maximize):
-    return problems.make(request.param, maximize)
+def problem(request):
+    return problems.make(request.param, maximize=request.param == "known-costs")
 
 
 @pytest.fixture(params=LAYERS)
@@ -83,7 +83,10 @@ def test_bad_costs_are_named(fresh, problem):
         layer(costs)
 
 
-def test_runs_inside_a_compiled_model(fresh, problem):
+@pytest.mark.parametrize("name", LAYERS)
+def test_runs_inside_a_compiled_model(name):
+    problem = problems.make("known-costs", maximize=True)
+    fresh = partial(LAYERS[name], problem.oracle)
     linear = nn.Linear(3, problem.oracle.dim).double()
     features = torch.randn(4, 3, dtype=torch.float64)
     plain, model = (nn.Sequential(linear, fresh(), nn.Tanh()) for _ in range(2))
@@ -93,11 +96,14 @@ def test_runs_inside_a_compiled_model(fresh, problem):
         assert_close(both_passes(compiled, features), both_passes(plain, features))
 
 
-def test_the_gradient_points_to_cheaper_decisions(fresh, problem):
+@pytest.mark.parametrize("kind", ["grid", "known-costs"])
+@pytest.mark.parametrize("name", LAYERS)
+def test_the_gradient_points_to_cheaper_decisions(name, kind, maximize):
     """To get less of what the layer gives, raise its cost or lower its reward."""
+    problem = problems.make(kind, maximize)
     costs = problem.costs(16).requires_grad_()
     weights = torch.randn_like(costs)
-    (fresh()(costs) * weights).sum().backward()
+    (LAYERS[name](problem.oracle)(costs) * weights).sum().backward()
     assert problem.sign * (costs.grad * weights).sum() < 0
 
 

@@ -9,6 +9,7 @@ import torch
 from torch.testing import assert_close
 
 from cilo_torch import layers, losses, oracles
+from tests import problems
 
 
 def through(layer, **arguments):
@@ -40,6 +41,12 @@ FEW_SOLVES = ["NCELoss", "ContrastiveMAPLoss", "CaVELoss"]
 FEW_SOLVES += [f"{kind}RankingLoss" for kind in ("Pointwise", "Pairwise", "Listwise")]
 
 
+@pytest.fixture(params=problems.VARIED)
+def problem(request):
+    """One sense each, since shapes, errors and precision do not depend on it."""
+    return problems.make(request.param, maximize=request.param in ("top-k", "known-costs"))
+
+
 @pytest.fixture(params=LOSSES | THROUGH_LAYERS)
 def fresh(request, problem):
     return partial((LOSSES | THROUGH_LAYERS)[request.param], problem.oracle)
@@ -58,8 +65,10 @@ def gradient(loss, predicted, *targets):
 
 
 @pytest.mark.parametrize("name", LOSSES)
-def test_gradient_matches_finite_differences(name, problem):
-    predicted, true = problem.costs(12).requires_grad_(), problem.costs(12)
+@pytest.mark.parametrize("kind", problems.VARIED)
+def test_gradient_matches_finite_differences(name, kind, maximize):
+    problem = problems.make(kind, maximize)
+    predicted, true = problem.costs(7).requires_grad_(), problem.costs(7)
 
     def loss(costs):
         return LOSSES[name](problem.oracle)(costs, true)
@@ -114,8 +123,14 @@ def test_pickle_deepcopy_and_func_grad(fresh, problem):
         assert_close(torch.func.grad(clone)(predicted, true), expected)
 
 
-@pytest.mark.parametrize("problem", ["known-costs"], indirect=True)
-def test_runs_inside_compiled_code(fresh, problem):
+# One for each class. `test_fixed_launches.py` compiles the normalised CILO.
+@pytest.mark.parametrize(
+    "name", ["mse", "mae", "spo+", "cilo-plain", "fenchel-young", "central", "perturbed"]
+)
+def test_runs_inside_compiled_code(name):
+    problem = problems.make("known-costs", maximize=True)
+    fresh = partial((LOSSES | THROUGH_LAYERS)[name], problem.oracle)
+
     def squashed(loss):
         return lambda predicted, true: 2 * loss(predicted.tanh(), true)
 

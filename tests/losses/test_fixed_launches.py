@@ -62,8 +62,10 @@ def assert_compiles(step, model, *arguments):
             assert_close(*gradients, rtol=1e-4, atol=1e-6)
 
 
-@pytest.mark.parametrize("problem", ORACLES)
-@pytest.mark.parametrize("name", LOSSES)
+# CILO's graph is slow to trace, and the next two tests trace it with the other oracles.
+@pytest.mark.parametrize(
+    ("name", "problem"), [*(("spo+", problem) for problem in ORACLES), ("cilo", "5×5 grid")]
+)
 def test_a_step_compiles_as_one_graph(name, problem):
     oracle = ORACLES[problem]()
     model, loss, true = nn.Linear(3, oracle.dim), LOSSES[name](oracle), torch.rand(12, oracle.dim)

@@ -26,9 +26,18 @@ ADVERSARIES = {
 }
 
 
-@pytest.mark.parametrize("schedule", [{"horizon": T}, {}, {"horizon": T, "share": 1 / T}])
-@pytest.mark.parametrize("adversary", ADVERSARIES)
-@pytest.mark.parametrize("kind", POLICIES)
+SCHEDULES = [{"horizon": T}, {}, {"horizon": T, "share": 1 / T}]
+# These two react, so they are played round by round. Each meets every policy and schedule once.
+REACTING = {"adaptive": SCHEDULES, "own": SCHEDULES[1:] + SCHEDULES[:1]}
+GAMES = [
+    (kind, adversary, schedule)
+    for place, kind in enumerate(POLICIES)
+    for adversary in ADVERSARIES
+    for schedule in ([REACTING[adversary][place]] if adversary in REACTING else SCHEDULES)
+]
+
+
+@pytest.mark.parametrize(("kind", "adversary", "schedule"), GAMES)
 def test_mean_regret_stays_under_the_bound(kind, adversary, schedule):
     result = online.simulate(kind(4, batch_shape=40, **schedule), ADVERSARIES[adversary], T)
     assert (result.regret_curve.mean(1) < result.bound_curve.mean(1)).all()
@@ -61,8 +70,9 @@ def test_a_falling_rate_recovers_from_a_switch():
     assert result.regret.mean() < result.bound.mean() < 300
 
 
-@pytest.mark.parametrize("kind", [online.Hedge, online.EXP3])
-@pytest.mark.parametrize("schedule", [{"horizon": 10**7}, {}])
+@pytest.mark.parametrize(
+    ("kind", "schedule"), [(online.Hedge, {"horizon": 10**7}), (online.EXP3, {})]
+)
 def test_ten_million_rounds_in_float32_still_learn(kind, schedule):
     policy = kind(3, batch_shape=3, **schedule)
     for rewards, rounds in (([0.6, 0.5, 0.1], 6 * 10**6), ([0.1, 0.9, 0.1], 4 * 10**6)):
@@ -113,16 +123,19 @@ def test_mistake_bounds_when_the_vote_is_always_wrong(kind):
         assert mistakes.min() == 0 or count > 4
 
 
-@pytest.mark.parametrize("kind", [online.Hedge, online.EXP3])
-def test_the_selector_beats_every_predictor_when_the_costs_shift(kind, maximize):
-    rounds, oracle = 6000, oracles.TopK(6, 2, maximize=maximize)
+@pytest.mark.parametrize(
+    ("kind", "rounds", "maximize"),
+    [(online.Hedge, 1000, False), (online.Hedge, 1000, True), (online.EXP3, 6000, False)],
+)
+def test_the_selector_beats_every_predictor_when_the_costs_shift(kind, rounds, maximize):
+    oracle, middle = oracles.TopK(6, 2, maximize=maximize), rounds // 2
     features, maps = torch.randn(rounds, 3), torch.randn(2, 3, 6)
     costs = torch.cat(
         [half @ each for half, each in zip(features.chunk(2), maps, strict=True)]
     ).tanh()
     models = {name: predictors.Linear(3, 6).requires_grad_(False) for name in ("old", "new", "all")}
     for model, rows in zip(
-        models.values(), (slice(3000), slice(3000, None), slice(None)), strict=True
+        models.values(), (slice(middle), slice(middle, None), slice(None)), strict=True
     ):
         model.weight.copy_(torch.linalg.lstsq(features[rows], costs[rows]).solution.T)
         model.bias.zero_()

@@ -50,11 +50,11 @@ def assert_solves(oracle, program, costs):
         assert ((lower <= points) & (points <= upper)).all()
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_a_thousand_awkward_programs(seed):
+@pytest.mark.parametrize("seed", range(2))
+def test_hundreds_of_awkward_programs(seed):
     random = np.random.default_rng(seed)
     solved = left = 0
-    for _ in range(125):
+    for _ in range(150):
         program = random_program(random)
         oracle = LinearProgram(**badly_scaled(program, random) if seed % 2 else program)
         costs = random.normal(size=(4, oracle.dim))

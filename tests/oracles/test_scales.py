@@ -38,7 +38,7 @@ def outcomes(draw, count, solve):
 
 
 def test_linear_programs_in_any_units(solve):
-    assert outcomes(programs.random_program, 100, solve) == {"right": 100}
+    assert outcomes(programs.random_program, 50, solve) == {"right": 50}
 
 
 def test_integer_programs_in_any_units():

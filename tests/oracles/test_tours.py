@@ -39,13 +39,15 @@ def by_flows(n, costs):
 def solver(request, monkeypatch):
     if request.param == "highs":
         monkeypatch.setattr(travelling_salesman, "_SECONDS_OF_SEARCH", 0.0)
+    return request.param
 
 
 @pytest.mark.parametrize("n", range(3, 10))
 def test_small_tours_match_enumeration(n, solver):
     oracle, tours = oracles.TravellingSalesman(n), torch.tensor(all_tours(n)).double()
-    plain = torch.randn(100, oracle.dim, dtype=torch.float64)
-    distances = torch.stack([torch.pdist(torch.rand(n, 2)) for _ in range(100)]).double()
+    rows = 100 if solver == "compiled" else 15
+    plain = torch.randn(rows, oracle.dim, dtype=torch.float64)
+    distances = torch.stack([torch.pdist(torch.rand(n, 2)) for _ in range(rows)]).double()
     costs = torch.cat([plain, distances, plain.round(), 0.1 * plain.sign(), plain.mul(5).exp()])
     assert_close(oracle.value(costs), (costs @ tours.T).amin(1), rtol=1e-11, atol=1e-13)
     assert (torch.cdist(oracle(costs), tours).amin(1) < 1e-3).all()

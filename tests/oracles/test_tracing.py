@@ -42,8 +42,9 @@ def as_graph(request):
     return GRAPHS[request.param]
 
 
-def test_a_graph_decides_new_rows_afresh(as_graph, maximize):
-    for name in ("grid", "known-costs", "lp", "function"):
+def test_a_graph_decides_new_rows_afresh(as_graph):
+    senses = {"grid": False, "known-costs": True, "lp": True, "function": False}
+    for name, maximize in senses.items():
         model, features = Decider(problems.make(name, maximize).oracle), 9 * torch.randn(20, 3)
         found, expected = as_graph(model, torch.randn(2, 3))(features), model(features)
         assert len(expected[0].unique(dim=0)) > 1

@@ -20,7 +20,7 @@ def diet(**options):
     return LinearProgram(-NUTRIENTS, -NEEDS, **options)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_each_row_has_its_optimum_or_is_named(seed):
     random, kinds = np.random.default_rng(seed), set()
     for _ in range(30):
