@@ -45,7 +45,7 @@ def in_this_process(*_):
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys, caplog):
+def run(tmp_path, monkeypatch, capsys, caplog, copied_parsers, one_database):
     """Runs a command line, with some of the script's globals replaced, and returns its output."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(os, "sched_setaffinity", lambda *_: None, raising=False)
@@ -159,6 +159,7 @@ def test_the_example_configs_train_on_the_generated_data(run):
         assert float(plan["wind_peak"]) <= float(day["wind_mw_peak"])
 
 
+@pytest.mark.usefixtures("short_searches")
 def test_the_market_study(run):
     pytest.importorskip("lightgbm")
     module("example_data").write(
@@ -198,8 +199,10 @@ def test_counts_of_operations(run):
     pytest.importorskip("triton")
     if torch.cuda.is_available():
         pytest.skip("it counts the interpreter's launches")
-    rows = cells(run("speed.operations --rows 4"))[1:]
-    assert [(row[1], row[4]) for row in rows] == [("SPO+", "0"), ("CILO", "0")] * 3
+    # `test_accelerator.py` counts the steps on every problem.
+    one = {"Top 3 of 10": module("speed.operations").ORACLES["Top 3 of 10"]}
+    rows = cells(run("speed.operations --rows 2", ORACLES=one))[1:]
+    assert [(row[1], row[4]) for row in rows] == [("SPO+", "0"), ("CILO", "0")]
 
 
 def test_start_up_times(run):
@@ -264,7 +267,7 @@ def test_the_studies_of_tours(run):
     assert "PyEPO's CaVE" in run("quality.hard tours --cities 6 --rows 8 --seeds 1 --epochs 1")
 
 
-@pytest.mark.usefixtures("short_searches")
+@pytest.mark.usefixtures("short_searches", "short_regressions")
 def test_the_studies_of_logs(run):
     regrets = cells(run("quality.logged regret --rows 60 --seeds 1 --tasks Suppliers"))[1][1:]
     assert len(regrets) == 6
@@ -294,6 +297,7 @@ def test_the_studies_of_demand(run):
     assert float(costs["200 true draws"]) < float(costs["the true mean"])
 
 
+@pytest.mark.usefixtures("short_searches")
 def test_the_speed_of_carrying(run):
     printed = run("speed.carry --tasks generator --steps 1 --test-size 7")
     assert re.fullmatch(r"generator: [\d.]+ s, and [\d.]+ s with carry: [\d.]+ times\n", printed)

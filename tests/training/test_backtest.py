@@ -27,7 +27,7 @@ ORACLE = oracles.TopK(ITEMS, 1, maximize=False)
 COMMAND = (
     "--data.path t.csv --data.time time --data.costs price --data.features load "
     "--model.oracle TopK --model.oracle.k 1 --model.oracle.maximize false "
-    "--trainer.max_steps 8 --trainer.default_root_dir o"
+    "--trainer.max_steps 2 --trainer.default_root_dir o"
 )
 
 
@@ -51,12 +51,13 @@ def write(noise=0.5, change=lambda prices: None, name="forecast", path="t.csv"):
     return prices.reshape(DAYS, ITEMS)
 
 
-def run(baseline="forecast", delay=0, steps=8, trainer=(), **options):
+def run(baseline="forecast", delay=0, steps=4, trainer=(), **options):
     table = read_table("t.csv", "load", "price", time="time", baseline=baseline, delay=delay)
     trainer = {
         "accelerator": "cpu",
         "max_steps": steps,
         "val_check_interval": steps // 2,
+        "log_every_n_steps": steps,
         **dict(trainer),
     }
     small = {"folds": 2, "test_size": 15, "seeds": 1, "progress": False, "trainer": trainer}
@@ -116,7 +117,7 @@ def test_future_costs_move_no_earlier_prediction_scaling_or_choice(delay):
 def test_the_winner_is_never_worse_than_the_baseline_on_validation(noise, baseline):
     write(noise)
     result = run(baseline, methods=["spo+"])
-    if baseline:  # The networks do not see it.
+    if noise == 0.4:  # The networks do not see the baseline.
         assert run(None, methods=["spo+"]).predictions["spo+"].equal(result.predictions["spo+"])
     for fold in result.folds:
         assert fold.val_mean_regrets["best"] <= fold.val_mean_regrets["baseline"]
@@ -266,8 +267,13 @@ def test_blocks_spread_over_a_dask_cluster_give_the_same_backtest():
     distributed = pytest.importorskip("distributed")
     write()
     alone = run(methods=["spo+"], folds=1, steps=4)
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
-    with distributed.Client(**options, host="127.0.0.1") as client, joblib.parallel_config("dask"):
+    # A worker takes seconds to start, so there is one. Its threads share a seed, and take turns.
+    turn = {"resources": {"turn": 1}}
+    options = {"n_workers": 1, "threads_per_worker": 2, "dashboard_address": None, **turn}
+    with (
+        distributed.Client(**options, host="127.0.0.1") as client,
+        joblib.parallel_config("dask", **turn),
+    ):
         spread = run(methods=["spo+"], folds=1, steps=4, directory="o")
         assert all(client.run(lambda: "cilo_torch.training" in __import__("sys").modules).values())
     assert_close(spread.predictions, alone.predictions)

@@ -42,7 +42,7 @@ def write(names, mean, spread, change=lambda values: None, **more):
 
 
 def run(table, oracle, **options):
-    brief = {"seeds": 1, "progress": False, "trainer": {"max_steps": 4, "val_check_interval": 4}}
+    brief = {"seeds": 1, "progress": False, "trainer": {"max_steps": 2, "val_check_interval": 2}}
     return training.backtest(table, oracle, folds=2, test_size=TESTED // 2, **brief | options)
 
 

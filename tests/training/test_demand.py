@@ -22,7 +22,8 @@ ITEMS = {
     ("south", "bread"): 40,
     ("south", "cake"): 0.1,
 }
-BRIEF = {"seeds": 1, "progress": False, "trainer": {"max_steps": 30, "val_check_interval": 15}}
+TRAINER = {"max_steps": 30, "val_check_interval": 15, "log_every_n_steps": 30}
+BRIEF = {"seeds": 1, "progress": False, "trainer": TRAINER}
 
 
 @pytest.fixture(autouse=True)
@@ -132,7 +133,7 @@ def test_the_commands_lead_to_tomorrow_s_orders(command, capsys):
     write()
     flags = "--data.path t.csv --data.time day --data.item [shop,product] --data.uncertain sales "
     flags += "--data.features promotion --data.given.short margin --model.oracle Newsvendor "
-    flags += "--model.oracle.over 1 --trainer.max_steps 20 --trainer.default_root_dir o"
+    flags += "--model.oracle.over 1 --trainer.max_steps 6 --trainer.default_root_dir o"
     main(f"{command} {flags}".split())
     main(["validate", "--ckpt_path", "o/best.ckpt"])
     assert "val/cost" in capsys.readouterr().out

@@ -34,7 +34,8 @@ def test_no_method_sees_what_stands_in_for_an_unavailable_item():
     def weights(filler, feature):
         x, c = features.where(available[..., None], feature), costs.where(available, filler)
         train, val = ((x[r], c[r], {"available": available[r]}) for r in torch.arange(30).split(20))
-        result = search(model, oracles.Simplex(4), train, val, methods=list(METHODS), **QUIET)
+        options = QUIET | {"methods": list(METHODS), "trainer": QUIET["trainer"] | {"max_steps": 3}}
+        result = search(model, oracles.Simplex(4), train, val, **options)
         assert result.predictors.keys() == METHODS.keys()
         return {name: trained(features) for name, trained in result.predictors.items()}
 

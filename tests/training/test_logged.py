@@ -49,6 +49,7 @@ def test_search_beats_the_regression_and_says_that_it_estimates(tmp_path):
 
 
 @pytest.mark.parametrize("estimate", ["direct", "doubly-robust", "inverse-weighted"])
+@pytest.mark.usefixtures("short_regressions")
 def test_every_method_trains_on_a_log(estimate, short_searches):
     _, _, costs, log = shipments()
     methods = list(training.METHODS) if estimate == "direct" else ["cilo"]
@@ -68,6 +69,7 @@ def test_every_method_trains_on_a_log(estimate, short_searches):
         assert result.log_report.evaluations["val"][name]["cost"] == pytest.approx(paid, 1e-2)
 
 
+@pytest.mark.usefixtures("short_regressions")
 def test_a_model_that_leans_on_the_unseen_is_warned_of(caplog):
     x, taken, _, log = shipments()
     estimates = logs.Estimator(oracles.Simplex(3), log[taken > 0]).estimates
@@ -158,6 +160,7 @@ def test_each_layout_gives_the_same_log(layout, table):
 
 
 @pytest.mark.parametrize("layout", ["label", "cells", "long"])
+@pytest.mark.usefixtures("short_regressions")
 def test_the_commands_on_a_log(layout, table, capsys, short_searches):
     settings = flags(table(layout))
     main(["search", *settings, "--methods", "[spo+]", "--trainer.logger", "false"])

@@ -27,7 +27,8 @@ def test_cilo_beats_the_baselines_whatever_the_units(make, feature_unit, cost_un
     train, val, (x, c) = (
         (x * feature_unit, c * cost_unit) for x, c in (task.train, task.val, task.test)
     )
-    result = search(nn.Linear(x.shape[1], c.shape[1]), task.oracle, train, val, progress=False)
+    model = nn.Linear(x.shape[1], c.shape[1])
+    result = search(model, task.oracle, train, val, methods=["spo+", "cilo"], progress=False)
     regret = {name: metrics.Regret(task.oracle)(p(x), c) for name, p in result.predictors.items()}
     assert regret["cilo"] <= min(bound, regret["spo+"] / 4, regret["mse"] / 4)
     on_val = [metrics.Regret(task.oracle)(p(val[0]), val[1]) for p in result.predictors.values()]
@@ -70,6 +71,7 @@ def test_unavailable_items_count_in_neither_least_squares_nor_the_scaling(shared
     assert best.feature_scale.max() < 10
 
 
+@pytest.mark.usefixtures("short_searches")
 def test_a_seed_fixes_the_result_and_nothing_of_the_callers_changes():
     task = small_task()
     model = nn.Sequential(nn.Linear(5, 8), nn.Dropout(0.2), nn.Tanh(), nn.Linear(8, 12))
@@ -87,6 +89,7 @@ def test_a_seed_fixes_the_result_and_nothing_of_the_callers_changes():
 
 
 @pytest.mark.parametrize("problem", ["known-costs", "lp"], indirect=True)
+@pytest.mark.usefixtures("short_searches")
 def test_reported_regret_is_the_predictors_own(problem):
     x, c = torch.randn(40, 3).numpy(), problem.costs(40).numpy()
     model = predictors.Linear(3, problem.oracle.dim)
@@ -98,6 +101,7 @@ def test_reported_regret_is_the_predictors_own(problem):
         assert result.winners[method].scores["val_mean_regret"] == pytest.approx(regret)
 
 
+@pytest.mark.usefixtures("short_searches")
 def test_files_and_tensorboard(tmp_path):
     task = small_task()
     model = predictors.Linear(5, 12)

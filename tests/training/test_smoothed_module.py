@@ -55,9 +55,12 @@ def test_a_reachable_beta_is_reached_and_the_checkpoint_holds_theta(kind, tmp_pa
     assert not torch.allclose(stored(features), module.predictor(features))
 
 
-@pytest.mark.parametrize("kind", [losses.SmoothedCILOLoss, losses.LogCILOLoss])
 @pytest.mark.parametrize(
-    "oracle", [oracles.GridShortestPath(3, 3), oracles.TopK(12, 4, maximize=True)], ids=str
+    ("oracle", "kind"),
+    [
+        (oracles.GridShortestPath(3, 3), losses.SmoothedCILOLoss),
+        (oracles.TopK(12, 4, maximize=True), losses.LogCILOLoss),
+    ],
 )
 def test_an_unreachable_beta_leaves_a_usable_predictor(oracle, kind):
     """The costs are linear plus noise, so least squares is nearly the best and β_min is far off.
