@@ -156,6 +156,7 @@ def test_a_config_is_utf8_in_any_locale(monkeypatch):
     settings = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     for name, value in (settings | {"PYTHONIOENCODING": "utf-8"}).items():
         monkeypatch.setenv(name, value)
-    command = [sys.executable, "-c", "from cilo_torch.cli import main; main()"]
+    script = "import gc; gc.disable(); from cilo_torch.cli import main; main()"  # Imports faster.
+    command = [sys.executable, "-c", script]
     printed = subprocess.check_output([*command, "search", "-c", "c.yaml", "--print_config"])
     assert "température".encode() in printed

@@ -72,7 +72,7 @@ def test_units_change_nothing(cost_unit, decision_unit):
 
 
 def test_a_tiny_strength_gives_the_oracles_decision():
-    oracle, costs = oracles.GridShortestPath(3, 3), torch.randn(2, 12)
+    oracle, costs = oracles.GridShortestPath(3, 3), torch.randn(4, 12)
     assert_close(layers.Regularized(oracle, 1e-9)(costs), oracle(costs), **CLOSE)
 
 

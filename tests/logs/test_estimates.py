@@ -62,6 +62,7 @@ def test_doubly_robust_is_unbiased_if_either_part_is(form, regression_is_right, 
 
 
 @pytest.mark.parametrize("form", ["totals", "single costs"])
+@pytest.mark.usefixtures("short_regressions")
 def test_an_estimated_policy_follows_the_features(form):
     log = enumerated(form, None, repeats=15)
     estimator = logs.Estimator(ORACLE, log, Table(0 * COSTS), folds=2)

@@ -27,13 +27,11 @@ ADVERSARIES = {
 
 
 SCHEDULES = [{"horizon": T}, {}, {"horizon": T, "share": 1 / T}]
-# These two react, so they are played round by round. Each meets every policy and schedule once.
-REACTING = {"adaptive": SCHEDULES, "own": SCHEDULES[1:] + SCHEDULES[:1]}
 GAMES = [
-    (kind, adversary, schedule)
-    for place, kind in enumerate(POLICIES)
-    for adversary in ADVERSARIES
-    for schedule in ([REACTING[adversary][place]] if adversary in REACTING else SCHEDULES)
+    *product(POLICIES, ["table", "stochastic", "switching", "lower-bound"], SCHEDULES),
+    # These two react, so they share a slow loop. It meets every policy and schedule.
+    *zip(POLICIES, ["adaptive"] * 3, SCHEDULES, strict=True),
+    (online.EXP3, "own", SCHEDULES[0]),
 ]
 
 

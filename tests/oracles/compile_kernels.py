@@ -1,5 +1,6 @@
 """Builds every fused kernel for two GPUs, with none present, and prints each one's target."""
 
+import gc
 import re
 
 
@@ -38,4 +39,5 @@ def main():
 
 
 if __name__ == "__main__":
+    gc.disable()  # It would only slow the imports.
     main()

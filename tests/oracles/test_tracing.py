@@ -77,6 +77,7 @@ def test_saved_graphs_run_in_another_process(tmp_path):
     torch.jit.trace(model, features).save(tmp_path / "model.pt")
     torch.save((-features, model(-features)), tmp_path / "expected.pt")
     script = (
+        "import gc; gc.disable()  # Imports faster.\n"
         "import torch, cilo_torch.oracles; features, expected = torch.load('expected.pt')\n"
         "for model in torch.export.load('model.pt2').module(), torch.jit.load('model.pt'):\n"
         "    torch.testing.assert_close(model(features), expected)"

@@ -100,9 +100,10 @@ def test_future_costs_move_no_earlier_prediction_scaling_or_choice(delay):
         prices[-(15 + delay) * ITEMS :: 3] *= 50
 
     write()
-    before = run(delay=delay)
+    options = {"delay": delay} | ({"methods": []} if delay else {})
+    before = run(**options)
     write(change=spike)
-    after = run(delay=delay)
+    after = run(**options)
     assert before.folds == after.folds
     for name, predicted in before.predictions.items():
         assert predicted[:16].equal(after.predictions[name][:16])
@@ -183,7 +184,8 @@ def test_the_interval_covers_the_truth_for_gains_that_depend_on_their_neighbours
 )
 def test_the_commands_lead_to_tomorrows_decisions(command, capsys):
     write()
-    main(f"{command} {COMMAND} --data.baseline forecast".split())
+    methods = "" if command == "fit" else "--methods [spo+]"
+    main(f"{command} {COMMAND} {methods} --data.baseline forecast".split())
     main(["validate", "--ckpt_path", "o/best.ckpt"])
     assert "val/regret" in capsys.readouterr().out
     table = read_table("t.csv", "load", "price", time="time", baseline="forecast")

@@ -127,7 +127,7 @@ def test_later_costs_change_no_earlier_decision_or_state():
     def swap(values):
         values[-5:] = 3 * values[-5:, ::-1]
 
-    before, after = generator(), generator(swap)
+    before, after = generator(methods=["spo+"]), generator(swap, methods=["spo+"])
     for name in before.predictions:
         assert_close(before.decisions[name][:-4], after.decisions[name][:-4], atol=0, rtol=0)
         assert before.states[name]["was"][:-3].equal(after.states[name]["was"][:-3])

@@ -143,7 +143,8 @@ def test_every_rival_gets_six_candidates_whatever_the_units():
     task, regrets = data.polynomial(8, grid=(2, 3), test_rows=20), []
     for unit in (1.0, 2.0**20):
         train, val = ((x, c * unit) for x, c in (task.train, task.test))
-        result = search(nn.Linear(5, 7), task.oracle, train, val, methods=rivals, **QUICK)
+        options = {"methods": rivals, "progress": False, "trainer": {"max_steps": 2}}
+        result = search(nn.Linear(5, 7), task.oracle, train, val, **options)
         assert [candidate.method for candidate in result.candidates[1:]] == [
             method for method in rivals for _ in range(6)
         ]
