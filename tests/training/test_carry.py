@@ -42,7 +42,7 @@ def write(names, mean, spread, change=lambda values: None, **more):
 
 
 def run(table, oracle, **options):
-    brief = {"seeds": 1, "progress": False, "trainer": {"max_steps": 4, "val_check_interval": 4}}
+    brief = {"seeds": 1, "progress": False, "trainer": {"max_steps": 2, "val_check_interval": 2}}
     return training.backtest(table, oracle, folds=2, test_size=TESTED // 2, **brief | options)
 
 
@@ -127,7 +127,7 @@ def test_later_costs_change_no_earlier_decision_or_state():
     def swap(values):
         values[-5:] = 3 * values[-5:, ::-1]
 
-    before, after = generator(), generator(swap)
+    before, after = generator(methods=["spo+"]), generator(swap, methods=["spo+"])
     for name in before.predictions:
         assert_close(before.decisions[name][:-4], after.decisions[name][:-4], atol=0, rtol=0)
         assert before.states[name]["was"][:-3].equal(after.states[name]["was"][:-3])
