@@ -143,7 +143,7 @@ def run_page(page):
 
 
 @pytest.fixture(autouse=True)
-def _in_a_scratch_folder(tmp_path, monkeypatch, short_searches):
+def _in_a_scratch_folder(tmp_path, monkeypatch, short_searches, short_regressions, copied_parsers):
     monkeypatch.chdir(tmp_path)
 
 

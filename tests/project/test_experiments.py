@@ -301,3 +301,14 @@ def test_the_studies_of_demand(run):
 def test_the_speed_of_carrying(run):
     printed = run("speed.carry --tasks generator --steps 1 --test-size 7")
     assert re.fullmatch(r"generator: [\d.]+ s, and [\d.]+ s with carry: [\d.]+ times\n", printed)
+
+
+def test_the_readmes_example_shows_what_it_says_on_another_table(run):
+    script = module("figures.plant")
+    options = SimpleNamespace(days=400, folds=1, steps=150, network=False)
+    result, load = script.backtest(options, seed=7)
+    assert result.regret("cilo") < result.regret("mse") / 2
+    errors = {name: (each - result.costs).abs().mean() for name, each in result.predictions.items()}
+    assert errors["mse"] < errors["cilo"]
+    script.draw(result, load).savefig("plant.png")
+    assert is_drawn("plant.png")

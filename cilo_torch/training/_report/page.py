@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,6 +37,8 @@ def report(result: "BacktestResult") -> str:
     if result.carried:
         names["perfect"] = f"Knowing one {result.table.period} ahead"
     names["safety stock"] = f"{baseline}, with a safety stock"
+    # A choice starts with its method, as in "spo+, mixed with 30% of the baseline".
+    pages.filters["in_words"] = partial(re.sub, "^[^,]+", _in_words)
     gains, sign = result.gains(), -result.problem.sign if result.earns else 1
     # Many periods may have the median gain, often of zero. Of those, one of usual size is shown.
     at_median, stakes = gains == gains.median(), result.objectives["perfect"].abs()
@@ -55,6 +58,11 @@ def report(result: "BacktestResult") -> str:
         how_many=how_many,
         isnan=math.isnan,
     )
+
+
+def _in_words(method: re.Match[str]) -> str:
+    name = _NAMES.get(method[0])
+    return f"the model {name[0].lower()}{name[1:]}" if name else method[0]
 
 
 def _over_time(result: "BacktestResult", names: dict[str, str]) -> Chart:
