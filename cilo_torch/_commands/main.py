@@ -2,6 +2,7 @@
 
 import io
 import sys
+from dataclasses import fields
 
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.utilities import rank_zero_only
@@ -10,6 +11,7 @@ from cilo_torch._commands import oracle_files  # noqa: F401  The parser finds or
 from cilo_torch._commands.parser import run_command
 from cilo_torch._commands.stopping import Signals, Stopped
 from cilo_torch._lightning import quiet_lightning
+from cilo_torch.data import Schema
 
 
 def run(words: list[str]) -> None:
@@ -25,5 +27,12 @@ def run(words: list[str]) -> None:
     except (ValueError, OSError, MisconfigurationException) as error:
         # An OSError's text begins with its number, and is all there is if it names no file.
         bare = isinstance(error, OSError) and error.filename is None and error.strerror
-        print(f"cilo: error: {bare or error}", file=sys.stderr)
+        print(f"cilo: error: {bare or error}{_flags(str(error))}", file=sys.stderr)
         raise SystemExit(2) from error
+
+
+def _flags(message: str) -> str:
+    """The library's messages name a table's settings as Python does."""
+    names = [each.name for each in fields(Schema) if f"`{each.name}`" in message]
+    flags = ", ".join(f"--data.{name}" for name in names if f"--data.{name}" not in message)
+    return f" (on the command line: {flags})" * bool(flags)

@@ -117,7 +117,8 @@ def backtest(
         raise ValueError(
             "a backtest needs a time series; name the table's column of times with --data.time"
         )
-    say(f"{job.source.name}: {len(run.table.known)} {run.table.period}s; {run.oracle}")
+    periods = f"{len(run.table.known)} {run.table.period}s"
+    say(f"{job.source.name}: {periods}, after those that only give features; {run.oracle}")
     with naming_log_failures(run.folder / "tensorboard"):
         arguments = _series_arguments(run, "backtest", methods, seeds)
         arguments |= {"folds": folds, "test_size": test_size, "val_size": val_size, "unit": unit}

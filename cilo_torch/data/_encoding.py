@@ -17,7 +17,7 @@ from cilo_torch.data._precision import needs_float64
 from cilo_torch.data._roles import Roles
 from cilo_torch.data._schema import Schema
 from cilo_torch.data._sheets.sheet import Column, Sheet
-from cilo_torch.data._sheets.totals import leave_out_totals, refuse_sums
+from cilo_torch.data._sheets.totals import leave_out_subtotals, leave_out_totals, refuse_sums
 
 Flags = NDArray[np.bool_]
 
@@ -52,6 +52,9 @@ class Encoded:
         summed = roles.costs or paid or numeric
         has_labels = 0 in roles.time if schema.time else 0 not in roles.categories
         if has_labels and leave_out_totals(sheet, [raw[c] for c in summed], 0 in roles.features):
+            raw = self._read(read)
+        items, known = [self.texts[column] for column in roles.item], schema.known_items or ()
+        if roles.costs and leave_out_subtotals(sheet, items, raw[roles.costs[0]], known):
             raw = self._read(read)
         if not schema.time:
             refuse_sums(sheet, [raw[column] for column in summed])

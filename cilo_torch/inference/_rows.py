@@ -61,7 +61,8 @@ def to_decide(table: Table) -> Table:
     for date in table.undecided[:1]:
         raise ValueError(
             f"{date} cannot be decided: {table.source} lacks too many of that {table.period}'s "
-            f"features or given values, or lacks the costs of an earlier {table.period}"
+            f"features or given values, or the true values of an earlier {table.period}, or the "
+            "series seldom has a row at such a time"
         )
     _warn(
         "Every %s in %s has its true values, so all are decided. To decide a new one, add its rows "
@@ -151,6 +152,11 @@ def _order_rows(table: Table, columns: dict[str, Tensor]) -> Rows:
     own = table.item_keys or [[(item,) for item in items]] * len(table)
     keys = [(*table.keys[row], *own[row][item]) for row, item in is_offered.nonzero().tolist()]
     rows = _columns([*table.key_names, *(table.item_key_names or ["item"])], keys)
+    columns_of_item = table.schema.item if table.schema else None
+    if isinstance(columns_of_item, list) and len(columns_of_item) > 1:
+        parts = [tuple(key[-1].split(" / ")) for key in keys]
+        if {*map(len, parts)} == {len(columns_of_item)}:
+            rows = rows | _columns(columns_of_item, parts) | rows
     for name, values in columns.items():
         _add(rows, name, values.cpu()[is_offered].numpy())
     return rows

@@ -227,7 +227,7 @@ class BacktestResult:
         sentences = [f"{span}, {self._comparison('baseline', rival)}"]
         if _SAFETY in self.predictions:
             sentences.append(
-                f"With a safety stock added to {rival}, {self._comparison(_SAFETY, 'it')}"
+                f"The fairer rival adds a safety stock, and {self._comparison(_SAFETY, 'that')}"
             )
         return " ".join(sentences)
 
@@ -277,7 +277,8 @@ class BacktestResult:
                 f"{name:<{width}}  {score:>8}  {amount(gain.total):>24}  {interval}".rstrip()
             )
         legend = (
-            'The row "perfect" decides on what came true. '
+            'The row "mse" is trained for accuracy, and other methods for good decisions. '
+            + 'The row "perfect" decides on what came true. '
             + "It looks only one period ahead, so it can be beaten. " * bool(self.carried)
             + "Regret is how far a forecast falls short of that result, as a percentage of it. "
             * (not is_plan)

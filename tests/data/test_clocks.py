@@ -162,6 +162,11 @@ def test_local_ends_give_the_same_table_as_starts(series, first, order, conventi
     assert (table.keys, table.costs.tolist()) == (right.keys, right.costs.tolist())
 
 
+def test_the_hour_that_comes_twice_is_reported(series, caplog):
+    series("time,price", hours(AUTUMN), time_zone="America/New_York")
+    assert "twice, as at 2024-11-03 01:00" in caplog.text
+
+
 def test_shuffled_local_ends_do_not_say_which_hour_came_first(series):
     rows = [((at + HOUR).astimezone(NEW_YORK).replace(tzinfo=None), p) for at, p in hours(AUTUMN)]
     with pytest.raises(ValueError, match="set `repeats`"):

@@ -90,3 +90,36 @@ def test_each_of_many_items_sees_its_own_feature_only(series):
         return table.features.shape[-1]
 
     assert read(20) == read(60)
+
+
+def sales(days=40, total=None):
+    rows = [
+        (date(2024, 1, 1) + timedelta(day), store, product, size + day)
+        for day in range(days)
+        for store in ("North", "South")
+        for product, size in (("Milk", 900), ("Salad", 30), *([total] if total else []))
+    ]
+    return [(*row[:3], row[3] + (row[3] - 930) * (row[2:3] == ("Total",))) for row in rows]
+
+
+SALES = {"item": ["store", "product"], "costs": None, "uncertain": "sold"}
+
+
+def test_an_item_that_sums_the_others_is_left_out(series):
+    table = series("day,store,product,sold", sales(total=("Total", 930)), **SALES)
+    right = series("day,store,product,sold", sales(), **SALES)
+    assert (table.item_names, table.costs.tolist()) == (right.item_names, right.costs.tolist())
+
+
+def test_an_item_that_is_only_called_total_stays(series):
+    table = series("day,store,product,sold", sales(total=("TOTAL", 500)), **SALES)
+    assert "North / TOTAL" in table.item_names
+
+
+def test_a_missing_row_of_sales_may_be_a_zero(series, caplog):
+    rows = sales()
+    del rows[-7]
+    with pytest.raises(ValueError, match="if that means a quantity of zero, add such rows"):
+        series("day,store,product,sold", rows, **SALES)
+    series("day,store,product,sold", rows, pad=True, **SALES)
+    assert "no value at 1 time" in caplog.text

@@ -13,7 +13,7 @@ from cilo_torch.data._schema import Schema
 from cilo_torch.data._series.grid import Grid, Quantity
 from cilo_torch.data._series.history import windows
 from cilo_torch.data._series.layout import Layout
-from cilo_torch.data._series.periods import Flags
+from cilo_torch.data._series.periods import Flags, written
 from cilo_torch.data._sheets.sheet import Column, Sheet
 
 # For some columns, the cells that need a value and lack it, as (periods, columns or series, slots).
@@ -85,6 +85,17 @@ class Usable:
         self.filled = self._report([(c, cells & is_kept[:, None, None]) for c, cells in holes])
         is_undecided = self._has_row & grid.is_costless & ~is_past & ~is_kept
         self.undecided = [*map(key, np.flatnonzero(is_undecided).tolist())]
+        clock = layout.periods.times.clock
+        if np.isnan(cells.numbers[roles.costs[0]][0][last := clock.argmax()]) and (
+            last not in layout.periods.rows
+        ):
+            self.undecided.append(written(clock[last]))
+        if schema.uncertain and (absent := int((~grid.present[self.periods]).sum())):
+            _log.warning(
+                "An item has no value at %s, and counts as not on offer. If its quantity was "
+                "zero there, enter that, or the forecasts will be too high",
+                how_many(absent, "time"),
+            )
 
     def _stop(self, most_holidays: int) -> int:
         """The end of the periods that can be decided."""
@@ -159,8 +170,10 @@ class Usable:
             raise sheet.missing_value(row, columns[place % len(columns)], gap)
         if (rows >= 0).any():
             problem = f"no row for {layout.labels[place]!r} at {moment}"
+            zeros = "if that means a quantity of zero, add such rows. Otherwise "
             raise ValueError(
-                f"{sheet.path} has {problem}; set `pad` if items come and go, or {advice}"
+                f"{sheet.path} has {problem}; {zeros * bool(self._schema.uncertain)}set `pad` if "
+                f"items come and go, or {advice}"
             )
         raise ValueError(f"{sheet.path} has no row at {moment}; {advice}")
 

@@ -62,7 +62,10 @@ class Grid:
         has_cost: Any = ~np.isnan(costs).all(1)
         has_row: Any = (layout.members >= 0).any(1)
         if not has_cost[:, -1].any():
-            raise ValueError(f"{sheet.path} has no {schema.period} with all of its costs")
+            raise ValueError(
+                f"{sheet.path} has no {schema.period} with all of its true values. To decide a new "
+                f"{schema.period}, keep the earlier rows in the file, since they give its features"
+            )
         # A table may leave the skipped hour out, or give it a row with no cost.
         self.skipped = layout.periods.skipped(
             ~np.where(has_cost.any(1, keepdims=True), has_cost, has_row)

@@ -32,7 +32,7 @@ class Layout:
         self.labels = settled.columns["costs"] if settled else roles.headers(roles.costs)
         if roles.item:
             labels = joined([as_labels(sheet, each, cells.texts[each]) for each in roles.item])
-            self.labels, series = self._labelled(roles.item[0], labels)
+            self.labels, series = self._labelled(roles.item[-1], labels)
         self.shape = len(periods.starts), len(self.labels) if roles.item else 1, len(periods.slots)
         sheet.limit(self.shape[0] * self.shape[2], len(self.labels))
         period, slot = periods.places
@@ -68,7 +68,8 @@ class Layout:
         require_one_spelling(sheet, cells.tolist(), known, clock.__getitem__)
         labels = known or ordered(sorted(uses, key=_by_numbers))  # The rows' order must not matter.
         for odd in uses.keys() - set(labels):
-            problem = f"the item {odd!r} is not among those that are expected ({some(labels)})"
+            expected = some([*map(repr, labels)])
+            problem = f"the item {odd!r} is not among those that are expected ({expected})"
             problem += "; to add an item, train the model again" * bool(self._schema.settled)
             raise sheet.fault(int((cells == odd).argmax()), column, problem)
         rare, count = uses.most_common()[-1]
@@ -105,6 +106,12 @@ class Layout:
             period, _, slot = np.unravel_index(places[1:][is_double], self.shape)
             clock = self.periods.starts[period] + self.periods.slots[slot]
             is_repeat[is_double] = ~self.periods.at_clock_change(clock, forward=False)
+        for row in rows[1:][(places[1:] == places[:-1]) & ~is_repeat][-1:]:
+            logging.getLogger("cilo_torch").warning(
+                "Where the clock shows a time twice, as at %s, the two rows are averaged, and one "
+                "decision covers both",
+                written(times.clock[row]),
+            )
         if not is_repeat.any():
             return rows, places
         earlier, later = rows[is_repeat.argmax() :][:2].tolist()

@@ -53,8 +53,8 @@ class Sheet:
         return []
 
     def leave_out(self, rows: Sequence[int]) -> None:
-        """Read on without some of the `rows_labelled_as_totals`."""
-        raise NotImplementedError
+        """Read on without these rows of totals. Only text can, as people write totals there."""
+        raise self.fault(rows[0], None, "this is a row of totals; remove all such rows")
 
     def place(self, row: int) -> str:
         """Where a user finds this row."""

@@ -38,9 +38,35 @@ def leave_out_totals(sheet: Sheet, columns: Sequence[Column], labels_are_feature
     if labels_are_features:
         advice = f"remove it, or list {sheet.header[0]!r} in `categories` if it is data"
         raise sheet.fault(rows[0], None, f"this is a row of totals; {advice}")
-    places = some(sheet.places(rows), 8)
-    logging.getLogger("cilo_torch").warning("Left out the totals of %s, on %s", sheet.path, places)
+    return _leave_out(sheet, rows)
+
+
+def leave_out_subtotals(
+    sheet: Sheet, items: Sequence[NDArray[np.object_]], values: Column, known: Sequence[str]
+) -> bool:
+    """Do the same for an item such as "Total", if its values add up to those of the real items.
+
+    One that is among the `known` items stays, since a model was trained with it.
+    """
+    marks = [
+        labels == label
+        for labels in items
+        for label in set(labels)
+        if re.fullmatch(rf"({_SUM}|all):?", label.lower())
+        and not any(f" / {label} " in f" / {name} " for name in known)
+    ]
+    if not marks or all(len(set(labels)) < 3 for labels in items):
+        return False
+    uses, values = np.sum(marks, 0), _finite(values)
+    whole = values[uses == 0].sum()
+    sums = [m for m in marks if whole and np.isclose(values[m & (uses == 1)].sum(), whole, 0.01, 0)]
+    return bool(sums) and _leave_out(sheet, np.flatnonzero(np.any(sums, 0)).tolist())
+
+
+def _leave_out(sheet: Sheet, rows: list[int]) -> bool:
+    places = some(sheet.places(rows[:9]), 8)
     sheet.leave_out(rows)
+    logging.getLogger("cilo_torch").warning("Left out the totals of %s, on %s", sheet.path, places)
     return True
 
 

@@ -67,6 +67,7 @@ def _in_words(method: re.Match[str]) -> str:
 
 def _over_time(result: "BacktestResult", names: dict[str, str]) -> Chart:
     methods = [name for name in result.predictions if name not in ("baseline", "best")]
+    methods.sort(key=lambda name: name == "safety stock")  # So that each method keeps its colour.
     styles = {name: f"m{place % 4} n{place}" for place, name in enumerate(methods)}
     series = {
         style: (names[name], np.r_[0, result.gains(name).cumsum(0).numpy()])
