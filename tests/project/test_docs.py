@@ -41,6 +41,7 @@ EXPECTED = {
     "cli": {"runs/polynomial/best.ckpt": "", "runs/dispatch/best.ckpt": ""},
     "demand": {
         "tomorrows-orders.png": PNG,
+        "orders/report.html": r"<td>bread</td><td>\d+</td>",
         "printed": r"bread: order \d+, and",
         "orders.csv": r"^day,item,order,expected,low,high\s+2025-10-28,bread,",
     },

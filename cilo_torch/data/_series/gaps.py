@@ -90,7 +90,8 @@ class Usable:
             last not in layout.periods.rows
         ):
             self.undecided.append(written(clock[last]))
-        if schema.uncertain and (absent := int((~grid.present[self.periods]).sum())):
+        has_begun, goes_on = (np.logical_or.accumulate(grid.present[::by])[::by] for by in (1, -1))
+        if schema.uncertain and (absent := int((has_begun & goes_on & ~grid.present).sum())):
             _log.warning(
                 "An item has no value at %s, and counts as not on offer. If its quantity was "
                 "zero there, enter that, or the forecasts will be too high",

@@ -24,7 +24,7 @@ _NAMES = {
     "cilo": "Trained for decisions (CILO)",
     "perfect": "Perfect foresight",
 }
-_SHOWN, _MOST_STATES = ("baseline", "best"), 2
+_SHOWN, _MOST_STATES, _MOST_LISTED = ("baseline", "best"), 2, 30
 
 
 def report(result: "BacktestResult") -> str:
@@ -43,7 +43,10 @@ def report(result: "BacktestResult") -> str:
     # Many periods may have the median gain, often of zero. Of those, one of usual size is shown.
     at_median, stakes = gains == gains.median(), result.objectives["perfect"].abs()
     typical = (stakes - stakes.median()).abs().where(at_median, math.inf).argmin()
+    headline, *rest = re.split(r"(?<=\.) (?=Th)", result.verdict)
     return pages.get_template("page.html").render(
+        headline=headline,
+        rest=" ".join(rest),
         result=result,
         names=names,
         better=int((gains > 0).sum()),
@@ -107,7 +110,10 @@ def _example(result: "BacktestResult", names: dict[str, str], row: int) -> dict[
     decided = (
         [name for name, _ in variable_names(oracle)] if isinstance(oracle, TwoStage) else items
     )
+    # A line suits the times of a day, but would join products that have no order.
+    has_names = len(table.cost_names) > 1 or bool(table.schema and table.schema.item)
     return {
+        "is_listed": has_names and max(len(items), len(decided)) <= _MOST_LISTED,
         "date": result.dates[row],
         "gain": result.gains()[row].item(),
         "quantity": quantity,
