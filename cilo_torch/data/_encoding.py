@@ -46,15 +46,17 @@ class Encoded:
         labels = {*roles.categories, *chain(*(g.columns for g in givens if names_things(g)))}
         amounts = {column: raw[column] for column in read if column not in labels}
         earlier = schema.settled.decimal if schema.settled else None
-        if amounts and settle_notation(sheet, amounts, earlier):
+        if amounts and settle_notation(sheet, amounts, roles.costs + roles.baseline, earlier):
             raw = self._read(read)
         paid = [column for each in roles.logged if each.name == PAID for column in each.columns]
         summed = roles.costs or paid or numeric
         has_labels = 0 in roles.time if schema.time else 0 not in roles.categories
         if has_labels and leave_out_totals(sheet, [raw[c] for c in summed], 0 in roles.features):
             raw = self._read(read)
-        items, known = [self.texts[column] for column in roles.item], schema.known_items or ()
-        if roles.costs and leave_out_subtotals(sheet, items, raw[roles.costs[0]], known):
+        items, costs = [self.texts[each] for each in roles.item], raw[summed[0]]
+        if leave_out_subtotals(
+            sheet, items, costs, schema.settled.items if schema.settled else None
+        ):
             raw = self._read(read)
         if not schema.time:
             refuse_sums(sheet, [raw[column] for column in summed])

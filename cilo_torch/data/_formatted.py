@@ -1,25 +1,31 @@
 """Finding how a table writes its numbers, if they are not plain. One notation must fit them all."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from cilo_torch._names import some
 from cilo_torch.data._sheets.notation import Notation
 from cilo_torch.data._sheets.sheet import Column, Sheet
 from cilo_torch.data._values import are_words
 
 
-def settle_notation(sheet: Sheet, amounts: Mapping[int, Column], earlier: str | None) -> bool:
+def settle_notation(
+    sheet: Sheet, amounts: Mapping[int, Column], costs: Sequence[int], earlier: str | None
+) -> bool:
     """Give the sheet the notation that reads the most cells, and return whether it is a new one.
 
     Args:
         sheet: The table.
         amounts: The columns that may hold numbers, as they were read plainly.
-        earlier: The decimal mark that was found in the first table. It settles a doubt.
+        costs: Those that meet in one objective, and so must share their currency.
+        earlier: The decimal mark that was found in the first table.
     """
     plain, columns = sheet.notation, [*amounts]
-    if earlier != "," and not any(_has_formatted(sheet, *each) for each in amounts.items()):
+    usual = "," if plain.decimal == "," else None if plain.thousands else earlier
+    is_used_to_commas = usual == "," != plain.decimal
+    if not (is_used_to_commas or any(_has_formatted(sheet, *each) for each in amounts.items())):
         return False
     is_read = ~np.isinf([*amounts.values()])
     readings: dict[Notation, Column] = {}
@@ -29,27 +35,16 @@ def settle_notation(sheet: Sheet, amounts: Mapping[int, Column], earlier: str | 
             readings[sheet.notation] = numbers
     unread = {each: np.isinf(numbers).sum() for each, numbers in readings.items()}
     fitting = [each for each in readings if unread[each] == min(unread.values())]
-    fitting = [each for each in fitting if each.decimal == earlier] or fitting
-    sheet.notation, first, last = fitting[0], readings[fitting[0]], readings[fitting[-1]]
-    for row, place in np.argwhere((np.nan_to_num(first) != np.nan_to_num(last)).T)[:1]:
-        if np.isinf([first[place, row], last[place, row]]).any():
-            break  # The table mixes both marks, which is an error at a cell that cannot be read.
-        cell = sheet.cells(columns[place])[row]
-        raise sheet.fault(
-            row,
-            columns[place],
-            f"{cell!r} may have decimals or grouped thousands. If it means "
-            f"{first[place, row]:.15g}, set `thousands` to ','. If it means "
-            f"{last[place, row]:.15g}, set `decimal` to ','",
-        )
-    for column, signs in zip(columns, sheet.currencies(columns), strict=True):
-        if len(signs) > 1:
-            raise ValueError(
-                f"{sheet.path}, column {sheet.header[column]!r}: it has amounts in "
-                f"{' and '.join(sorted(signs))}; convert them to one currency"
-            )
-    if sheet.notation.decimal != plain.decimal:
-        logging.getLogger("cilo_torch").warning("Reading %s with a decimal comma", sheet.path)
+    sheet.notation = next((each for each in fitting if each.decimal == usual), fitting[0])
+    if plain.decimal == "," != sheet.notation.decimal:  # Its points contradict the user's setting.
+        sheet.notation = plain
+        return False
+    if len(fitting) > 1 and not unread[fitting[0]]:
+        _refuse_doubt(sheet, columns, *readings.values(), usual)
+    _refuse_several_currencies(sheet, columns, costs)
+    if sheet.notation.decimal != (usual or plain.decimal) or is_used_to_commas:
+        mark = "comma" if sheet.notation.decimal == "," else "point"
+        logging.getLogger("cilo_torch").warning("Reading %s with a decimal %s", sheet.path, mark)
     return True
 
 
@@ -60,3 +55,30 @@ def _has_formatted(sheet: Sheet, column: int, numbers: Column) -> bool:
     if are_words(cells) and not np.isfinite(numbers).any():
         return False
     return any(each.value(cell) is not None for cell in cells for each in notations)
+
+
+def _refuse_doubt(
+    sheet: Sheet, columns: list[int], by_point: Column, by_comma: Column, usual: str | None
+) -> None:
+    """The usual decimal mark is believed, but it does not show that the other one groups digits."""
+    is_doubtful = np.abs(by_point) < np.abs(by_comma) if usual != "." else False
+    is_doubtful |= np.abs(by_comma) < np.abs(by_point) if usual != "," else False
+    for row, place in np.argwhere(np.transpose(is_doubtful))[:1]:
+        raise sheet.fault(
+            row,
+            columns[place],
+            f"{sheet.cells(columns[place])[row]!r} may have decimals or grouped thousands. If it "
+            f"means {by_point[place, row]:.15g}, set `thousands` to ',' and `decimal` to '.'. If "
+            f"it means {by_comma[place, row]:.15g}, set `decimal` to ',' and `thousands` to '.'",
+        )
+
+
+def _refuse_several_currencies(sheet: Sheet, columns: list[int], costs: Sequence[int]) -> None:
+    signs = dict(zip(columns, sheet.currencies(columns), strict=True))
+    for group in (*([column] for column in columns), costs):
+        if len(found := {sign for column in group for sign in signs[column]}) > 1:
+            names = some([repr(sheet.header[column]) for column in group])
+            raise ValueError(
+                f"{sheet.path} has amounts in {' and '.join(sorted(found))} under {names}; "
+                "convert them to one currency"
+            )

@@ -15,9 +15,9 @@ Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "satur
 class Columns:
     """What each column is for.
 
-    Without `items`, the labels in `item` are sorted if they are numbers. So are labels that differ
-    only in a number, such as `13:00`, unless every group has them in the same order, as with days
-    that start at `06:00`.
+    With `group_by` and no `items`, labels in `item` are sorted if they are numbers. So are labels
+    that differ only in a number, such as `13:00`, unless every group has them in the same order, as
+    with days that start at `06:00`.
 
     Args:
         features: The columns to predict from, which must be known before deciding. Give a name, a
@@ -87,13 +87,16 @@ class Parsing:
     and so on.
 
     A code such as `12_3`, or an identifier too long for float64, is an error unless its column is
-    in `categories`. A feature with leading zeros is read as a number, with a warning. A column with
-    anything like a number in it is never taken for words.
+    in `categories`. A feature with leading zeros is read as a number, with a warning. A column
+    that holds any number is never taken for words.
 
-    A row counts as totals if it has a label such as `Total` or `Average`, and either its costs
-    agree with that label or the other rows start with numbers or dates. It is left out, unless the
-    first column is a feature: the label might then be a category, so it is an error. So is a row
-    with no such label whose costs are the sums of the others too exactly to be chance.
+    In text, a row counts as totals if it has a label such as `Total` or `Average`, and either its
+    costs agree with that label or the other rows start with numbers or dates. It is left out,
+    unless the first column is a feature: the label might then be a category, so it is an error. So
+    is a row with no such label whose costs are the sums of the others too exactly to be chance.
+
+    An `item` that is called Total, Sum or All is left out too, if its costs add up to within 1% of
+    the other items'. In a Parquet file or a data frame, it is an error.
 
     Args:
         missing: Cell contents that mean a missing value, such as -999. An empty cell, ?, NA, N/A,

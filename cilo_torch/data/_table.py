@@ -42,6 +42,7 @@ class Table:
         cost_names: The names of the cost columns.
         item_names: A name for each item: its cost column, its cell in the `item` column, its time
             within a period, or its position in a group.
+        item_labels: For a time series, each item's name without its time within the period.
         dropped: How many incomplete instances were left out.
         categories: For each column of categories, the categories in the order of their features.
         given: The problem data that differs between instances, by name, to pass to an oracle or a
@@ -105,6 +106,7 @@ class Table:
     undecided: list[str] = field(default_factory=list)
     derived_names: list[str] = field(default_factory=list)
     baseline: Tensor | None = None
+    item_labels: list[str] = field(default_factory=list)
     baseline_names: list[str] = field(default_factory=list)
     decisions: Tensor | None = None
     paid: Tensor | None = None

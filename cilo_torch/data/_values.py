@@ -164,4 +164,4 @@ def indicators(
 
 
 def _spelling(category: str) -> str:
-    return fold(category).removesuffix(".")
+    return fold(category).removesuffix(".") or fold(category)

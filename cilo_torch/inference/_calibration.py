@@ -53,7 +53,7 @@ class Calibration:
         signal, true = (problem.masked(each).cpu() for each in pair)
         counts = problem.masked(torch.ones_like(true))
         said, paid = (_per_unit(each, decisions) for each in (signal, true))
-        plans = _fit_curve(said, paid, decisions.abs().sum(-1), len(true))
+        plans = _fit_curve(said, paid, decisions.norm(1, -1), len(true))
         costs = _fit_curve(signal.flatten(), true.flatten(), counts.flatten(), len(true))
         errors = (true - _along(costs, signal)) * counts
         return cls(plans, costs, _shrunk_means(errors, counts))
@@ -67,7 +67,7 @@ class Calibration:
         decisions, known = lifted_decisions.double().tensor_split([predicted.costs.shape[-1]], -1)
         per_unit = _along(self.plans, _per_unit(predicted.signal, decisions))
         per_unit += _per_unit(predicted.level, decisions)
-        return per_unit * decisions.abs().sum(-1) + known.sum(-1)
+        return per_unit * decisions.norm(1, -1) + known.sum(-1)
 
 
 @dataclass(frozen=True)
@@ -145,8 +145,8 @@ def _spreads(scenarios: Tensor) -> Tensor:
 
 
 def _per_unit(costs: Tensor, decisions: Tensor) -> Tensor:
-    total = (costs * decisions).where(decisions != 0, 0).sum(-1)
-    return (total / decisions.abs().sum(-1)).nan_to_num()
+    total = (costs * decisions).masked_fill_(decisions == 0, 0).sum(-1)
+    return (total / decisions.norm(1, -1)).nan_to_num()
 
 
 def _fit_curve(x: Tensor, y: Tensor, weights: Tensor, rows: int) -> Tensor:

@@ -286,7 +286,7 @@ class DecisionModel:
         parts = features.split(_ROWS_AT_ONCE) if features.ndim > 1 else [features]
         with evaluating(predictor):
             signal = costs = torch.cat([*map(predictor, parts)])
-            level = torch.zeros_like(costs)
+            level = costs.new_zeros((), dtype=torch.float64).expand_as(costs)
             if isinstance(predictor, predictors.Forecaster) and costs.ndim < features.ndim:
                 level, signal = map(torch.cat, zip(*map(predictor.parts, parts), strict=True))
         return Predicted(costs, level.double(), signal.double())

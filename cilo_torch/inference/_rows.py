@@ -84,6 +84,7 @@ def decided_rows(
     lifted = problem.lift_forecast(predicted.costs.double())
     is_stopped = _stopped_at_limits(table, problem, lifted)
     variables = problem.variables(lifted)
+    del lifted  # With a million rows, each such tensor takes hundreds of megabytes.
     if calibration is None:
         _warn(
             "The decisions come without their predicted cost, since the model has no calibration, "
@@ -154,7 +155,8 @@ def _order_rows(table: Table, columns: dict[str, Tensor]) -> Rows:
     rows = _columns([*table.key_names, *(table.item_key_names or ["item"])], keys)
     columns_of_item = table.schema.item if table.schema else None
     if isinstance(columns_of_item, list) and len(columns_of_item) > 1:
-        parts = [tuple(key[-1].split(" / ")) for key in keys]
+        labels = table.item_labels or items
+        parts = [tuple(labels[item].split(" / ")) for _, item in is_offered.nonzero().tolist()]
         if {*map(len, parts)} == {len(columns_of_item)}:
             rows = rows | _columns(columns_of_item, parts) | rows
     for name, values in columns.items():

@@ -226,9 +226,8 @@ class BacktestResult:
         span += f" from {self.dates[0]} to {self.dates[-1]}"
         sentences = [f"{span}, {self._comparison('baseline', rival)}"]
         if _SAFETY in self.predictions:
-            sentences.append(
-                f"The fairer rival adds a safety stock, and {self._comparison(_SAFETY, 'that')}"
-            )
+            comparison = self._comparison(_SAFETY, "that rival")
+            sentences.append(f"The fairer rival adds a safety stock, and {comparison}")
         return " ".join(sentences)
 
     def _comparison(self, against: str, rival: str) -> str:

@@ -68,7 +68,7 @@ def search(
     A network is trained from several seeds, whose predictions are averaged. Its `best` model is the
     average of all the methods, unless one of them is clearly better.
 
-    `METHODS` lists each method's candidates. Least squares is exact for a linear predictor.
+    Least squares is exact for a linear predictor.
     `run_search` explains how candidates are trained and averaged, and what `time_limit`, `train_on`
     and `trainer` do.
 
@@ -229,6 +229,10 @@ def run_search(
 
     Use it to control the scaling, or to reuse one `DecisionData`. It prints no table of results.
 
+    **The candidates** of `spo+` are six learning rates. `cilo` tries a slack of 0.6 or 0.75 times
+    the starting model's regret and fractions from 0.8 to 0.97, and `s-cilo` six slacks from 0.3 to
+    0.9. The others also have six, which each one's `plan` in `METHODS` lists.
+
     **A linear predictor's** candidates use Adam, at a falling rate that is relative to the size of
     the weights. Each is validated 10 times. A model validates about as well as the best if its
     regret is within 1.5 standard errors, compared row by row, and at most 1.5 times as large. The
@@ -245,13 +249,15 @@ def run_search(
     **Training stops early** once 10 validations in a row were clearly worse than the best. It also
     stops after half of its steps if its regret is over 1.5 times that of its start, and has not
     improved in three validations. The methods share a `time_limit` equally, and time that one
-    leaves goes to the next. The first candidate always runs.
+    leaves goes to the next. The first candidate always runs. `results.json` marks shortened ones as
+    `cut_short`, and the result then depends on the machine's speed.
 
-    **With `train_on="auto"`**, a tour of n cities counts as 15n³ steps, a knapsack as items × units
-    of capacity, and any other integer program as 2 million. If the solves of SPO+ come to over 20
-    billion steps, the search takes the relaxation if its objective is within 2% on a few rows.
-    Otherwise, if a solve counts as half a million steps or more, it takes a pool that solves 1% to
-    10% of the rows. Candidates then take half as many steps, on batches of 64 rows.
+    **With `train_on="auto"`**, a tour of n cities counts as 15n³ steps, a knapsack with one
+    capacity as items × its units if that is under 2 million, and any other integer program as 2
+    million. If the solves of SPO+ come to over 20 billion steps, the search takes the relaxation if
+    its objective is within 2% on a few rows. Otherwise, if a solve counts as half a million steps
+    or more, it takes a pool that solves 1% to 10% of the rows. Candidates then take half as many
+    steps, on batches of 64 rows.
 
     **Trainer settings** apply to each candidate, and one that cannot be used, such as several
     devices, is refused at once. With callbacks, loggers, a profiler, checkpointing, `max_time`,

@@ -61,24 +61,19 @@ Results = dict[str, dict[str, np.ndarray]]
 
 def run(options: argparse.Namespace, job: tuple[str, int]) -> dict[str, float]:
     name, seed = job
-    settings = options.steps, options.feature_unit, options.cost_unit
-    path = options.output / "runs" / "_".join(map(str, (*job, *settings, *options.methods)))
+    path = options.output / "runs" / "_".join(map(str, (*job, options.steps, *options.methods)))
     if path.exists():
         return json.loads(path.read_text())
     logging.getLogger("cilo_torch").setLevel(logging.ERROR)
     torch.set_num_threads(1)
     torch.manual_seed(seed)
     task, predictor = build(name, seed, options.prices)
-    train, val, test = (
-        (features * options.feature_unit, costs * options.cost_unit, *given)
-        for features, costs, *given in (task.train, task.val, task.test)
-    )
     result = search(
         predictor,
         task.oracle,
-        train,
-        val,
-        test=test,
+        task.train,
+        task.val,
+        test=task.test,
         seed=seed,
         methods=[EVEN.get(method, method) for method in options.methods],
         progress=False,
@@ -155,8 +150,6 @@ def parse() -> argparse.Namespace:
     add("--seeds", type=int, default=5)
     add("--steps", type=int, default=-1, help="for each candidate, in place of the default")
     add("--prices", type=Path, help="OpenML data set 1168 as CSV, for the electricity tasks")
-    add("--feature-unit", type=float, default=1.0, help="multiplies the features")
-    add("--cost-unit", type=float, default=1.0, help="multiplies the costs")
     add("--output", type=Path, default=Path("runs/regret"))
     add("--processes", type=int, default=2)
     add("--quick", action="store_true", help="two tasks, two seeds and 20 steps")

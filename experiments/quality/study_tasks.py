@@ -28,22 +28,17 @@ def path_name(degree: int, noise: float) -> str:
 
 SYNTHETIC: dict[str, Callable[..., data.Task]] = {
     "hinge": data.hinge,
-    "hinge-slope-2": partial(data.hinge, slope=-2),
     "hinge-slope-4": partial(data.hinge, slope=-4),
     "planted": data.planted,
     **{
         path_name(degree, noise): partial(data.polynomial, degree=degree, noise=noise)
         for degree, noise in PUBLISHED
     },
-    **{
-        f"degree-8-noisy-{rows}-rows": partial(data.polynomial, rows, degree=8, noise=0.5)
-        for rows in (100, 4000)
-    },
+    "degree-8-noisy-100-rows": partial(data.polynomial, 100, degree=8, noise=0.5),
     "degree-8-mlp": partial(data.polynomial, degree=8, noise=0),
-    **{f"{seen}-features": partial(data.missing_features, seen=seen) for seen in (5, 15, 31)},
+    "5-features": partial(data.missing_features, seen=5),
     "hinge-bounds": data.hinge_bounds,
     "trips": data.trips,
-    "trips-noisy": partial(data.trips, noise=0.5),
 }
 # The tasks that run by default: one or two of each kind, among them those that CILO loses.
 USUAL = [
@@ -53,9 +48,6 @@ USUAL = [
 ]
 ELECTRICITY: dict[str, Callable[[], oracles.Oracle]] = {
     "load-shifting": partial(oracles.TopK, 48, 12, maximize=False),
-    "battery": partial(
-        oracles.from_file, Path(__file__).parents[1] / "configs/battery.lp", "net_*"
-    ),
 }
 
 

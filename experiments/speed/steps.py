@@ -43,17 +43,15 @@ def compare(side: int, rows: int, options: argparse.Namespace) -> None:
         return lambda predicted: loss(predicted, costs, best)
 
     def theirs(model: Any) -> Callable[[Tensor], Tensor]:
-        if options.loss == "spo+":
-            spo = pyepo.func.SPOPlus(model, processes=options.threads)
-            return lambda predicted: spo(predicted, costs, best, value)
-        young = pyepo.func.perturbedFenchelYoung(model, n_samples=10, processes=options.threads)
-        return lambda predicted: young(predicted, best)
+        spo = pyepo.func.SPOPlus(model, processes=options.threads)
+        return lambda predicted: spo(predicted, costs, best, value)
 
-    own = losses.SPOPlusLoss if options.loss == "spo+" else losses.FenchelYoungLoss
     peers = {name: theirs(model) for name, model in peer_models(side, options.back_ends).items()}
     criteria = peers | {
-        "ours": ours(own(oracle)),
-        "general LP": ours(own(oracles.LinearProgram(**grid_flow(side, rows).arguments))),
+        "ours": ours(losses.SPOPlusLoss(oracle)),
+        "general LP": ours(
+            losses.SPOPlusLoss(oracles.LinearProgram(**grid_flow(side, rows).arguments))
+        ),
         "CILO": ours(losses.CILOLoss(oracle, fraction=0.5)),
         "torch MSE": lambda predicted: nn.functional.mse_loss(predicted, costs),
     }
@@ -71,7 +69,6 @@ def compare(side: int, rows: int, options: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--loss", choices=["spo+", "fenchel-young"], default="spo+")
     parser.add_argument("--back-ends", nargs="+", choices=BACK_ENDS, default=list(BACK_ENDS))
     parser.add_argument("--sides", nargs="+", type=int, default=[5, 12])
     parser.add_argument("--rows", nargs="+", type=int, default=[256])

@@ -52,8 +52,13 @@ def test_numbers_as_a_spreadsheet_shows_them(read, cells):
 def test_one_notation_holds_for_all_columns_and_later_tables(read):
     table = read("wind;cost a\n1.391;2,5\n12.500;3\n")
     assert table.features.flatten().tolist() == [1391, 12500]
-    for later, wind in (("2.750;4", 2750), ("2,750;4", 2.75), ("2.750;4.5", 2.75)):
+    for later, wind in (("2.750;4,5", 2750), ("2,750;4", 2.75), ("2.750;4.5", 2.75)):
         assert read(f"wind;cost a\n{later}\n", schema=table.schema).features.item() == wind
+    for settings in ({"schema": table.schema}, {"decimal": ","}):
+        with pytest.raises(ValueError, match="may have decimals or grouped thousands"):
+            read("wind;cost a\n2.750;4\n", **settings)
+    with pytest.raises(ValueError, match=r"'2\.5'.*`decimal` mark is taken to be ','"):
+        read("wind;cost a\n2.5;4\n", decimal=",")
     assert read("wind;cost a\n0.5;1,250\n").costs.item() == 1250
 
 
@@ -61,7 +66,7 @@ def test_one_notation_holds_for_all_columns_and_later_tables(read):
     ("cells", "message"),
     [
         (["12.5", "3,5", "4,5"], r"line 3.*'3,5'.*`decimal` mark is taken to be '\.'"),
-        (["$12", "€12"], r"in \$ and €; convert"),
+        (["$12", "€12"], r"in \$ and € under 'cost a'; convert"),
         (["$12", "12%"], "line 3.*'12%' is not a finite number"),
         (["$12", "-(12)"], "line 3.*is not a finite number"),
     ],
@@ -69,6 +74,12 @@ def test_one_notation_holds_for_all_columns_and_later_tables(read):
 def test_numbers_that_fit_no_one_notation_are_an_error(read, cells, message):
     with pytest.raises(ValueError, match=message):
         read(costs(*cells))
+
+
+def test_costs_share_one_currency_but_a_feature_may_have_another(read):
+    assert read("wind,cost a,cost b\n$1,€2,€3\n").costs.tolist() == [[2, 3]]
+    with pytest.raises(ValueError, match="one currency"):
+        read("wind,cost a,cost b\n1,$2,€3\n")
 
 
 def test_labels_say_nothing_about_the_notation(read):
@@ -81,6 +92,8 @@ def test_labels_say_nothing_about_the_notation(read):
 
 
 def test_a_full_stop_makes_no_new_category(read):
+    with pytest.raises(ValueError, match=r"line 3.*missing"):
+        read("wind,cost a\n.,1\n,2\n", categories="wind")
     assert read("wind,cost a\ncalm,1\ncalm,2\nCalm.,3\ngale,4\n").categories["wind"] == [
         "calm",
         "gale",

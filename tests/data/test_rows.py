@@ -1,5 +1,6 @@
 """Totals, closing lines and short rows."""
 
+from dataclasses import replace
 from datetime import date, timedelta
 
 import pytest
@@ -157,3 +158,16 @@ def test_short_rows_end_in_empty_cells(read, caplog):
 def test_a_damaged_end_is_an_error_even_where_gaps_are_allowed(read, text, message):
     with pytest.raises(ValueError, match=message):
         read(text, drop_incomplete=True)
+
+
+def test_a_name_that_starts_like_a_mean_is_never_left_out(read):
+    with pytest.raises(ValueError, match=r"line 5.*rename it"):
+        read("shop,wind\nCork,1.5\nAyr,1.5\nOban,1.5\nMean Street,1.5\n", costs=None)
+
+
+def test_later_groups_lose_the_subtotals_that_the_first_ones_lost(read):
+    rows = (f"{day},All Bran,1,{day}\n{day},Tea,1,4\n{day},All,2,{day + 4}\n" for day in (1, 2))
+    text = "day,what,wind,cost a\n" + "".join(rows)
+    table = read(text, group_by="day", item="what")
+    later = read(text, costs=None, schema=replace(table.schema, costs=None))
+    assert table.item_names == later.item_names == ["All Bran", "Tea"]

@@ -56,11 +56,12 @@ def test_a_list_in_given_runs_outside_a_compiled_graph():
     assert compiled(values).tolist() == [[0, 0, 1], [0, 1, 1]]
 
 
-def orders_for(last_day):
+def orders_for(last_day, hours=(0,)):
     days = pd.bdate_range("2024-01-01", "2024-03-01").append(pd.DatetimeIndex([last_day]))
-    index = pd.MultiIndex.from_product([days, ["007"], ["Milk", "Salad"]])
+    times = [day + pd.Timedelta(hours=hour) for day in days for hour in hours]
+    index = pd.MultiIndex.from_product([times, ["007"], ["Milk", "Salad"]])
     frame = index.to_frame(index=False, name=["day", "store", "product"])
-    frame["sold"] = np.where(frame["day"] == last_day, np.nan, 5.0)
+    frame["sold"] = np.where(frame["day"] >= last_day, np.nan, 5.0)
     table = data.read_table(frame, uncertain="sold", time="day", item=["store", "product"])
     options = {"val_size": 7, "seeds": 1, "methods": [], "trainer": {"max_steps": 1}}
     return training.search_series(table, oracles.Newsvendor(2, 1), **options).model.decide(frame)
@@ -69,6 +70,7 @@ def orders_for(last_day):
 def test_orders_keep_the_columns_that_name_an_item():
     rows = orders_for("2024-03-04")
     assert rows[["store", "product"]].values.tolist() == [["007", "Milk"], ["007", "Salad"]]
+    assert orders_for("2024-03-04", (6, 18))["product"].tolist() == ["Milk"] * 2 + ["Salad"] * 2
 
 
 def test_a_day_on_which_the_shop_is_closed_cannot_be_decided(monkeypatch):

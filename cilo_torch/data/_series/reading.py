@@ -95,6 +95,7 @@ def read_series(
         feature_names=roles.headers(roles.features),
         cost_names=roles.headers(roles.costs),
         item_names=items,
+        item_labels=[label for label in layout.labels for _ in calendar.slots],
         dropped=usable.dropped,
         filled=usable.filled,
         undecided=usable.undecided,

@@ -69,8 +69,8 @@ class Notation:
             self.pattern = f"(?:{self.pattern}|{sign}(?:{forms}){sign})"
 
     def formatted(self) -> list["Notation"]:
-        """The formatted notations that the user's settings leave open."""
-        decimals = ".," if (self.decimal, self.thousands) == (".", None) else self.decimal
+        """The formatted notations to try. A stated `thousands` mark leaves only one."""
+        decimals = self.decimal if self.thousands else ".,"
         return [Notation(each, self.thousands, self.own_missing, True) for each in decimals]
 
     def value(self, cell: str) -> float | None:

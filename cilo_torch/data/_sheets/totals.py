@@ -20,6 +20,9 @@ _MEAN = r"average|avg\.?|mean|mittelwert|moyenne"
 # DuckDB matches this against each row's label, in lower case.
 TOTAL_LABEL = rf"({_SUM}|{_MEAN}|all|overall)([ :(].*)?|.* (sub)?total:?"
 
+# In an item's name, a label is followed by another one, or by a time within the period.
+_END_OF_LABEL = r"($| / | \d| (Mon|Tue|Wed|Thu|Fri|Sat|Sun)\b)"
+
 _ROUNDING = 1e-3
 _FEWEST_ROWS, _MANY_ROWS, _MANY_DIGITS = 4, 20, 5
 
@@ -38,29 +41,35 @@ def leave_out_totals(sheet: Sheet, columns: Sequence[Column], labels_are_feature
     if labels_are_features:
         advice = f"remove it, or list {sheet.header[0]!r} in `categories` if it is data"
         raise sheet.fault(rows[0], None, f"this is a row of totals; {advice}")
+    labels = sheet.labels()
+    assert labels is not None
+    # Any constant column agrees with a mean, which is too little proof against "Mean Street".
+    for row in (row for row in rows if re.match(rf"({_MEAN})\W+\w", labels[row].lower())):
+        raise sheet.fault(row, None, "this is a row of averages; remove it, or else rename it")
     return _leave_out(sheet, rows)
 
 
 def leave_out_subtotals(
-    sheet: Sheet, items: Sequence[NDArray[np.object_]], values: Column, known: Sequence[str]
+    sheet: Sheet, items: Sequence[NDArray[np.object_]], values: Column, known: Sequence[str] | None
 ) -> bool:
     """Do the same for an item such as "Total", if its values add up to those of the real items.
 
-    One that is among the `known` items stays, since a model was trained with it.
+    In a later table, such an item is left out unless it is among those `known` from the first.
     """
     marks = [
         labels == label
         for labels in items
         for label in set(labels)
         if re.fullmatch(rf"({_SUM}|all):?", label.lower())
-        and not any(f" / {label} " in f" / {name} " for name in known)
+        and not any(re.search(rf"(^| / ){label}{_END_OF_LABEL}", name) for name in known or ())
     ]
-    if not marks or all(len(set(labels)) < 3 for labels in items):
-        return False
-    uses, values = np.sum(marks, 0), _finite(values)
-    whole = values[uses == 0].sum()
-    sums = [m for m in marks if whole and np.isclose(values[m & (uses == 1)].sum(), whole, 0.01, 0)]
-    return bool(sums) and _leave_out(sheet, np.flatnonzero(np.any(sums, 0)).tolist())
+    if marks and known is None:
+        uses, values = np.sum(marks, 0), _finite(values)
+        whole = values[uses == 0].sum() * any(len(set(labels)) > 2 for labels in items)
+        marks = [
+            m for m in marks if whole and np.isclose(values[m & (uses == 1)].sum(), whole, 0.01, 0)
+        ]
+    return bool(marks) and _leave_out(sheet, np.flatnonzero(np.any(marks, 0)).tolist())
 
 
 def _leave_out(sheet: Sheet, rows: list[int]) -> bool:
