@@ -43,6 +43,7 @@ def test_thousands_marks_are_read_whether_they_are_stated_or_not(read, setting, 
         ["1.250,50 €", "-4,25\N{NO-BREAK SPACE}€", "0,00 €"],
         ["1.250,50", "4,25-", "0"],
         ["1250.5", "$-4.25", "0"],
+        ["１，２５０．５", "－４．２５", "0"],
     ],
 )
 def test_numbers_as_a_spreadsheet_shows_them(read, cells):

@@ -12,6 +12,8 @@ _THOUSANDS = {",": ",", ".": ".", "space": _SPACES} | {
     mark: alike for alike in (_SPACES, _APOSTROPHES) for mark in alike
 }
 CURRENCIES = "$€£¥￥₹₩₽₺₪"
+# As East Asian keyboards type them.
+FULL_WIDTH = "０１２３４５６７８９．，－", "0123456789.,-"
 
 
 class Notation:
@@ -75,6 +77,7 @@ class Notation:
 
     def value(self, cell: str) -> float | None:
         """The number that a trimmed cell holds, if it is one."""
+        cell = cell.translate(str.maketrans(*FULL_WIDTH)) if self.is_formatted else cell
         if not re.fullmatch(self.pattern, cell):
             return None
         plain = cell.translate(str.maketrans(self.marks[:3], self.PLAIN_MARKS, self.marks[3:]))

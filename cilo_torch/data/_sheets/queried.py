@@ -10,7 +10,7 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from cilo_torch.data._sheets.notation import CURRENCIES, Notation
+from cilo_torch.data._sheets.notation import CURRENCIES, FULL_WIDTH, Notation
 from cilo_torch.data._sheets.sheet import Sheet
 
 PADDING = " \t\N{NO-BREAK SPACE}"
@@ -66,6 +66,8 @@ class Queried(Sheet):
 
     def number(self, column: int) -> str:
         cell = f"c{column}::VARCHAR"
+        if self.notation.is_formatted:
+            cell = "translate({}, '{}', '{}')".format(cell, *FULL_WIDTH)
         quick = "NULL"
         if self.notation.decimal == ".":
             # DuckDB's cast is quicker than the pattern, but also takes 12_3, +-1 and nan(1).
