@@ -39,8 +39,8 @@ def settle_notation(
     if plain.decimal == "," != sheet.notation.decimal:  # Its points contradict the user's setting.
         sheet.notation = plain
         return False
-    if len(fitting) > 1 and not unread[fitting[0]]:
-        _refuse_doubt(sheet, columns, *readings.values(), usual)
+    if len(fitting) > 1:
+        _refuse_doubt(sheet, columns, readings[fitting[0]], readings[fitting[1]], usual)
     _refuse_several_currencies(sheet, columns, costs)
     if sheet.notation.decimal != (usual or plain.decimal) or is_used_to_commas:
         mark = "comma" if sheet.notation.decimal == "," else "point"
@@ -63,6 +63,7 @@ def _refuse_doubt(
     """The usual decimal mark is believed, but it does not show that the other one groups digits."""
     is_doubtful = np.abs(by_point) < np.abs(by_comma) if usual != "." else False
     is_doubtful |= np.abs(by_comma) < np.abs(by_point) if usual != "," else False
+    is_doubtful &= np.isfinite(by_point) & np.isfinite(by_comma)
     for row, place in np.argwhere(np.transpose(is_doubtful))[:1]:
         raise sheet.fault(
             row,

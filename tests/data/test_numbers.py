@@ -110,6 +110,8 @@ def test_a_misplaced_thousands_mark_is_an_error(read, cell):
 def test_an_ambiguous_mark_gets_both_readings(read):
     with pytest.raises(ValueError, match=r"1250, set `thousands`.*1\.25, set `decimal`"):
         read(costs('"1,250"'))
+    with pytest.raises(ValueError, match="may have decimals or grouped thousands"):
+        read("wind;cost a\ncalm;1,250\n")  # Words cannot be read in either way.
     with pytest.raises(ValueError, match=r"`thousands` and `decimal` are both '\.'"):
         read(costs("1.250"), thousands=".")
     with pytest.raises(ValueError, match="thousands must be"):
