@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from cilo_torch.data import _values
-from cilo_torch.data._formatted import settle_notation
+from cilo_torch.data._formatted import reread_formatted
 from cilo_torch.data._given_values import names_things, read_given
 from cilo_torch.data._log_columns import PAID
 from cilo_torch.data._precision import needs_float64
@@ -46,20 +46,9 @@ class Encoded:
         labels = {*roles.categories, *chain(*(g.columns for g in givens if names_things(g)))}
         amounts = {column: raw[column] for column in read if column not in labels}
         earlier = schema.settled.decimal if schema.settled else None
-        if amounts and settle_notation(sheet, amounts, roles.costs + roles.baseline, earlier):
-            raw = self._read(read)
+        raw |= reread_formatted(sheet, amounts, roles.costs + roles.baseline, earlier)
         paid = [column for each in roles.logged if each.name == PAID for column in each.columns]
-        summed = roles.costs or paid or numeric
-        has_labels = 0 in roles.time if schema.time else 0 not in roles.categories
-        if has_labels and leave_out_totals(sheet, [raw[c] for c in summed], 0 in roles.features):
-            raw = self._read(read)
-        items, costs = [self.texts[each] for each in roles.item], raw[summed[0]]
-        if leave_out_subtotals(
-            sheet, items, costs, schema.settled.items if schema.settled else None
-        ):
-            raw = self._read(read)
-        if not schema.time:
-            refuse_sums(sheet, [raw[column] for column in summed])
+        raw = self._without_totals(raw, roles.costs or paid or numeric)
         self.given: dict[str, Any] = read_given(sheet, givens, raw) if givens else {}
         self.counted = self._counted()
         self.numbers: dict[int, list[Column]] = {}
@@ -93,6 +82,18 @@ class Encoded:
         numbers, texts = self._sheet.read(columns, named)
         self.rows, self.texts = len(numbers[0]), dict(zip(named, texts, strict=True))
         return dict(zip(columns, numbers, strict=True))
+
+    def _without_totals(self, raw: dict[int, Column], summed: list[int]) -> dict[int, Column]:
+        sheet, schema, roles = self._sheet, self._schema, self._roles
+        has_labels = 0 in roles.time if schema.time else 0 not in roles.categories
+        if has_labels and leave_out_totals(sheet, [raw[c] for c in summed], 0 in roles.features):
+            raw = self._read([*raw])
+        known = schema.settled.items if schema.settled else None
+        if leave_out_subtotals(sheet, [self.texts[c] for c in roles.item], raw[summed[0]], known):
+            raw = self._read([*raw])
+        if not schema.time:
+            refuse_sums(sheet, [raw[column] for column in summed])
+        return raw
 
     def _encoded(self, column: int, numbers: Column, columns: int) -> list[Column]:
         sheet, roles, rows = self._sheet, self._roles, self.counted[column]

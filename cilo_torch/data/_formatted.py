@@ -11,10 +11,10 @@ from cilo_torch.data._sheets.sheet import Column, Sheet
 from cilo_torch.data._values import are_words
 
 
-def settle_notation(
+def reread_formatted(
     sheet: Sheet, amounts: Mapping[int, Column], costs: Sequence[int], earlier: str | None
-) -> bool:
-    """Give the sheet the notation that reads the most cells, and return whether it is a new one.
+) -> dict[int, Column]:
+    """Give the sheet the notation that reads the most cells, and return any columns read anew.
 
     Args:
         sheet: The table.
@@ -23,29 +23,37 @@ def settle_notation(
         earlier: The decimal mark that was found in the first table.
     """
     plain, columns = sheet.notation, [*amounts]
-    usual = "," if plain.decimal == "," else None if plain.thousands else earlier
-    is_used_to_commas = usual == "," != plain.decimal
-    if not (is_used_to_commas or any(_has_formatted(sheet, *each) for each in amounts.items())):
-        return False
-    is_read = ~np.isinf([*amounts.values()])
-    readings: dict[Notation, Column] = {}
-    for sheet.notation in plain.formatted():
-        numbers = np.stack(sheet.read(columns, [])[0])
-        if not np.isinf(numbers[is_read]).any():
-            readings[sheet.notation] = numbers
-    unread = {each: np.isinf(numbers).sum() for each, numbers in readings.items()}
-    fitting = [each for each in readings if unread[each] == min(unread.values())]
-    sheet.notation = next((each for each in fitting if each.decimal == usual), fitting[0])
-    if plain.decimal == "," != sheet.notation.decimal:  # Its points contradict the user's setting.
-        sheet.notation = plain
-        return False
-    if len(fitting) > 1:
-        _refuse_doubt(sheet, columns, readings[fitting[0]], readings[fitting[1]], usual)
+    is_stated = plain.decimal == "," or plain.thousands is not None
+    usual = plain.decimal if is_stated else earlier
+    has_formatted = (_has_formatted(sheet, *each) for each in amounts.items())
+    if not columns or (usual in (None, plain.decimal) and not any(has_formatted)):
+        return {}
+    readings = _best_readings(sheet, amounts)
+    chosen = next((each for each in readings if each.decimal == usual), next(iter(readings)))
+    if is_stated and chosen.decimal != usual:  # Its cells contradict the user's setting.
+        return {}
+    if len(readings) > 1:
+        by_point, by_comma = readings.values()
+        _refuse_doubt(sheet, columns, by_point, by_comma, usual)
     _refuse_several_currencies(sheet, columns, costs)
-    if sheet.notation.decimal != (usual or plain.decimal) or is_used_to_commas:
-        mark = "comma" if sheet.notation.decimal == "," else "point"
+    if not is_stated and "," in (chosen.decimal, earlier):
+        mark = "comma" if chosen.decimal == "," else "point"
         logging.getLogger("cilo_torch").warning("Reading %s with a decimal %s", sheet.path, mark)
-    return True
+    sheet.notation = chosen
+    return dict(zip(columns, readings[chosen], strict=True))
+
+
+def _best_readings(sheet: Sheet, amounts: Mapping[int, Column]) -> dict[Notation, Column]:
+    """The readings that lose no plain number, and leave the fewest cells unread."""
+    plain, is_read, readings = sheet.notation, ~np.isinf([*amounts.values()]), {}
+    for notation in plain.formatted():
+        sheet.notation = notation
+        numbers = np.stack(sheet.read([*amounts], [])[0])
+        if not np.isinf(numbers[is_read]).any():
+            readings[notation] = numbers
+    sheet.notation = plain
+    unread = {each: np.isinf(numbers).sum() for each, numbers in readings.items()}
+    return {each: readings[each] for each in readings if unread[each] == min(unread.values())}
 
 
 def _has_formatted(sheet: Sheet, column: int, numbers: Column) -> bool:

@@ -151,14 +151,16 @@ def _order_rows(table: Table, columns: dict[str, Tensor]) -> Rows:
     items = table.item_names or [*map(str, range(orders.shape[1]))]
     is_offered = table.given.get("available", torch.ones_like(orders, dtype=torch.bool)).cpu()
     own = table.item_keys or [[(item,) for item in items]] * len(table)
-    keys = [(*table.keys[row], *own[row][item]) for row, item in is_offered.nonzero().tolist()]
+    places = is_offered.nonzero().tolist()
+    keys = [(*table.keys[row], *own[row][item]) for row, item in places]
     rows = _columns([*table.key_names, *(table.item_key_names or ["item"])], keys)
     columns_of_item = table.schema.item if table.schema else None
     if isinstance(columns_of_item, list) and len(columns_of_item) > 1:
         labels = table.item_labels or items
-        parts = [tuple(labels[item].split(" / ")) for _, item in is_offered.nonzero().tolist()]
+        parts = [tuple(labels[item].split(" / ")) for _, item in places]
         if {*map(len, parts)} == {len(columns_of_item)}:
-            rows = rows | _columns(columns_of_item, parts) | rows
+            for name, labels in _columns(columns_of_item, parts).items():
+                rows.setdefault(name, labels)
     for name, values in columns.items():
         _add(rows, name, values.cpu()[is_offered].numpy())
     return rows

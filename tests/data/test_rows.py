@@ -171,3 +171,8 @@ def test_later_groups_lose_the_subtotals_that_the_first_ones_lost(read):
     table = read(text, group_by="day", item="what")
     later = read(text, costs=None, schema=replace(table.schema, costs=None))
     assert table.item_names == later.item_names == ["All Bran", "Tea"]
+
+
+def test_words_lose_their_row_of_totals_too(read):
+    table = read("day,wind,cost a\n1,calm,$2\n2,gale,$3\nTotal,,$5\n")
+    assert (table.features.tolist(), table.costs.tolist()) == ([[1, 0], [0, 1]], [[2], [3]])

@@ -10,7 +10,7 @@ from cilo_torch.data._encoding import Encoded
 from cilo_torch.data._given_values import gaps
 from cilo_torch.data._roles import Roles
 from cilo_torch.data._schema import Schema
-from cilo_torch.data._series.grid import Grid, Quantity
+from cilo_torch.data._series.grid import Grid, Quantity, lifetimes
 from cilo_torch.data._series.history import windows
 from cilo_torch.data._series.layout import Layout
 from cilo_torch.data._series.periods import Flags, written
@@ -90,8 +90,13 @@ class Usable:
             last not in layout.periods.rows
         ):
             self.undecided.append(written(clock[last]))
-        has_begun, goes_on = (np.logical_or.accumulate(grid.present[::by])[::by] for by in (1, -1))
-        if schema.uncertain and (absent := int((has_begun & goes_on & ~grid.present).sum())):
+        if schema.uncertain:
+            self._report_absent()
+
+    def _report_absent(self) -> None:
+        present = self._grid.present
+        has_begun, goes_on = lifetimes(present)
+        if absent := int((has_begun & goes_on & ~present).sum()):
             _log.warning(
                 "An item has no value at %s, and counts as not on offer. If its quantity was "
                 "zero there, enter that, or the forecasts will be too high",

@@ -111,7 +111,7 @@ class Grid:
                 np.arange(len(exists))[:, None, None] < self.first_pending, exists, past
             )
         in_period = np.asarray(exists.any(2, keepdims=True))
-        has_begun, goes_on = (np.logical_or.accumulate(in_period[::by])[::by] for by in (1, -1))
+        has_begun, goes_on = lifetimes(in_period)
         if schema.is_migrated or not (schema.pads or schema.fill_gaps):
             return np.ones_like(exists)
         # A time at which no item has a row is a gap.
@@ -125,6 +125,11 @@ class Grid:
             return values
         closed = _carried(_carried(values, -1)[..., ::-1], -1)[..., ::-1]
         return np.where(self.skipped[:, None] & np.isnan(values), closed, values)
+
+
+def lifetimes(exists: Flags) -> tuple[Flags, Flags]:
+    """Whether each item has appeared by each period, and whether it appears then or later."""
+    return np.logical_or.accumulate(exists), np.logical_or.accumulate(exists[::-1])[::-1]
 
 
 def _filled(values: Column, needed: Flags) -> Column:

@@ -21,13 +21,17 @@ class Sheet:
 
     def __init__(self, path: Path | str, notation: Notation) -> None:
         self.path, self.notation = path, notation
+        self._cells: dict[int, NDArray[np.object_]] = {}
 
     def read(self, numbers: Sequence[int], texts: Sequence[int]) -> Cells:
         """Columns as numbers and as trimmed text. A missing cell is NaN, an unreadable one ∞."""
         raise NotImplementedError
 
     def cells(self, column: int) -> NDArray[np.object_]:
-        return self.read([], [column])[1][0]
+        """A column as text. It is kept, since each read scans the whole file."""
+        if column not in self._cells:
+            self._cells[column] = self.read([], [column])[1][0]
+        return self._cells[column]
 
     def zones(self, column: int) -> set[str]:
         """The time zones that the table declares, if this column's times have one."""

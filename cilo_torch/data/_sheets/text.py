@@ -91,6 +91,7 @@ class Text(Queried):
     def leave_out(self, rows: Sequence[int]) -> None:
         assert self.kept is not None
         self.kept, self.labelled = np.delete(self.kept, rows), []
+        self._cells.clear()
 
     def place(self, row: int) -> str:
         return f"line {self._record(row)[0]}"
